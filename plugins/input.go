@@ -1,0 +1,99 @@
+package plugins
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// MaxBulletin is the largest body that the gateway accepts.
+const MaxBulletin = 8 << 20
+
+// The built-in kinds. A site can add its own.
+const (
+	SurfaceHourly   = "surface-hourly"
+	RadiationHourly = "radiation-hourly"
+	AcidRain        = "acid-rain"
+	Metadata        = "metadata"
+	SurfaceMinute   = "surface-minute"
+	RadiationMinute = "radiation-minute"
+	Other           = "other"
+	Status          = "status"
+	Result          = "result"
+)
+
+// Bulletin is a body and what its input could tell about it. Only Body is required.
+type Bulletin struct {
+	Body       []byte
+	Kind       string        // empty means Other
+	Station    string        // empty means the gateway's own
+	Regional   bool          // the source says that the station is a regional one
+	Observed   time.Time     // zero when it carries no time; it is then never taken for a repeat
+	Interval   time.Duration // between the bulletins of its series; set it to have gaps noticed
+	Device     string        // tells apart the devices of one station, such as "YTMP,000"
+	Product    string        // tells apart equal bodies of one kind and time, such as a file's product
+	Correction string        // BBB
+	Filename   string        // of the source file
+	Path       string        // of the source file, within its watched folder
+	Backfill   bool          // fetched from a device's history
+	Fault      string        // why it must be held rather than forwarded
+	Aux        []Header      // further facts, named without the "aux." prefix
+}
+
+// InputConfig is the settings of one input.
+type InputConfig interface {
+	Validate() error
+	Open(ctx context.Context, env Env) (Input, error)
+}
+
+// Input is an open source of bulletins.
+type Input interface {
+	// Run reads until ctx ends or the source breaks. It is called once, and Close follows it.
+	Run(ctx context.Context, intake Intake) error
+	Close() error
+}
+
+// Position records how far a source has been read. A nil Value forgets the key.
+type Position struct {
+	Key   string
+	Value []byte
+}
+
+// Intake is the way into the spool. Its positions are private to the input's name.
+type Intake interface {
+	// Accept returns nil once the bulletins and the positions are synced to disk, all or none. Either
+	// may be empty. It keeps no reference to them. One call costs one sync, so hand over all that is
+	// ready, up to a few MiB. While the spool is full it waits, until ctx ends; a ctx that has
+	// already ended still gets one try, so that an input can flush as it stops.
+	Accept(ctx context.Context, bulletins []Bulletin, positions []Position) error
+	// Positions visits, in key order, the stored positions whose keys start with prefix.
+	Positions(prefix string, visit func(Position) error) error
+}
+
+// Commander is an Input that can pass a command to its device. It is called while Run runs, one
+// command at a time, and must write the line at most once.
+type Commander interface {
+	// Command returns the device's reply. An error means failure, and may come with a reply.
+	Command(ctx context.Context, line string) (reply []byte, err error)
+}
+
+// SyncClock is the line that asks a Commander to set its device's clock to the time of writing.
+const SyncClock = "@sync-clock"
+
+// Backfiller is an Input that can fetch a device's history. It is called while Run runs.
+type Backfiller interface {
+	// Backfill asks for the gap, and returns once the device has stopped answering and all that it
+	// gave is accepted. That it gave nothing is no error: the gateway sees what is still missing.
+	Backfill(ctx context.Context, gap Gap) error
+}
+
+// Gap is a run of missing slots in one series. Both ends are missing.
+type Gap struct {
+	Station, Device, Kind string
+	Interval              time.Duration
+	From, To              time.Time
+}
+
+// ErrUnsupported is returned by an optional method that these settings rule out, such as a
+// command to a line that only listens. It promises that nothing was written.
+var ErrUnsupported = errors.ErrUnsupported

@@ -1,0 +1,90 @@
+package plugins
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Template is text in which {IIIII}, {Type} or any other header's name, {kind}, {level} and {input}
+// stand for an envelope's values. It serves for routing keys, topics, paths and URLs.
+type Template struct {
+	parts []templatePart
+}
+
+type templatePart struct {
+	text  string
+	value func(*Envelope) string
+}
+
+// ParseTemplate compiles a template.
+func ParseTemplate(text string) (Template, error) {
+	var t Template
+	for text != "" {
+		literal, rest, opened := strings.Cut(text, "{")
+		if literal != "" {
+			t.parts = append(t.parts, templatePart{text: literal})
+		}
+		if !opened {
+			break
+		}
+		name, rest, closed := strings.Cut(rest, "}")
+		if !closed {
+			return Template{}, fmt.Errorf("a { has no closing }")
+		}
+		value := placeholder(name)
+		if value == nil {
+			return Template{}, fmt.Errorf("{%s} is not kind, level, input or one of the headers %v", name, fieldNames)
+		}
+		t.parts, text = append(t.parts, templatePart{value: value}), rest
+	}
+	return t, nil
+}
+
+func placeholder(name string) func(*Envelope) string {
+	switch name {
+	case "kind":
+		return func(e *Envelope) string { return e.Kind }
+	case "level":
+		return func(e *Envelope) string { return e.Level }
+	case "input":
+		return func(e *Envelope) string { return e.Input }
+	}
+	if f, ok := FieldNamed(name); ok {
+		return func(e *Envelope) string { return e.Get(f) }
+	}
+	return nil
+}
+
+// Expand fills the template in. Each value goes through escape, which must leave it unable to
+// change the meaning of the text around it.
+func (t Template) Expand(e *Envelope, escape func(string) string) string {
+	if len(t.parts) == 1 {
+		return t.parts[0].expand(e, escape)
+	}
+	var out strings.Builder
+	out.Grow(64)
+	for _, p := range t.parts {
+		out.WriteString(p.expand(e, escape))
+	}
+	return out.String()
+}
+
+func (p templatePart) expand(e *Envelope, escape func(string) string) string {
+	if p.value == nil {
+		return p.text
+	}
+	return escape(p.value(e))
+}
+
+// IsName reports whether s can stand as one word of a key, topic, path or URL: 1 to 64 ASCII
+// letters, digits, hyphens and underscores. The gateway sends no IIIII, CCCC, kind, level or input
+// that is not a name, and no Type that is not names joined by dots.
+func IsName(s string) bool {
+	for i := range len(s) {
+		c := s[i]
+		if (c|0x20 < 'a' || c|0x20 > 'z') && (c < '0' || c > '9') && c != '-' && c != '_' {
+			return false
+		}
+	}
+	return s != "" && len(s) <= 64
+}
