@@ -1,0 +1,182 @@
+package commands
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// The states of a command. All but the first two are final, and are a result's TaskState.
+const (
+	Waiting = "waiting"
+	Running = "running" // marked: it may have been written
+
+	Done    = "done"
+	Failed  = "failed"
+	Refused = "refused"
+	Expired = "expired"
+	Unknown = "unknown"
+)
+
+const (
+	maxEntries   = 1000
+	keepEntries  = 90 * 24 * time.Hour
+	maxKeptReply = 512 // the result itself has all of it
+
+	entryPrefix = "entry/"
+	printSize   = 8
+)
+
+// Entry says who asked for what, when, and what came of it.
+type Entry struct {
+	UUID     string    `json:"uuid"`
+	Line     string    `json:"line"`
+	Who      string    `json:"who"`
+	Sink     string    `json:"sink,omitempty"` // that brought it; empty for a local one
+	Station  string    `json:"station"`
+	Input    string    `json:"input,omitempty"`
+	Sent     time.Time `json:"sent,omitzero"`
+	Taken    time.Time `json:"taken"`
+	Finished time.Time `json:"finished,omitzero"`
+	State    string    `json:"state"`
+	Reply    string    `json:"reply,omitempty"` // the device's reply, or the reason; the journal keeps its start
+}
+
+// record is an Entry as it is stored.
+type record struct {
+	Entry
+	Seq      uint64        `json:"seq"`  // 0 until it is journalled
+	Life     time.Duration `json:"life"` // 0 if the sender set no limit
+	TakenAge time.Duration `json:"taken_age"`
+}
+
+func (r *record) key() string { return fmt.Sprintf("%s%016x", entryPrefix, r.Seq) }
+func (r *record) open() bool  { return r.State == Waiting || r.State == Running }
+
+// journal keeps the newest commands whole. Of every command, however old, it also keeps a
+// fingerprint: a sender may repeat a UUID with any SendTime or none, so no rule of age could
+// stand in for remembering it.
+type journal struct {
+	host Host
+
+	writing sync.Mutex // held across a commit, which readers must not wait for
+	last    uint64     // the highest Seq
+	mu      sync.Mutex
+	records []record // by Seq
+}
+
+func openJournal(host Host, log *slog.Logger) (*journal, error) {
+	j := &journal{host: host}
+	err := host.Scan(entryPrefix, func(key string, value []byte) error {
+		var r record
+		if err := json.Unmarshal(value, &r); err != nil || r.key() != key {
+			log.Warn("a command's journal entry is damaged; it will not run", "key", key)
+			return nil
+		}
+		j.records, j.last = append(j.records, r), max(j.last, r.Seq)
+		return nil
+	})
+	slices.SortFunc(j.records, func(a, b record) int { return cmp.Compare(a.Seq, b.Seq) })
+	return j, err
+}
+
+// fingerprints finds the stored list that a UUID's fingerprint belongs in. There are 256 lists, so
+// that a command rewrites little.
+func (j *journal) fingerprints(id string) (key string, list, own []byte, err error) {
+	sum := sha256.Sum256([]byte(strings.ToLower(id)))
+	key = fmt.Sprintf("seen/%02x", sum[printSize])
+	err = j.host.Scan(key, func(_ string, value []byte) error {
+		list = bytes.Clone(value)
+		return nil
+	})
+	return key, list, sum[:printSize], err
+}
+
+func (j *journal) knows(id string) (bool, error) {
+	_, list, own, err := j.fingerprints(id)
+	return bytes.Contains(list, own), err
+}
+
+// put stores a new or changed record, and the result with it.
+func (j *journal) put(r record, result *Result) error {
+	j.writing.Lock()
+	defer j.writing.Unlock()
+
+	changes := map[string][]byte{}
+	if r.Seq == 0 {
+		key, list, own, err := j.fingerprints(r.UUID)
+		if err != nil {
+			return fmt.Errorf("read the command journal: %w", err)
+		}
+		r.Seq, changes[key] = j.last+1, append(list, own...)
+	}
+	value, err := json.Marshal(r)
+	if err != nil {
+		return fmt.Errorf("journal command %s: %w", r.UUID, err)
+	}
+	changes[r.key()] = value
+	kept := j.prune(j.with(r), changes)
+	if err := j.host.Commit(changes, result); err != nil {
+		return fmt.Errorf("journal command %s: %w", r.UUID, err)
+	}
+	j.last = max(j.last, r.Seq)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.records = kept
+	return nil
+}
+
+// with returns a copy of the records that has r in its place.
+func (j *journal) with(r record) []record {
+	at, found := slices.BinarySearchFunc(j.records, r.Seq, func(e record, seq uint64) int { return cmp.Compare(e.Seq, seq) })
+	if found {
+		return slices.Concat(j.records[:at], []record{r}, j.records[at+1:])
+	}
+	return slices.Concat(j.records, []record{r})
+}
+
+// prune takes out the finished records that are too old or too many, and notes their deletion.
+func (j *journal) prune(records []record, changes map[string][]byte) []record {
+	surplus, oldest := len(records)-maxEntries, j.host.Age()-keepEntries
+	return slices.DeleteFunc(records, func(r record) bool {
+		if r.open() || surplus <= 0 && r.TakenAge >= oldest {
+			return false
+		}
+		surplus--
+		changes[r.key()] = nil
+		return true
+	})
+}
+
+// next returns the oldest command without a result, and how many such there are.
+func (j *journal) next() (first record, open int) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for i := range j.records {
+		if j.records[i].open() {
+			if open++; open == 1 {
+				first = j.records[i]
+			}
+		}
+	}
+	return first, open
+}
+
+func (j *journal) recent(n int) []Entry {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	entries := []Entry{}
+	for _, r := range slices.Backward(j.records) {
+		if entries = append(entries, r.Entry); len(entries) == n {
+			break
+		}
+	}
+	return entries
+}

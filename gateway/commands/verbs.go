@@ -1,0 +1,104 @@
+package commands
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"stationgate/gateway/config"
+)
+
+// verb runs a command that is for the gateway itself.
+func (x *Executor) verb(ctx context.Context, r *record) ([]byte, error) {
+	if err := r.timely(time.Now(), x.host.Age(), false); err != nil {
+		return nil, err
+	}
+	words := strings.FieldsFunc(r.Line, func(c rune) bool { return c == ' ' || c == ',' })
+	name, args := strings.ToLower(words[0]), words[1:]
+	switch {
+	// These two have no effect, so they need no mark, and survive a crash.
+	case name == "@ping" && len(args) == 0:
+		return []byte("pong"), nil
+	case name == "@status" && len(args) == 0:
+		return x.host.StatusJSON()
+	case name != "@resend" && name != "@backfill":
+		return nil, judge(Refused, "the gateway's verbs are @ping, @status, @sync-clock, @resend FROM TO [KIND...] and @backfill FROM TO [KIND...]")
+	}
+	s, err := parseSpan(args, x.host.Config().Kinds)
+	if err != nil {
+		return nil, judge(Refused, "%w; write it as: %s 2027-01-01T05:00 2027-01-01T06:00 surface-*", err, name)
+	}
+	if err := x.mark(ctx, r, false); err != nil {
+		return nil, err
+	}
+	if name == "@resend" {
+		n, err := x.host.Resend(ctx, s.from, s.to, s.kinds, r.Sink)
+		return count("bulletins queued again", n, err)
+	}
+	n, err := x.host.Backfill(s.from, s.to, s.kinds)
+	return count("slots to be fetched", n, err)
+}
+
+func count(what string, n int, err error) ([]byte, error) {
+	if err != nil {
+		return nil, err
+	}
+	return fmt.Appendf(nil, "%s: %d", what, n), nil
+}
+
+// span is a range of observation times, with both ends, and the kinds within it. None means all.
+type span struct {
+	from, to time.Time
+	kinds    []string
+}
+
+func parseSpan(args []string, known map[string]config.Kind) (s span, err error) {
+	if s.from, _, args, err = cutTime(args); err != nil {
+		return s, err
+	}
+	var wholeDay bool
+	if s.to, wholeDay, s.kinds, err = cutTime(args); err != nil {
+		return s, err
+	}
+	if wholeDay {
+		s.to = s.to.Add(24*time.Hour - time.Second)
+	}
+	if s.to.Before(s.from) {
+		return s, errors.New("the range ends before it starts")
+	}
+	kinds := slices.Sorted(maps.Keys(known))
+	for _, pattern := range s.kinds {
+		matches := func(kind string) bool {
+			ok, _ := path.Match(pattern, kind) // a malformed pattern matches nothing
+			return ok
+		}
+		if !slices.ContainsFunc(kinds, matches) {
+			return s, fmt.Errorf("%s matches none of the kinds %s", pattern, strings.Join(kinds, ", "))
+		}
+	}
+	return s, nil
+}
+
+// cutTime reads the time at the start of args. Its date and its time of day may be two of them.
+func cutTime(args []string) (t time.Time, wholeDay bool, rest []string, err error) {
+	if len(args) == 0 {
+		return t, false, nil, errors.New("it needs a first and a last time, in UTC")
+	}
+	text, rest := args[0], args[1:]
+	if len(rest) > 0 && strings.IndexByte(rest[0], ':') == len("15") {
+		text, rest = text+"T"+rest[0], rest[1:]
+	}
+	for _, layout := range []string{
+		time.DateOnly, time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", "200601021504", "20060102150405",
+	} {
+		if t, err := time.Parse(layout, text); err == nil {
+			return t.UTC(), layout == time.DateOnly, rest, nil
+		}
+	}
+	return t, false, nil, fmt.Errorf("%s is not a time", text)
+}
