@@ -1,0 +1,191 @@
+// Package gaps keeps the ledger of expected against received bulletins, and has what is missing
+// fetched from a device's history.
+//
+// A series is what one device gives of one kind at one interval, and a slot is one such interval.
+// A slot is missing when it lies between two believed bulletins. A bulletin is believed when a
+// second witness supports its time: another bulletin shortly before it, or the PC's clock. So no
+// single wrong time, on either side, opens a gap, and a wrong PC clock hides none.
+package gaps
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"stationgate/plugins"
+)
+
+const (
+	// maxSeries bounds the series of one input. Further ones are forwarded, but not followed.
+	maxSeries = 256
+	// A series is forgotten once the daemon has run this long without hearing of it; the shorter
+	// time holds when there is no room for a new one.
+	forgetAfter, forgetWhenFull = 31 * 24 * time.Hour, 25 * time.Hour
+)
+
+// Store is the spool's key-value state, already scoped to the ledger.
+type Store interface {
+	Get(key string) ([]byte, error) // nil when absent
+	Scan(prefix string, visit func(key string, value []byte) error) error
+	Set(changes map[string][]byte) error // durable; nil deletes
+}
+
+// Ledger knows the state of every recent slot. It is safe for concurrent use.
+type Ledger struct {
+	store Store
+
+	mu    sync.Mutex // never held during I/O
+	books map[string]*book
+}
+
+// book is one input's part of the ledger.
+type book struct {
+	input   string
+	changed chan struct{} // wakes Fill
+	writing sync.Mutex    // held from the first edit until its commit has returned
+
+	// Under Ledger.mu. The map and its series are replaced, never changed.
+	series   map[name]*series
+	fillable bool
+}
+
+// Open reads the ledger. It skips entries that make no sense: they cost a gap, not a bulletin.
+func Open(store Store) (*Ledger, error) {
+	l := &Ledger{store: store, books: map[string]*book{}}
+	err := store.Scan("", func(key string, value []byte) error {
+		if input, n, part, ok := parseKey(key); ok {
+			b := l.book(input)
+			if b.series[n] == nil {
+				b.series[n] = newSeries(input, n)
+			}
+			b.series[n].load(part, value)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("reading the ledger of gaps: %w", err)
+	}
+	return l, nil
+}
+
+func (l *Ledger) book(input string) *book {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.books[input] == nil {
+		l.books[input] = &book{input: input, changed: make(chan struct{}, 1), series: map[name]*series{}}
+	}
+	return l.books[input]
+}
+
+func (l *Ledger) current(b *book) map[name]*series {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return b.series
+}
+
+// all returns every series, in a stable order.
+func (l *Ledger) all() []*series {
+	var all []*series
+	l.mu.Lock()
+	for _, b := range l.books {
+		all = slices.AppendSeq(all, maps.Values(b.series))
+	}
+	l.mu.Unlock()
+	slices.SortFunc(all, func(a, b *series) int { return cmp.Compare(a.key, b.key) })
+	return all
+}
+
+// Record works out the ledger's changes for bulletins, which have Station and Kind filled in, and
+// calls commit once, to store them in one transaction with the bulletins. If commit fails nothing
+// is remembered. Only other writers for the same input wait while it runs.
+func (l *Ledger) Record(input string, bulletins []plugins.Bulletin, commit func(changes map[string][]byte) error) error {
+	if !slices.ContainsFunc(bulletins, func(b plugins.Bulletin) bool { return hasSlot(&b) }) {
+		return commit(nil)
+	}
+	return l.update(l.book(input), commit, func(e *edit) {
+		now := time.Now()
+		e.forgetQuiet(now)
+		var d *draft
+		for i := range bulletins {
+			b := &bulletins[i]
+			if !hasSlot(b) {
+				continue
+			}
+			if n := (name{b.Station, b.Device, b.Kind, int64(b.Interval / time.Second)}); d == nil || d.name != n {
+				if d = e.draft(n); d == nil {
+					continue
+				}
+				d.heard = now
+			}
+			d.receive(b.Observed.Unix(), b.Backfill, now.Unix())
+		}
+	})
+}
+
+func hasSlot(b *plugins.Bulletin) bool {
+	const longestName = 128
+	return b.Interval >= time.Second && b.Interval <= horizon && !b.Observed.IsZero() && b.Fault == "" &&
+		len(b.Station)+len(b.Device)+len(b.Kind) <= 3*longestName
+}
+
+// edit is a book as it will be if the commit succeeds.
+type edit struct {
+	input   string
+	series  map[name]*series
+	drafts  map[name]*draft
+	changes map[string][]byte
+}
+
+func (l *Ledger) update(b *book, commit func(map[string][]byte) error, change func(*edit)) error {
+	b.writing.Lock()
+	defer b.writing.Unlock()
+	e := edit{b.input, maps.Clone(l.current(b)), map[name]*draft{}, map[string][]byte{}}
+	change(&e)
+	for _, d := range e.drafts {
+		d.save(e.changes)
+	}
+	if err := commit(e.changes); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	b.series = e.series
+	l.mu.Unlock()
+	select {
+	case b.changed <- struct{}{}:
+	default:
+	}
+	return nil
+}
+
+// draft returns the series for changing, or nil if it is new and there is no room.
+func (e *edit) draft(n name) *draft {
+	if d := e.drafts[n]; d != nil {
+		return d
+	}
+	old := e.series[n]
+	if old == nil {
+		if len(e.series) >= maxSeries {
+			return nil
+		}
+		old = newSeries(e.input, n)
+	}
+	d := old.draft()
+	e.drafts[n], e.series[n] = d, d.series
+	return d
+}
+
+func (e *edit) forgetQuiet(now time.Time) {
+	limit := forgetAfter
+	if len(e.series) >= maxSeries {
+		limit = forgetWhenFull
+	}
+	for n, s := range e.series {
+		if now.Sub(s.heard) > limit {
+			s.erase(e.changes)
+			delete(e.series, n)
+		}
+	}
+}
