@@ -1,0 +1,116 @@
+package file
+
+import (
+	"bytes"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"stationgate/plugins"
+)
+
+const (
+	partSuffix = ".part"
+	// Syncs that wait together share one commit of the filesystem's journal.
+	syncsAtOnce = 32
+)
+
+// files writes each body to a hidden file, syncs it, and only then gives it its name.
+type files struct {
+	dir    string
+	prefix string // of this sink's hidden files
+}
+
+func (*files) cost(e *plugins.Envelope) int64 { return inBlocks(int64(len(e.Body))) }
+
+// sweep removes the hidden files that a crash left. Their bulletins were never confirmed.
+func (f *files) sweep() error {
+	return walk(f.dir, func(entry fs.DirEntry) {
+		if name := entry.Name(); strings.HasPrefix(name, f.prefix) && strings.HasSuffix(name, partSuffix) {
+			_ = os.Remove(filepath.Join(f.dir, name)) // one that stays does no harm
+		}
+	})
+}
+
+func (f *files) write(batch []plugins.Envelope) (err error) {
+	stem := filepath.Join(f.dir, f.prefix+rand.Text()+"-")
+	part := func(i int) string { return stem + strconv.Itoa(i) + partSuffix }
+	defer func() {
+		if err != nil {
+			_ = f.sweep() // the first error is the one to tell
+		}
+	}()
+	var writes errgroup.Group
+	writes.SetLimit(syncsAtOnce)
+	for i := range batch {
+		writes.Go(func() error { return writeSynced(part(i), batch[i].Body) })
+	}
+	if err := writes.Wait(); err != nil {
+		return err
+	}
+	for i := range batch {
+		if err := f.publish(part(i), &batch[i]); err != nil {
+			return err
+		}
+	}
+	return syncDir(f.dir)
+}
+
+func writeSynced(path string, body []byte) error {
+	out, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
+	if err != nil {
+		return err
+	}
+	if _, err = out.Write(body); err == nil {
+		err = out.Sync()
+	}
+	return errors.Join(err, out.Close())
+}
+
+// publish names a hidden file. When Filename is taken by other content, the second choice depends
+// on the body alone, so that it takes one try however many share the name, and a repeat finds itself.
+func (f *files) publish(part string, e *plugins.Envelope) error {
+	name := safeName(e.Get(plugins.Filename))
+	err := f.place(part, name, e.Body)
+	if errors.Is(err, fs.ErrExist) {
+		sum := sha256.Sum256(e.Body)
+		err = f.place(part, tagged(name, hex.EncodeToString(sum[:8])), e.Body)
+	}
+	if errors.Is(err, fs.ErrExist) { // someone has edited that one
+		err = f.place(part, tagged(name, rand.Text()[:16]), e.Body)
+	}
+	return err
+}
+
+func (f *files) place(part, name string, body []byte) error {
+	path := filepath.Join(f.dir, name)
+	err := renameNew(part, path)
+	if errors.Is(err, fs.ErrExist) && holds(path, body) {
+		return os.Remove(part)
+	}
+	return err
+}
+
+// holds reports whether the file has just this content, and has it safely on disk.
+func holds(path string, body []byte) bool {
+	in, info, err := openPlain(path, os.O_RDONLY)
+	if err != nil {
+		return false
+	}
+	defer in.Close()
+	if info.Size() != int64(len(body)) {
+		return false
+	}
+	content := make([]byte, len(body))
+	_, err = io.ReadFull(in, content)
+	return err == nil && bytes.Equal(content, body) && in.Sync() == nil
+}

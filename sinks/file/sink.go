@@ -1,0 +1,168 @@
+package file
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"stationgate/plugins"
+)
+
+// The umask narrows these. A folder's group can collect, and so delete, what is in it.
+const (
+	dirMode  = 0o775
+	fileMode = 0o664
+)
+
+// A format is one way to lay bulletins out in the folder.
+type format interface {
+	// cost is the disk space that the envelope will take, or more.
+	cost(e *plugins.Envelope) int64
+	// write returns nil once all of the batch is synced.
+	write(batch []plugins.Envelope) error
+}
+
+type sink struct {
+	format
+	dropFolder
+	space *space
+	step  int // how many bulletins share a sync
+}
+
+// Open makes the folder if it is missing.
+func (c *Config) Open(_ context.Context, env plugins.Env) (plugins.Sink, error) {
+	dir := string(c.Dir)
+	if err := makeDir(dir); err != nil {
+		return nil, fmt.Errorf("dir: %w", err)
+	}
+	s := &sink{
+		dropFolder: dropFolder{dir: c.commandDir()},
+		space:      &space{dir: dir, quota: int64(c.Quota), minFree: int64(c.MinFree), used: -1},
+	}
+	if c.Format == JSONL {
+		s.format, s.step = &lines{dir: dir, name: safeName(env.Name), roll: int64(c.Roll)}, 4096
+		return s, nil
+	}
+	files := &files{dir: dir, prefix: "." + safeName(env.Station.ID+"."+env.Name) + "."}
+	if err := files.sweep(); err != nil {
+		return nil, fmt.Errorf("dir: %w", err)
+	}
+	s.format, s.step = files, 256
+	return s, nil
+}
+
+// Send writes in steps, so that answers keep coming from a slow disk.
+func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugins.Answer) error {
+	for next := 0; next < len(batch); {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		step := batch[next:min(next+s.step, len(batch))]
+		n, err := s.space.claim(len(step), func(i int) int64 { return s.cost(&step[i]) })
+		switch refusal := plugins.AsRefusal(err); {
+		case err == nil:
+			if err := s.write(step[:n]); err != nil {
+				return err
+			}
+		case refusal == nil:
+			return err
+		case refusal.Final:
+			n = 1
+		default:
+			n = len(batch) - next // a smaller one that still fits must not overtake
+		}
+		for range n {
+			answer(next, err)
+			next++
+		}
+	}
+	return nil
+}
+
+func (*sink) Close() error { return nil }
+
+// makeDir is os.MkdirAll, made to last through a power cut.
+func makeDir(dir string) error {
+	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) && filepath.Dir(dir) != dir {
+		if err := makeDir(filepath.Dir(dir)); err != nil {
+			return err
+		}
+		if err := os.MkdirAll(dir, dirMode); err != nil {
+			return err
+		}
+		return syncDir(filepath.Dir(dir))
+	}
+	return os.MkdirAll(dir, dirMode)
+}
+
+func syncDir(dir string) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	// Some network shares have no sync for folders; there, the server makes a rename durable.
+	if err := f.Sync(); !errors.Is(err, unix.EINVAL) {
+		return err
+	}
+	return nil
+}
+
+// walk visits a folder's entries without holding them all in memory.
+func walk(dir string, visit func(fs.DirEntry)) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	for {
+		entries, err := f.ReadDir(1024)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		for _, entry := range entries {
+			visit(entry)
+		}
+	}
+}
+
+// renameNew renames a file, unless the new name is taken: then the error is fs.ErrExist.
+func renameNew(from, to string) error {
+	err := unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.RENAME_NOREPLACE)
+	if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOSYS) {
+		// NFS lacks that flag, and FAT lacks links.
+		if err := os.Link(from, to); err != nil {
+			return err
+		}
+		return os.Remove(from)
+	}
+	if err != nil {
+		return &os.LinkError{Op: "rename", Old: from, New: to, Err: err}
+	}
+	return nil
+}
+
+// openPlain opens a file that someone else may have put there, neither following a link nor
+// waiting on a pipe.
+func openPlain(path string, flag int) (*os.File, fs.FileInfo, error) {
+	f, err := os.OpenFile(path, flag|unix.O_NOFOLLOW|unix.O_NONBLOCK, fileMode)
+	if err != nil {
+		return nil, nil, err
+	}
+	info, err := f.Stat()
+	if err == nil && !info.Mode().IsRegular() {
+		err = fmt.Errorf("%s is not a plain file", path)
+	}
+	if err != nil {
+		return nil, nil, errors.Join(err, f.Close())
+	}
+	return f, info, nil
+}

@@ -1,0 +1,100 @@
+package file
+
+import (
+	"fmt"
+	"io/fs"
+
+	"golang.org/x/sys/unix"
+
+	"stationgate/plugins"
+)
+
+const (
+	block       = 4 << 10   // what the smallest file takes on common filesystems
+	mostMinFree = 512 << 20 // twice the spool's default reserve, so that the folder stops first
+	spareInodes = 1000
+)
+
+func inBlocks(size int64) int64 { return (size + block - 1) / block * block }
+
+// space keeps the folder within its quota, and away from the end of a disk that the spool may share.
+type space struct {
+	dir            string
+	quota, minFree int64
+	used           int64 // as last measured, plus what was claimed since; -1 before that
+}
+
+// room is what may still be written, and the reason why no more may.
+type room struct {
+	bytes, files int64
+	full         error
+}
+
+// claim takes room for the first few of n bulletins, and says how many. If that is none, the error
+// says why: a plugins.Refusal when the folder is full.
+func (s *space) claim(n int, cost func(i int) int64) (int, error) {
+	first := cost(0)
+	room, err := s.onDisk()
+	if err != nil {
+		return 0, err
+	}
+	if s.quota > 0 {
+		if first > s.quota {
+			return 0, plugins.Never(fmt.Errorf("it is larger than the quota of %v", plugins.Size(s.quota)))
+		}
+		// Others only take files away, so the count needs renewing only when it says "full".
+		if s.used < 0 || s.used+first > s.quota {
+			if err := s.measure(); err != nil {
+				return 0, err
+			}
+		}
+		if left := s.quota - s.used; left < room.bytes && room.files > 0 {
+			room.bytes = left
+			room.full = fmt.Errorf("%s has reached its quota of %v: collect its files, or raise quota", s.dir, plugins.Size(s.quota))
+		}
+	}
+	fit := 0
+	for ; fit < n && int64(fit) < room.files; fit++ {
+		size := cost(fit)
+		if size > room.bytes {
+			break
+		}
+		room.bytes -= size
+		s.used += size
+	}
+	if fit == 0 {
+		return 0, plugins.Later(room.full)
+	}
+	return fit, nil
+}
+
+func (s *space) onDisk() (room, error) {
+	var disk unix.Statfs_t
+	if err := unix.Statfs(s.dir, &disk); err != nil {
+		return room{}, &fs.PathError{Op: "statfs", Path: s.dir, Err: err}
+	}
+	bytes := func(blocks uint64) int64 { return int64(blocks) * int64(disk.Frsize) } //nolint:unconvert // 32 bits on some machines
+	free, keep := bytes(disk.Bavail), s.minFree
+	if keep == 0 {
+		keep = min(bytes(disk.Blocks)/10, mostMinFree)
+	}
+	r := room{bytes: free - keep, files: 1 << 30}
+	r.full = fmt.Errorf("the disk of %s is nearly full (%v free, and min_free is %v): collect its files, or free some space",
+		s.dir, plugins.Size(free), plugins.Size(keep))
+	if disk.Files > 0 { // FAT and btrfs have no limit
+		r.files = int64(min(disk.Ffree, 1<<30)) - int64(min(disk.Files/10, spareInodes))
+	}
+	if r.files <= 0 {
+		r.bytes, r.full = 0, fmt.Errorf("the disk of %s is nearly out of inodes: collect its files", s.dir)
+	}
+	return r, nil
+}
+
+func (s *space) measure() error {
+	s.used = 0
+	return walk(s.dir, func(entry fs.DirEntry) {
+		if info, err := entry.Info(); err == nil && !entry.IsDir() { // it may just have been collected
+			s.used += inBlocks(info.Size())
+		}
+	})
+}
