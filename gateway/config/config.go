@@ -20,7 +20,12 @@ type Config struct {
 	Kinds    map[string]Kind  `toml:"kind"`
 	Inputs   map[string]Input `toml:"input"`
 	Sinks    map[string]Sink  `toml:"sink"`
+
+	source *node // the file as it was written, for Locate
 }
+
+// SubmitInput is the name of the input for what is handed in by hand.
+const SubmitInput = "submit"
 
 // Spool is where bulletins wait, and for how long they stay.
 type Spool struct {
