@@ -1,0 +1,188 @@
+package kafka
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"stationgate/plugins"
+)
+
+// idleConnection is just short of when a broker would hang up, so that a bulletin a minute does not
+// pay for a new handshake each time.
+const idleConnection = 9 * time.Minute
+
+// client is a connection to the cluster that can be closed at once, whatever the brokers do.
+type client struct {
+	*kgo.Client
+	cancel context.CancelFunc
+}
+
+func (c client) close() {
+	c.cancel()
+	c.Close()
+}
+
+// newClient dials nothing yet.
+func (c *Config) newClient(env plugins.Env, more ...kgo.Opt) (client, error) {
+	options := append([]kgo.Opt{
+		kgo.SeedBrokers(c.Brokers...),
+		kgo.ClientID("stationgate-" + env.Station.ID),
+		kgo.ConnIdleTimeout(idleConnection),
+		kgo.MetadataMinAge(time.Second),
+		kgo.DisableClientMetrics(),
+	}, more...)
+	if c.encrypted() {
+		config, err := c.ClientConfig()
+		if err != nil {
+			return client{}, err
+		}
+		options = append(options, kgo.DialTLSConfig(config))
+	}
+	if c.Username != "" {
+		mechanism, err := c.mechanism()
+		if err != nil {
+			return client{}, err
+		}
+		options = append(options, kgo.SASL(mechanism))
+	}
+	life, cancel := context.WithCancel(context.Background())
+	inner, err := kgo.NewClient(append(options, kgo.WithContext(life))...)
+	if err != nil {
+		cancel()
+		return client{}, err
+	}
+	return client{inner, cancel}, nil
+}
+
+func (c *Config) mechanism() (sasl.Mechanism, error) {
+	password, err := c.Secret()
+	if err != nil {
+		return nil, err
+	}
+	switch auth := (scram.Auth{User: c.Username, Pass: string(password)}); strings.ToLower(c.SASL) {
+	case saslPlain:
+		return plain.Auth{User: auth.User, Pass: auth.Pass}.AsMechanism(), nil
+	case saslSCRAM256:
+		return auth.AsSha256Mechanism(), nil
+	default:
+		return auth.AsSha512Mechanism(), nil
+	}
+}
+
+// connect returns a client that has reached a broker and logged in.
+func (c *Config) connect(ctx context.Context, env plugins.Env, more ...kgo.Opt) (client, error) {
+	cl, err := c.newClient(env, more...)
+	if err != nil {
+		return client{}, err
+	}
+	// Each seed is tried at once, or a silent first one would use up all the time.
+	seeds := cl.SeedBrokers()
+	replies := make(chan error, len(seeds))
+	for _, seed := range seeds {
+		go func() {
+			request := kmsg.NewPtrMetadataRequest()
+			request.Topics = []kmsg.MetadataRequestTopic{} // nil would ask for them all
+			_, err := seed.Request(ctx, request)
+			replies <- err
+		}()
+	}
+	for range seeds {
+		reply := <-replies
+		if reply == nil {
+			return cl, nil
+		}
+		if _, fromBroker := errors.AsType[*kerr.Error](err); !fromBroker {
+			err = reply
+		}
+	}
+	cl.close()
+	return client{}, c.explain(err)
+}
+
+// explain adds the likely mend to an error from connecting.
+func (c *Config) explain(err error) error {
+	_, early := errors.AsType[*kgo.ErrFirstReadEOF](err)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	opErr, _ := errors.AsType[*net.OpError](err)
+	switch {
+	case errors.Is(err, kerr.SaslAuthenticationFailed):
+		return fmt.Errorf("login as %q was refused: check username, password and sasl: %w", c.Username, err)
+	case errors.Is(err, kerr.UnsupportedSaslMechanism):
+		return fmt.Errorf("the broker does not offer %s: set sasl to a mechanism that it does: %w", c.SASL, err)
+	case errors.Is(err, kerr.IllegalSaslState):
+		return fmt.Errorf("this port of the broker takes no login: remove username, or name another port: %w", err)
+	case untrusted:
+		return fmt.Errorf("the broker's certificate is not trusted: check ca_file, server_name and this machine's clock: %w", err)
+	case opErr != nil && opErr.Op == "dial":
+		return err
+	case early || notTLS || errors.Is(err, io.EOF):
+		return fmt.Errorf("the broker hung up: check that tls and username suit its port: %w", err)
+	}
+	return err
+}
+
+// Check, when live, logs in and looks for the topic. It produces nothing.
+func (c *Config) Check(ctx context.Context, env plugins.Env, live bool) (notes []string, err error) {
+	if c.Username != "" && strings.EqualFold(c.SASL, saslPlain) && !c.encrypted() {
+		notes = append(notes, "the password travels unencrypted: set tls = true, or use SCRAM")
+	}
+	if !live {
+		_, err := c.ClientConfig()
+		return notes, err
+	}
+	cl, err := c.connect(ctx, env)
+	if err != nil {
+		return notes, fmt.Errorf("brokers: %w", err)
+	}
+	defer cl.close()
+	if strings.Contains(c.Topic, "{") {
+		return append(notes, "connected; the topic is a template, so each is looked for when first used"), nil
+	}
+	n, err := cl.partitions(ctx, c.Topic)
+	if err != nil {
+		return notes, fmt.Errorf("topic: %w", err)
+	}
+	return append(notes, fmt.Sprintf("connected; topic %s has %d partitions", c.Topic, n)), nil
+}
+
+func (c client) partitions(ctx context.Context, topic string) (int, error) {
+	request, wanted := kmsg.NewPtrMetadataRequest(), kmsg.NewMetadataRequestTopic()
+	wanted.Topic = &topic
+	request.Topics = append(request.Topics, wanted)
+	reply, err := request.RequestWith(ctx, c)
+	if err != nil {
+		return 0, err
+	}
+	n := 0
+	for _, t := range reply.Topics {
+		if err := kerr.ErrorForCode(t.ErrorCode); err != nil {
+			return 0, explainTopic(topic, err)
+		}
+		n += len(t.Partitions)
+	}
+	return n, nil
+}
+
+func explainTopic(topic string, err error) error {
+	switch {
+	case errors.Is(err, kerr.UnknownTopicOrPartition):
+		return fmt.Errorf("topic %s does not exist: create it, or correct its name (%w)", topic, err)
+	case errors.Is(err, kerr.TopicAuthorizationFailed):
+		return fmt.Errorf("this user may not use topic %s: grant it access (%w)", topic, err)
+	}
+	return fmt.Errorf("topic %s: %w", topic, err)
+}
