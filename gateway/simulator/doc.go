@@ -1,0 +1,11 @@
+// Package simulator is a weather station that is not there.
+//
+// A [Station] makes the bulletins of any minute, as frames or as files. It keeps no state: the same
+// station, seed and time always give the same bytes, so a test can work out what should have arrived.
+//
+// A [Line] is the station's devices on one serial line. It pushes frames or answers polls, serves
+// history, keeps settings and shows the [Faults] of real devices, all by a [Clock] that can be set,
+// stepped or sped up.
+//
+// The package shares no code with the parsers that it is used to test.
+package simulator
