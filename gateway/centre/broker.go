@@ -1,0 +1,148 @@
+package centre
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"stationgate/plugins"
+)
+
+// patience bounds each step of talking to the broker.
+const patience = 30 * time.Second
+
+// Broker is how to reach the national broker.
+type Broker struct {
+	URL string
+	plugins.Login
+	plugins.TLS
+	Names
+}
+
+// parseURL never repeats the text in an error, since it may hold a password.
+func parseURL(text string) (u *url.URL, vhost string, err error) {
+	if strings.Contains(text, "@") {
+		return nil, "", errors.New("the broker's URL must not hold a user or password, which others could read on the command line")
+	}
+	u, urlErr := url.Parse(text)
+	uri, uriErr := amqp.ParseURI(text)
+	if urlErr != nil || uriErr != nil || u.Hostname() == "" {
+		return nil, "", errors.New("the broker's URL must look like amqps://mq.example:5671/BABJ, where BABJ is the virtual host")
+	}
+	u.Path, u.RawPath = "/"+uri.Vhost, "/"+url.PathEscape(uri.Vhost) // a shovel reads a bare slash as the empty name
+	return u, uri.Vhost, nil
+}
+
+// listener is a connection with a queue of its own, which ends with it. It gets copies of
+// bulletins, and so takes none from any other consumer.
+type listener struct {
+	raw        net.Conn
+	conn       *amqp.Connection
+	channel    *amqp.Channel
+	closed     chan *amqp.Error
+	deliveries <-chan amqp.Delivery
+}
+
+func (b Broker) listen(ctx context.Context, keys []string) (*listener, error) {
+	l := &listener{}
+	err := b.dial(ctx, l)
+	if err == nil {
+		err = l.within(ctx, func() error { return l.subscribe(b.Names, keys) })
+	}
+	if err != nil {
+		if l.raw != nil {
+			l.raw.Close()
+		}
+		return nil, err
+	}
+	return l, nil
+}
+
+func (b Broker) dial(ctx context.Context, l *listener) error {
+	u, _, urlErr := parseURL(b.URL)
+	password, passwordErr := b.Secret()
+	tlsConfig, tlsErr := b.ClientConfig()
+	if err := errors.Join(urlErr, b.TLS.Validate(), b.validate(), passwordErr, tlsErr); err != nil {
+		return err
+	}
+	conn, err := amqp.DialConfig(b.URL, amqp.Config{
+		SASL:            []amqp.Authentication{&amqp.PlainAuth{Username: b.Username, Password: string(password)}},
+		TLSClientConfig: tlsConfig,
+		Heartbeat:       10 * time.Second,
+		Dial: func(network, address string) (_ net.Conn, err error) {
+			if l.raw, err = (&net.Dialer{Timeout: patience}).DialContext(ctx, network, address); err != nil {
+				return nil, err
+			}
+			return l.raw, l.raw.SetDeadline(time.Now().Add(patience)) // the library lifts it after the handshake
+		},
+	})
+	if err != nil {
+		return fmt.Errorf("connect to %s as %s: %w", u.Redacted(), b.Username, err)
+	}
+	l.conn = conn
+	return nil
+}
+
+// within bounds calls that the library gives no deadline: closing the socket is what ends them.
+func (l *listener) within(ctx context.Context, calls func() error) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { l.raw.Close() })()
+	err := calls()
+	if err != nil && ctx.Err() != nil {
+		return fmt.Errorf("the broker did not answer, and may be short of memory or disk: %w", ctx.Err())
+	}
+	return err
+}
+
+func (l *listener) subscribe(names Names, keys []string) (err error) {
+	if l.channel, err = l.conn.Channel(); err != nil {
+		return err
+	}
+	l.closed = l.channel.NotifyClose(make(chan *amqp.Error, 1))
+	queue := names.privateQueues() + uuid.NewString()
+	const durable, autoDelete, exclusive, autoAck = false, true, true, true
+	if _, err := l.channel.QueueDeclare(queue, durable, autoDelete, exclusive, false, nil); err != nil {
+		return fmt.Errorf("make a queue to listen on: %w", err)
+	}
+	for _, key := range keys {
+		if err := l.channel.QueueBind(queue, key, names.Up, false, nil); err != nil {
+			return fmt.Errorf("listen to %s: %w", names.Up, err)
+		}
+	}
+	l.deliveries, err = l.channel.Consume(queue, "", autoAck, exclusive, false, false, nil)
+	return err
+}
+
+// lost says why the deliveries ended.
+func (l *listener) lost() error {
+	select {
+	case reason := <-l.closed:
+		if reason != nil {
+			return fmt.Errorf("lost the broker: %w", reason)
+		}
+	default:
+	}
+	return errors.New("lost the broker")
+}
+
+func (l *listener) close() {
+	go func() {
+		for range l.deliveries { //nolint:revive // the library closes only once they are taken
+		}
+	}()
+	_ = l.conn.CloseDeadline(time.Now().Add(time.Second)) // the queue goes with the socket either way
+	l.raw.Close()
+}
+
+func header(headers amqp.Table, f plugins.Field) string {
+	value, _ := headers[f.String()].(string)
+	return value
+}

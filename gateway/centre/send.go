@@ -1,0 +1,209 @@
+package centre
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/google/uuid"
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"stationgate/gateway/commands"
+	"stationgate/plugins"
+)
+
+// The states of a command for which no station has given a result.
+const (
+	Unroutable = "unroutable" // the national broker knows no such station
+	Unanswered = "unanswered" // the wait ended first; it may still run
+)
+
+// Order is a command, and whom it is for.
+type Order struct {
+	Line   string
+	To     []Station
+	Input  string // at the station; empty for its only device
+	Sender string
+	Life   time.Duration
+	Wait   time.Duration
+}
+
+// Outcome is what became of an Order at one station.
+type Outcome struct {
+	Station string  `json:"station"`
+	UUID    string  `json:"uuid"`
+	State   string  `json:"state"`
+	Reply   string  `json:"reply"`
+	Seconds float64 `json:"seconds"`
+}
+
+// Print writes the outcome for a terminal, on which a reply cannot act.
+func (o Outcome) Print(w io.Writer) {
+	reply := strings.NewReplacer("\r\n", "\n\t", "\r", "\n\t", "\n", "\n\t").Replace(strings.TrimSpace(o.Reply))
+	fmt.Fprintf(w, "%-6s  %-10s  %6.2fs  %s\n", o.Station, harmless(o.State), o.Seconds, harmless(reply))
+}
+
+func harmless(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) || r == '\n' || r == '\t' {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, text)
+}
+
+// Choose picks the named stations or, with none named, all of a province. Without a list, it takes
+// the named ones to be in that province.
+func Choose(list []Station, province string, ids []string) (chosen []Station, err error) {
+	province = strings.ToUpper(province)
+	if province == "" && len(ids) == 0 {
+		return nil, errors.New("name a --station or a --province")
+	}
+	if list == nil && (province == "" || len(ids) == 0) {
+		return nil, errors.New("give the station list with --list, or else both --station and --province")
+	}
+	if len(ids) == 0 {
+		if chosen = slices.DeleteFunc(slices.Clone(list), func(s Station) bool { return s.Province != province }); len(chosen) == 0 {
+			return nil, fmt.Errorf("the list has no station in %q", province)
+		}
+	}
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
+		s := Station{ID: id, Province: province, Level: "N", Gateway: id}
+		if list != nil {
+			at := slices.IndexFunc(list, func(s Station) bool { return s.ID == id && (province == "" || s.Province == province) })
+			if at < 0 {
+				return nil, fmt.Errorf("the list has no station %q", strings.TrimSpace(province+" "+id))
+			}
+			s = list[at]
+		}
+		if err := s.validate(); err != nil {
+			return nil, err
+		}
+		chosen = append(chosen, s)
+	}
+	return chosen, nil
+}
+
+// Send publishes the order, under a UUID of its own for each station, and reports one outcome for
+// each as it comes. It never publishes twice.
+func (b Broker) Send(ctx context.Context, o Order, report func(Outcome)) error {
+	if err := commands.CheckLine([]byte(o.Line)); err != nil {
+		return fmt.Errorf("no station would take this command: %w", err)
+	}
+	if o.Life < time.Second {
+		return errors.New("a command's life must be at least 1s")
+	}
+	awaited := map[string]Station{}
+	for _, s := range o.To {
+		awaited[uuid.NewString()] = s
+	}
+	l, err := b.listen(ctx, b.keysFor(plugins.Result))
+	if err != nil {
+		return err
+	}
+	defer l.close()
+
+	start := time.Now()
+	settle := func(id, state, reply string) {
+		report(Outcome{Station: awaited[id].ID, UUID: id, State: state, Reply: reply, Seconds: time.Since(start).Seconds()})
+		delete(awaited, id)
+	}
+	returned := l.channel.NotifyReturn(make(chan amqp.Return, len(awaited)))
+	if err := l.within(ctx, func() error { return b.publish(l, o, awaited) }); err != nil {
+		return fmt.Errorf("publish to %s (a command that was stored before this may still run): %w", b.Down, err)
+	}
+	for len(returned) > 0 { // the broker returns a message before it confirms it
+		settle((<-returned).MessageId, Unroutable, "the national broker has no binding for this station")
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, o.Wait)
+	defer cancel()
+	err = l.collect(ctx, awaited, settle)
+	until := start.Add(o.Life).UTC().Format(plugins.TimeLayout)
+	for _, id := range slices.SortedFunc(maps.Keys(awaited), func(a, b string) int { return strings.Compare(awaited[a].ID, awaited[b].ID) }) {
+		settle(id, Unanswered, fmt.Sprintf("it may still run until %s UTC; its result will have the DataID %s", until, id))
+	}
+	return err
+}
+
+func (b Broker) publish(l *listener, o Order, to map[string]Station) error {
+	if err := l.channel.Confirm(false); err != nil {
+		return err
+	}
+	var confirms []*amqp.DeferredConfirmation
+	for id, s := range to {
+		const mandatory = true
+		// No AMQP expiration: the broker would drop a stale command, and nobody would get a result.
+		confirm, err := l.channel.PublishWithDeferredConfirm(b.Down, downKey(s, s.Level, "CMD"), mandatory, false, amqp.Publishing{
+			MessageId: id, UserId: b.Username, DeliveryMode: amqp.Persistent, ContentType: "text/plain", Body: []byte(o.Line),
+			Headers: amqp.Table{
+				plugins.UUID.String():      id,
+				plugins.IIIII.String():     s.ID,
+				plugins.Sender.String():    o.Sender,
+				plugins.Receiver.String():  o.Input,
+				plugins.SendTime.String():  time.Now().UTC().Format(plugins.TimeLayout + ".000"),
+				plugins.LifeCycle.String(): strconv.FormatInt(int64(o.Life/time.Second), 10),
+			},
+		})
+		if err != nil {
+			return err
+		}
+		confirms = append(confirms, confirm)
+	}
+	for _, confirm := range confirms {
+		if confirm.Wait() {
+			continue
+		}
+		if l.channel.IsClosed() {
+			return l.lost()
+		}
+		return errors.New("the broker refused to store it")
+	}
+	return nil
+}
+
+// collect settles the awaited commands from their results, until none is left or ctx ends.
+func (l *listener) collect(ctx context.Context, awaited map[string]Station, settle func(id, state, reply string)) error {
+	for len(awaited) > 0 {
+		select {
+		case <-ctx.Done():
+			return nil
+		case d, open := <-l.deliveries:
+			if !open {
+				return l.lost()
+			}
+			id := header(d.Headers, plugins.DataID)
+			from, _ := originOf(d.RoutingKey)
+			// Only the station, or the gateway that serves it, can answer for it.
+			if s, ours := awaited[id]; ours && (from.station == s.ID || from.station == s.Gateway) {
+				settle(id, header(d.Headers, plugins.TaskState), bodyOf(d))
+			}
+		}
+	}
+	return nil
+}
+
+// bodyOf undoes the compression that a gateway's sink may apply.
+func bodyOf(d amqp.Delivery) string {
+	if d.ContentEncoding != "gzip" {
+		return string(d.Body)
+	}
+	var body []byte
+	r, err := gzip.NewReader(bytes.NewReader(d.Body))
+	if err == nil {
+		body, err = io.ReadAll(io.LimitReader(r, plugins.MaxBulletin))
+	}
+	if err != nil {
+		return "the reply cannot be unpacked: " + err.Error()
+	}
+	return string(body)
+}
