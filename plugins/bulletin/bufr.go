@@ -1,0 +1,122 @@
+package bulletin
+
+import (
+	"bytes"
+	"fmt"
+
+	"stationgate/plugins"
+)
+
+const (
+	bufrTag      = "BUFR"
+	bufrEnd      = "7777"
+	bufrSection0 = 8
+	bufrShortest = bufrSection0 + 17 + len(bufrEnd)
+)
+
+// bufrScanner finds BUFR messages, bare or inside whatever wraps them.
+type bufrScanner struct {
+	heading heading // the one that stands before the next message
+}
+
+func startsBUFR(p []byte, end ending) answer {
+	if found := hasPrefix(p, bufrTag, end); found != yes {
+		return found
+	}
+	if len(p) < bufrSection0 {
+		return undecided(end)
+	}
+	if edition := p[7]; edition < 2 || edition > 4 {
+		return no
+	}
+	return yes
+}
+
+// measureBUFR returns the length of the message at the start of p, or a problem, or neither to wait for more.
+func measureBUFR(p []byte, limit int, end ending) (n int, problem string) {
+	switch n = int(p[4])<<16 | int(p[5])<<8 | int(p[6]); {
+	case n > limit:
+		return 0, fmt.Sprintf("the BUFR message claims %d bytes, which is over the limit of %v", n, plugins.Size(max(limit, 0)))
+	case n < bufrShortest:
+		return 0, fmt.Sprintf("the BUFR message claims %d bytes, too few to be one", n)
+	case n > len(p) && end == flowing:
+		return 0, ""
+	case n > len(p) || string(p[n-len(bufrEnd):n]) != bufrEnd:
+		return 0, fmt.Sprintf("cut off or damaged: the BUFR message claims %d bytes, but no 7777 ends them", n)
+	}
+	return n, ""
+}
+
+// nextBUFR finds the first message at or after from. With maybe, the index is where to look again.
+func nextBUFR(w []byte, from int, end ending) (int, answer) {
+	for ; ; from++ {
+		i := bytes.IndexByte(w[from:], bufrTag[0])
+		if i < 0 {
+			return len(w), undecided(end)
+		}
+		from += i
+		if found := startsBUFR(w[from:], end); found != no {
+			return from, found
+		}
+	}
+}
+
+func (s *bufrScanner) scan(c *Cutter, w []byte, end ending) int {
+	starts, problem := startsBUFR(w, end), ""
+	if starts == maybe {
+		return 0
+	}
+	if starts == yes {
+		var n int
+		if n, problem = measureBUFR(w, c.source.Limit, end); problem == "" {
+			if n > 0 {
+				s.identify(c, w[:n])
+			}
+			return n
+		}
+	}
+	n, found := nextBUFR(w, max(c.seen, 1), end)
+	if found == maybe {
+		c.seen = n
+		return 0
+	}
+	if s.heading = (heading{}); problem != "" {
+		c.fault("%s", problem)
+		return n
+	}
+	wrapping := bytes.TrimRight(w[:n], padding)
+	s.heading = parseHeading(wrapping[bytes.LastIndexAny(wrapping, lineEnds)+1:])
+	const longestWrapping = 128
+	if len(wrapping) > longestWrapping {
+		return c.take(Noise, n)
+	}
+	return c.take(Filler, n)
+}
+
+func (s *bufrScanner) identify(c *Cutter, p []byte) {
+	s.heading.label(c)
+	s.heading = heading{}
+	b, section := &c.piece.Bulletin, p[bufrSection0:]
+	var update, year, second int
+	var rest []byte
+	if p[7] == 4 {
+		if len(section) < 22 {
+			c.fault("the BUFR message is too short to hold its section 1")
+			return
+		}
+		update, year, rest, second = int(section[8]), int(section[15])<<8|int(section[16]), section[17:], int(section[21])
+	} else {
+		// The year of the century: 100 is 2000, and some encoders count on from there.
+		update, year, rest = int(section[6]), 2000+int(section[12])%100, section[13:]
+		if year > c.reference().Year()+1 && year >= 2070 {
+			year -= 100
+		}
+	}
+	var ok bool
+	if b.Observed, ok = date(year, int(rest[0]), int(rest[1]), int(rest[2]), int(rest[3]), second); !ok {
+		c.fault("impossible date: section 1 of the BUFR message says %04d-%02d-%02d %02d:%02d:%02d", year, rest[0], rest[1], rest[2], rest[3], second)
+	}
+	if update > 0 && b.Correction == "" && c.named.Correction == "" {
+		b.Correction = c.word([]byte{'C', 'C', byte('A' + min(update-1, 'X'-'A'))})
+	}
+}

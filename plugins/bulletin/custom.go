@@ -1,0 +1,175 @@
+package bulletin
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode"
+)
+
+const longestMarker = 64
+
+// customScanner frames by a site's own markers, or by pauses.
+type customScanner struct {
+	start, end string
+	stops      [256]bool
+	lead, tail int // how many bytes of each marker are left out of the body
+	capture    *capture
+}
+
+func newCustomScanner(s Settings) *customScanner {
+	k := &customScanner{start: s.Start, end: s.End, capture: newCapture(s.Pattern, s.TimeLayout)}
+	for _, marker := range []string{s.Start, s.End} {
+		if marker != "" {
+			k.stops[marker[0]] = true
+		}
+	}
+	// STX, ETX and line ends only wrap the data, whereas a marker such as $ is a part of it.
+	if !s.KeepMarkers {
+		k.lead = len(s.Start) - len(strings.TrimLeftFunc(s.Start, unicode.IsControl))
+		k.tail = len(s.End) - len(strings.TrimRightFunc(s.End, unicode.IsControl))
+	}
+	return k
+}
+
+func hasMarker(p []byte, marker string, end ending) answer {
+	if marker == "" {
+		return no
+	}
+	return hasPrefix(p, marker, end)
+}
+
+func (s *customScanner) scan(c *Cutter, w []byte, end ending) int {
+	starts := hasMarker(w, s.start, end)
+	if starts == maybe {
+		return 0
+	}
+	inside, from := starts == yes || s.start == "", 1
+	if inside {
+		from = len(s.start)
+	}
+	for i := max(c.seen, from); i < len(w); i++ {
+		if !s.stops[w[i]] {
+			continue
+		}
+		closes, opens := no, hasMarker(w[i:], s.start, end)
+		if inside {
+			closes = hasMarker(w[i:], s.end, end)
+		}
+		switch {
+		case closes == yes:
+			return s.frame(c, w[:i+len(s.end)], s.tail)
+		case closes == maybe || opens == maybe:
+			c.seen = i
+			return 0
+		case opens == yes:
+			return s.unclosed(c, w[:i], inside)
+		}
+	}
+	if c.seen = len(w); end == flowing {
+		return 0
+	}
+	c.piece.Unended = inside
+	if inside && s.end != "" && strings.Trim(s.end, lineEnds) == "" && end == finished {
+		return s.frame(c, w, 0)
+	}
+	return s.unclosed(c, w, inside)
+}
+
+// unclosed takes a piece that no end marker closed.
+func (s *customScanner) unclosed(c *Cutter, p []byte, inside bool) int {
+	switch {
+	case len(bytes.TrimLeft(p, padding)) == 0 && (!inside || s.start == "" && s.end != ""):
+		return c.take(Filler, len(p))
+	case !inside:
+		return c.stray(p)
+	case s.end != "":
+		c.fault("cut off: the frame stops after %d bytes, before its end marker %q", len(p), s.end)
+	}
+	return s.frame(c, p, 0)
+}
+
+func (s *customScanner) frame(c *Cutter, p []byte, tail int) int {
+	body := p[s.lead : len(p)-tail]
+	if c.overrun && s.start == "" {
+		c.piece = Piece{}
+		return c.take(Noise, len(p))
+	}
+	if len(body) == 0 {
+		c.piece = Piece{}
+		return c.take(Filler, len(p))
+	}
+	c.piece.Bulletin.Body = body
+	s.capture.identify(c, body)
+	return len(p)
+}
+
+// capture picks the station, time and device out of a frame or a file's name.
+type capture struct {
+	pattern *regexp.Regexp
+	layout  string
+}
+
+// newCapture takes settings that have been validated. Without a pattern it returns nil.
+func newCapture(pattern, layout string) *capture {
+	re, err := patterns.get(pattern, regexp.Compile)
+	if pattern == "" || err != nil {
+		return nil
+	}
+	return &capture{re, cmp.Or(layout, compactLayout)}
+}
+
+func validatePattern(pattern, layout, zone string) error {
+	re, err := patterns.get(pattern, regexp.Compile)
+	if err != nil {
+		return fmt.Errorf("pattern: %w", err)
+	}
+	for _, name := range re.SubexpNames() {
+		if name != "" && name != "station" && name != "time" && name != "device" {
+			return fmt.Errorf("pattern: the group %q is none of station, time and device", name)
+		}
+	}
+	if re.SubexpIndex("time") < 0 {
+		return nil
+	}
+	if zone == "" {
+		return errors.New(`timezone: required when a pattern captures a time; such as "UTC" or "+08:00"`)
+	}
+	layout = cmp.Or(layout, compactLayout)
+	rest := strings.NewReplacer("yyyy", "", "yy", "", "MM", "", "dd", "", "HH", "", "mm", "", "ss", "").Replace(layout)
+	if strings.ContainsAny(rest, layoutLetters+"YDhS") || !strings.Contains(layout, "yy") || strings.Count(layout, "MM") != 1 || !strings.Contains(layout, "dd") {
+		return fmt.Errorf(`time_layout: %q needs yyyy (or yy), MM and dd, and may have HH, mm and ss; such as "yyyy-MM-dd HH:mm:ss"`, layout)
+	}
+	return nil
+}
+
+// find returns the groups of the first match; those that the pattern lacks are nil.
+func (k *capture) find(p []byte) (station, stamp, device []byte, ok bool) {
+	match := k.pattern.FindSubmatchIndex(p)
+	group := func(name string) []byte {
+		i := 2 * k.pattern.SubexpIndex(name)
+		if match == nil || i < 0 || match[i] < 0 {
+			return nil
+		}
+		return p[match[i]:match[i+1]]
+	}
+	return group("station"), group("time"), group("device"), match != nil
+}
+
+func (k *capture) identify(c *Cutter, p []byte) {
+	if k == nil {
+		return
+	}
+	station, stamp, device, ok := k.find(p)
+	if !ok {
+		c.fault("%q does not match the pattern %s", excerpt(p), k.pattern)
+		return
+	}
+	c.piece.Bulletin.Station, c.piece.Bulletin.Device = c.word(station), c.word(device)
+	if stamp != nil {
+		c.observe(k.layout, stamp, p)
+	}
+}

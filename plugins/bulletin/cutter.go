@@ -1,0 +1,393 @@
+package bulletin
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"stationgate/plugins"
+)
+
+// Source describes a stream.
+type Source struct {
+	Name  string    // a file's base name, or ""
+	Time  time.Time // its mtime, for dates without a month; zero on a live line
+	Limit int       // the largest frame; 0 is plugins.MaxBulletin
+}
+
+// Class says what a piece of a stream is.
+type Class int
+
+// The classes.
+const (
+	Frame  Class = iota // a bulletin, sound or with a Fault
+	Text                // a line outside any frame: maybe a device's reply
+	Filler              // line ends, padding, heartbeats and headers
+	Noise               // anything else
+)
+
+// Piece is a run of a stream's bytes. Its slices are valid only while it is being emitted.
+type Piece struct {
+	Class    Class
+	Bulletin plugins.Bulletin // Body holds the bytes of every class
+	Raw      []byte           // as it stood in the stream: a body may add a header or leave out markers
+	End      int64            // the stream offset after it
+	Unended  bool             // a frame that only the end of the stream closed, so more of it may yet come
+}
+
+// ending says whether more bytes can follow those that a scanner sees.
+type ending int
+
+const (
+	flowing  ending = iota
+	flushed         // broken off or idle
+	finished        // a file's last byte
+)
+
+// A scanner knows one format. It looks at the start of w, fills in the cutter's piece and returns
+// its length, or returns 0 to wait for more. It never waits once the stream has ended, and decides
+// nothing that later bytes could change. c.seen lets it go on from where it stopped looking.
+type scanner interface {
+	scan(c *Cutter, w []byte, end ending) int
+}
+
+const (
+	lookahead   = 256 // how far past a frame's end a scanner may need to see
+	feedStep    = 64 << 10
+	lineEnds    = "\r\n"
+	padding     = "\r\n \t\x00\x1a"
+	bom         = "\xef\xbb\xbf"
+	defaultIdle = 5 * time.Second
+	shortIdle   = 200 * time.Millisecond
+)
+
+// Cutter cuts one stream into pieces. However the bytes are split the pieces are the same, except
+// that a run of Filler may come in parts. It keeps at most about twice Source.Limit in memory.
+type Cutter struct {
+	settings Settings
+	source   Source
+	scanner  scanner
+	filler   [256]bool
+	verify   bool
+	named    plugins.Bulletin // what the file's name says
+	mapped   string           // the kind that a site's rule gives the file
+	clock    clock
+	words    map[string]string
+
+	buf     []byte
+	start   int   // of the current piece, in buf
+	offset  int64 // of the current piece, in the stream
+	seen    int
+	overrun bool // the current piece continues one that passed the limit
+	piece   Piece
+	memory  memory
+}
+
+// memory is what later frames depend on.
+type memory struct {
+	Header  []byte             `json:"header,omitempty"`
+	Series  map[string]*recent `json:"series,omitempty"`
+	Overrun bool               `json:"overrun,omitempty"` // as of the last frame
+}
+
+// NewCutter returns a cutter at the start of a stream.
+func (s Settings) NewCutter(src Source) (*Cutter, error) {
+	if err := s.Validate(); err != nil {
+		return nil, err
+	}
+	src.Limit = cmp.Or(src.Limit, plugins.MaxBulletin)
+	c := &Cutter{
+		settings: s, source: src, verify: !strings.EqualFold(s.Checksum, "ignore"),
+		clock: clock{zone: s.Location()}, words: map[string]string{},
+	}
+	c.named, c.mapped = s.identify(src.Name)
+	filler := padding
+	switch s.format() {
+	case CMA:
+		c.scanner = &cmaScanner{}
+	case GTS:
+		c.scanner = &gtsScanner{}
+	case BUFR:
+		c.scanner = &bufrScanner{}
+	case TOA5:
+		c.scanner = &toa5Scanner{}
+	case Lines:
+		c.scanner, filler = linesScanner{newCapture(s.Pattern, s.TimeLayout)}, lineEnds+"\x00\x1a"
+	case Custom:
+		c.scanner, filler = newCustomScanner(s), ""
+	default:
+		return nil, errors.New("format: required, one of " + strings.Join(Formats(), ", "))
+	}
+	for _, b := range []byte(filler) {
+		c.filler[b] = true
+	}
+	return c, nil
+}
+
+// Feed takes the stream's next bytes, and emits each piece that they complete.
+func (c *Cutter) Feed(p []byte, emit func(Piece)) {
+	for len(p) > 0 {
+		if c.start >= len(c.buf)-c.start {
+			c.buf, c.start = c.buf[:copy(c.buf, c.buf[c.start:])], 0
+		}
+		n := min(len(p), feedStep)
+		c.buf, p = append(c.buf, p[:n]...), p[n:]
+		c.cut(flowing, emit)
+	}
+}
+
+// Flush says that the stream broke off or went idle. What is cut off comes out with a Fault.
+// The cutter can be fed again afterwards.
+func (c *Cutter) Flush(emit func(Piece)) { c.cut(flushed, emit) }
+
+// Finish is Flush for the end of a file, where a last line needs no line end.
+func (c *Cutter) Finish(emit func(Piece)) { c.cut(finished, emit) }
+
+// Idle is the pause after which a live line should Flush. Ask after each Feed: it is short when
+// what waits looks complete, and lacks only a line end.
+func (c *Cutter) Idle() time.Duration {
+	if c.settings.IdleGap > 0 {
+		return c.settings.IdleGap.Std()
+	}
+	waiting := c.buf[c.start:]
+	if c.settings.format() == CMA && (bytes.HasSuffix(waiting, []byte(",ED")) || bytes.HasSuffix(waiting, []byte(">"))) {
+		return shortIdle
+	}
+	return defaultIdle
+}
+
+// State returns what a new cutter needs in order to go on after the last frame emitted: a table's
+// header, and which side of a daylight-saving change each series is on. It is often empty.
+func (c *Cutter) State() []byte {
+	if c.memory.Header == nil && c.memory.Series == nil && !c.memory.Overrun {
+		return nil
+	}
+	state, _ := json.Marshal(c.memory) // plain data, which always encodes
+	return state
+}
+
+// Resume makes a new cutter go on at offset, with the State of an earlier one.
+func (c *Cutter) Resume(offset int64, state []byte) error {
+	if len(state) > 0 {
+		if err := json.Unmarshal(state, &c.memory); err != nil {
+			return fmt.Errorf("resume reading: %w", err)
+		}
+	}
+	c.offset, c.overrun = offset, c.memory.Overrun
+	return nil
+}
+
+func (c *Cutter) cut(end ending, emit func(Piece)) {
+	for c.start < len(c.buf) {
+		// A scanner never sees further than this, so the size of a read cannot change its answer.
+		w, wEnd := c.buf[c.start:], end
+		full := len(w) >= c.source.Limit+lookahead
+		if full {
+			w, wEnd = w[:c.source.Limit+lookahead], flowing
+		}
+		c.piece = Piece{}
+		n := c.next(w, wEnd)
+		if n == 0 && !full {
+			return
+		}
+		overrun := n == 0
+		if overrun {
+			n, c.piece = c.source.Limit, Piece{}
+		}
+		if c.overrun && overrun {
+			c.piece.Class = Noise
+		}
+		p := &c.piece
+		c.start, c.offset, c.seen, c.overrun = c.start+n, c.offset+int64(n), 0, overrun
+		p.Raw, p.End = w[:n:n], c.offset
+		if p.Bulletin.Body == nil {
+			p.Bulletin.Body = p.Raw
+		}
+		if p.Class == Frame {
+			c.label(&p.Bulletin, overrun)
+		}
+		emit(*p)
+	}
+	if end != flowing {
+		c.overrun = false
+	}
+}
+
+func (c *Cutter) next(w []byte, end ending) int {
+	if c.offset == 0 && c.seen == 0 {
+		switch hasPrefix(w, bom, end) {
+		case yes:
+			return c.take(Filler, len(bom))
+		case maybe:
+			return 0
+		case no:
+		}
+	}
+	n := 0
+	for n < len(w) && c.filler[w[n]] {
+		n++
+	}
+	if n > 0 {
+		return c.take(Filler, n)
+	}
+	return c.scanner.scan(c, w, end)
+}
+
+// label adds what the settings and the file's name say to what the frame said itself.
+func (c *Cutter) label(b *plugins.Bulletin, overrun bool) {
+	c.memory.Overrun = overrun
+	if overrun || len(b.Body) > c.source.Limit {
+		b.Body = b.Body[:c.source.Limit]
+		b.Fault = fmt.Sprintf("a line or frame does not end within the limit of %v, and only its start is kept: check the format and the line ends",
+			plugins.Size(c.source.Limit))
+	}
+	if b.Station == "" {
+		b.Station, b.Regional = cmp.Or(c.named.Station, c.settings.Station), c.named.Regional
+	}
+	if b.Interval == 0 && !b.Observed.IsZero() {
+		b.Interval = c.settings.Interval.Std()
+	}
+	b.Filename = c.source.Name
+	b.Correction = cmp.Or(b.Correction, c.named.Correction)
+	kind := cmp.Or(c.mapped, c.deviceKind(b.Device), c.settings.Kind, b.Kind, c.named.Kind, plugins.Other)
+	b.Kind = seriesKind(kind, b.Interval)
+}
+
+func (c *Cutter) deviceKind(device string) string {
+	if len(c.settings.DeviceKinds) == 0 {
+		return ""
+	}
+	deviceType, _, _ := strings.Cut(device, ",")
+	return cmp.Or(c.settings.DeviceKinds[device], c.settings.DeviceKinds[deviceType])
+}
+
+func (c *Cutter) take(class Class, n int) int {
+	c.piece.Class = class
+	return n
+}
+
+// stray takes bytes that are no frame: as Text if they can be read, else as Noise.
+func (c *Cutter) stray(p []byte) int {
+	unreadable := func(r rune) bool {
+		// A bracketed reply may be in a Chinese code page rather than UTF-8.
+		return unicode.IsControl(r) && r != '\t' || r == utf8.RuneError && p[0] != '<'
+	}
+	if c.overrun || bytes.ContainsFunc(p, unreadable) {
+		return c.take(Noise, len(p))
+	}
+	return c.take(Text, len(p))
+}
+
+// fault gives the reason to hold the current frame. The first one stands.
+func (c *Cutter) fault(format string, args ...any) {
+	if c.piece.Bulletin.Fault == "" {
+		c.piece.Bulletin.Fault = fmt.Sprintf(format, args...)
+	}
+}
+
+// unended marks a frame that the end of the stream closed in place of a line end.
+func (c *Cutter) unended(end ending) {
+	c.piece.Unended = true
+	if end != finished {
+		c.fault("cut off: the data stopped before the end of the line")
+	}
+}
+
+// word returns p as a string. Stations and devices recur, so most calls allocate nothing.
+func (c *Cutter) word(p []byte) string {
+	if s, ok := c.words[string(p)]; ok {
+		return s
+	}
+	const most, longest = 1024, 64
+	if len(c.words) >= most {
+		clear(c.words)
+	}
+	s := string(p[:min(len(p), longest)])
+	c.words[s] = s
+	return s
+}
+
+// line returns the length of the line at the start of w, or 0 to wait for its end.
+func (c *Cutter) line(w []byte, end ending) int {
+	if i := indexLineEnd(w[c.seen:]); i >= 0 {
+		return c.seen + i
+	}
+	if c.seen = len(w); end == flowing {
+		return 0
+	}
+	return len(w)
+}
+
+// indexLineEnd searches in blocks, so that a file with only one kind of line end is not read to
+// its end in search of the other.
+func indexLineEnd(p []byte) int {
+	const size = 512
+	for at := 0; at < len(p); at += size {
+		block := p[at:min(at+size, len(p))]
+		lf := bytes.IndexByte(block, '\n')
+		if lf >= 0 {
+			block = block[:lf]
+		}
+		if cr := bytes.IndexByte(block, '\r'); cr >= 0 {
+			return at + cr
+		}
+		if lf >= 0 {
+			return at + lf
+		}
+	}
+	return -1
+}
+
+// answer is to a question that the bytes so far may not settle.
+type answer int
+
+const (
+	no answer = iota
+	yes
+	maybe
+)
+
+// undecided is the answer when the bytes ran out.
+func undecided(end ending) answer {
+	if end == flowing {
+		return maybe
+	}
+	return no
+}
+
+func hasPrefix(p []byte, prefix string, end ending) answer {
+	n := min(len(p), len(prefix))
+	switch {
+	case string(p[:n]) != prefix[:n]:
+		return no
+	case n < len(prefix):
+		return undecided(end)
+	}
+	return yes
+}
+
+// hasShape is hasPrefix for a shape, in which 9 stands for a digit and @ for a capital letter.
+func hasShape(p []byte, shape string, end ending) answer {
+	for i := range len(shape) {
+		if i == len(p) {
+			return undecided(end)
+		}
+		if b, want := p[i], shape[i]; !(want == '9' && isDigit(b) || want == '@' && 'A' <= b && b <= 'Z' || want == b && want != '@') {
+			return no
+		}
+	}
+	return yes
+}
+
+func isDigit(b byte) bool   { return '0' <= b && b <= '9' }
+func isLineEnd(b byte) bool { return b == '\r' || b == '\n' }
+func isWord(b byte) bool    { return isDigit(b) || 'a' <= b|0x20 && b|0x20 <= 'z' || b == '_' }
+
+// excerpt shortens data for a message. Print it with %q.
+func excerpt(p []byte) []byte { return p[:min(len(p), 40)] }

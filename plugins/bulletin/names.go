@@ -1,0 +1,160 @@
+package bulletin
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"strings"
+	"time"
+
+	"stationgate/plugins"
+)
+
+// NameRule maps a site's own file names to a kind. The first rule that fits a name applies.
+type NameRule struct {
+	Match      string           `toml:"match"`   // a wildcard, in any letter case
+	Pattern    string           `toml:"pattern"` // or a regular expression, which may capture station, time and device
+	TimeLayout string           `toml:"time_layout"`
+	Timezone   string           `toml:"timezone"`
+	Kind       string           `toml:"kind"`
+	Interval   plugins.Duration `toml:"interval"`
+}
+
+func (r NameRule) validate() error {
+	if (r.Match == "") == (r.Pattern == "") {
+		return errors.New(`needs either match, such as "META_*.xml", or pattern`)
+	}
+	if _, err := path.Match(r.Match, ""); err != nil {
+		return fmt.Errorf("match: %q is not a wildcard: a bracket is left open", r.Match)
+	}
+	if r.Timezone != "" {
+		if _, err := zones.get(r.Timezone, loadZone); err != nil {
+			return fmt.Errorf("timezone: %w", err)
+		}
+	}
+	return validatePattern(r.Pattern, r.TimeLayout, r.Timezone)
+}
+
+// apply adds what the rule reads in a name, and reports whether it fits.
+func (r NameRule) apply(name string, b *plugins.Bulletin) bool {
+	k := newCapture(r.Pattern, r.TimeLayout)
+	if k == nil {
+		fits, _ := path.Match(strings.ToUpper(r.Match), strings.ToUpper(name)) // validated
+		return fits
+	}
+	station, stamp, device, fits := k.find([]byte(name))
+	b.Station, b.Device = cmp.Or(string(station), b.Station), cmp.Or(string(device), b.Device)
+	if stamp != nil {
+		b.Product = cmp.Or(b.Product, name)
+		observeName(b, k.layout, string(stamp), Settings{Timezone: r.Timezone}.Location())
+	}
+	return fits
+}
+
+func observeName(b *plugins.Bulletin, layout, stamp string, zone *time.Location) {
+	wall, ok := parseWall(layout, []byte(stamp))
+	if ok {
+		b.Observed, _, ok = (&clock{zone: zone}).instants(wall)
+	}
+	if !ok {
+		b.Observed, b.Fault = time.Time{}, fmt.Sprintf("impossible date: %q in the file's name is not a time of the form %s", stamp, layout)
+	}
+}
+
+// Identify returns what a file's name says of it: a bulletin without a body.
+func (s Settings) Identify(name string) plugins.Bulletin {
+	b, mapped := s.identify(name)
+	b.Filename, b.Station = name, cmp.Or(b.Station, s.Station)
+	if b.Interval == 0 && !b.Observed.IsZero() {
+		b.Interval = s.Interval.Std()
+	}
+	b.Kind = seriesKind(cmp.Or(mapped, s.Kind, b.Kind, plugins.Other), b.Interval)
+	return b
+}
+
+// identify reads a standard name, then applies the site's rules, whose kind it returns apart.
+func (s Settings) identify(name string) (b plugins.Bulletin, mapped string) {
+	if name == "" {
+		return b, ""
+	}
+	switch strings.ToUpper(name[:min(len(name), 2)]) {
+	case "Z_":
+		b = identifyZ(name)
+	case "A_":
+		b = identifyA(name)
+	}
+	for _, rule := range s.Names {
+		if rule.apply(name, &b) {
+			b.Interval = cmp.Or(rule.Interval.Std(), b.Interval)
+			return b, rule.Kind
+		}
+	}
+	return b, ""
+}
+
+// product is what the class and product of a Z_ name stand for.
+func product(class, name string) (kind string, interval time.Duration) {
+	switch class + " " + name {
+	case "SURF AWS":
+		return plugins.SurfaceHourly, time.Hour
+	case "SURF AWS-MM":
+		return plugins.SurfaceMinute, time.Minute
+	case "RADI ARS":
+		return plugins.RadiationHourly, 0 // it follows solar time, so its slots drift
+	case "RADI ARS-MM":
+		return plugins.RadiationMinute, time.Minute
+	case "CAWN AR":
+		return plugins.AcidRain, 0
+	}
+	return "", 0
+}
+
+// identifyZ reads Z_<class>_<I|C>_<station>[-REG]_<time>_<O|R|P>_<product>[_FTM][_PQC][-CCx].<ext>.
+func identifyZ(name string) (b plugins.Bulletin) {
+	stem, _, _ := strings.Cut(name, ".")
+	f := strings.SplitN(strings.ToUpper(stem), "_", 7)
+	if len(f) < 7 || f[2] != "I" && f[2] != "C" || len(f[4]) != len(compactLayout) {
+		return b
+	}
+	class, origin, sort, rest := f[1], f[3], f[5], f[6]
+	if at := len(rest) - len("-CCA"); at >= 0 && hasShape([]byte(rest[at:]), "-CC@", finished) == yes {
+		rest, b.Correction = rest[:at], rest[at+1:]
+	}
+	origin, b.Regional = strings.CutSuffix(origin, "-REG")
+	rest = strings.TrimSuffix(rest, "-REG")
+	b.Product = class + "_" + sort + "_" + rest
+	switch what, _, _ := strings.Cut(rest, "_"); {
+	case sort == "O":
+		b.Kind, b.Interval = product(class, what)
+	case sort == "R":
+		b.Kind = plugins.Status
+	}
+	if f[2] == "I" {
+		b.Station = origin
+	} else { // a centre's packed file, whose time is when it was packed
+		b.Product, b.Interval = origin+"_"+b.Product, 0
+	}
+	observeName(&b, compactLayout, f[4], time.UTC)
+	return b
+}
+
+var wmoName = regexp.MustCompile(`^A_([A-Z]{4}\d\d)([A-Z][A-Z0-9]{3})(\d{6})([A-Z]{3})?_C_[A-Z0-9]{4}_(\d{14})`)
+
+// identifyA reads A_<TTAAii><CCCC><YYGGgg>[BBB]_C_<CCCC>_<time>.
+func identifyA(name string) (b plugins.Bulletin) {
+	m := wmoName.FindStringSubmatch(strings.ToUpper(name))
+	if m == nil {
+		return b
+	}
+	b.Product, b.Correction = m[1]+" "+m[2], m[4]
+	if observeName(&b, compactLayout, m[5], time.UTC); b.Fault != "" {
+		return b
+	}
+	var ok bool
+	if b.Observed, ok = nearestDate([]byte(m[3]), b.Observed); !ok {
+		b.Fault = fmt.Sprintf("impossible date: %q in the file's name is no day, hour and minute", m[3])
+	}
+	return b
+}

@@ -1,0 +1,147 @@
+// Package bulletin turns bytes into identified bulletins, for serial lines, files and inspect alike.
+// It frames and identifies; it decodes no measurement, changes no byte, and does no I/O.
+//
+// A [Cutter] cuts a stream into pieces, and [Settings.Whole] takes a file as one bulletin. What is
+// damaged comes out too, with a Fault that names the cause, so that the gateway can hold it.
+package bulletin
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"stationgate/plugins"
+)
+
+// The formats.
+const (
+	CMA    = "cma"
+	GTS    = "gts"
+	BUFR   = "bufr"
+	TOA5   = "toa5"
+	Lines  = "lines"
+	Custom = "custom"
+)
+
+// Formats lists the values of the format setting.
+func Formats() []string { return []string{CMA, GTS, BUFR, TOA5, Lines, Custom} }
+
+// Settings says how an input's bytes are framed and labelled. The zero value of each is its default.
+type Settings struct {
+	Format   string `toml:"format"`
+	Timezone string `toml:"timezone"` // of the times inside frames: an IANA name or an offset
+	Checksum string `toml:"checksum"` // "verify" or "ignore"
+
+	Kind        string            `toml:"kind"`         // replaces the kind that the format would give
+	Station     string            `toml:"station"`      // for bulletins that name none
+	Interval    plugins.Duration  `toml:"interval"`     // for bulletins that state none
+	DeviceKinds map[string]string `toml:"device_kinds"` // by device type; "surface" and "radiation" go by the interval
+	Names       []NameRule        `toml:"names"`
+
+	Start       string           `toml:"start"`
+	End         string           `toml:"end"`
+	IdleGap     plugins.Duration `toml:"idle_gap"`
+	KeepMarkers bool             `toml:"keep_markers"`
+	Pattern     string           `toml:"pattern"` // captures station, time and device
+	TimeLayout  string           `toml:"time_layout"`
+}
+
+var (
+	stationID = regexp.MustCompile(`^[A-Za-z0-9_-]{1,32}$`)
+	beijing   = time.FixedZone("+08:00", 8*3600)
+)
+
+// Validate reports every problem. An empty format passes, since whole files need none.
+func (s Settings) Validate() error {
+	var errs []error
+	format := s.format()
+	if format != "" && !slices.Contains(Formats(), format) {
+		errs = append(errs, fmt.Errorf("format: %q is not one of %s", s.Format, strings.Join(Formats(), ", ")))
+	}
+	if s.Timezone != "" {
+		if _, err := zones.get(s.Timezone, loadZone); err != nil {
+			errs = append(errs, fmt.Errorf("timezone: %w", err))
+		}
+	} else if format == TOA5 {
+		errs = append(errs, errors.New(`timezone: required, since a TOA5 file does not say which zone its logger keeps; such as "UTC", "+02:00" or "Europe/Berlin"`))
+	}
+	if !slices.Contains([]string{"", "verify", "ignore"}, strings.ToLower(s.Checksum)) {
+		errs = append(errs, fmt.Errorf(`checksum: %q is neither "verify" nor "ignore"`, s.Checksum))
+	}
+	if s.Station != "" && !stationID.MatchString(s.Station) {
+		errs = append(errs, fmt.Errorf("station: %q is not a station id, which has up to 32 letters, digits, - and _", s.Station))
+	}
+	for _, device := range slices.Sorted(maps.Keys(s.DeviceKinds)) {
+		if s.DeviceKinds[device] == "" {
+			errs = append(errs, fmt.Errorf(`device_kinds: %q needs a kind, such as "radiation" or "status"`, device))
+		}
+	}
+	for i, rule := range s.Names {
+		if err := rule.validate(); err != nil {
+			errs = append(errs, fmt.Errorf("names: rule %d: %w", i+1, err))
+		}
+	}
+	return errors.Join(append(errs, s.validateCustom()...)...)
+}
+
+func (s Settings) validateCustom() []error {
+	var errs []error
+	format := s.format()
+	switch marked := s.Start != "" || s.End != ""; {
+	case format == Custom && !marked && s.IdleGap == 0:
+		errs = append(errs, errors.New(`format: "custom" needs start, end or idle_gap to tell where a bulletin ends`))
+	case format != Custom && marked:
+		errs = append(errs, errors.New(`format: start and end apply only to format = "custom"`))
+	case max(len(s.Start), len(s.End)) > longestMarker:
+		errs = append(errs, fmt.Errorf("start: a marker has at most %d bytes", longestMarker))
+	}
+	if s.Pattern == "" {
+		return errs
+	}
+	if format != Custom && format != Lines {
+		errs = append(errs, errors.New(`pattern: applies only to the formats "lines" and "custom"; for file names use names`))
+	}
+	if err := validatePattern(s.Pattern, s.TimeLayout, s.Timezone); err != nil {
+		errs = append(errs, err)
+	}
+	return errs
+}
+
+// Location is the zone of the times inside frames: by default Beijing time for cma, otherwise UTC.
+func (s Settings) Location() *time.Location {
+	if s.Timezone != "" {
+		if zone, err := zones.get(s.Timezone, loadZone); err == nil {
+			return zone
+		}
+	}
+	if s.format() == CMA {
+		return beijing
+	}
+	return time.UTC
+}
+
+func (s Settings) format() string { return strings.ToLower(s.Format) }
+
+// seriesKind picks between the minute and hourly kinds of a family, and passes any other kind through.
+func seriesKind(kind string, interval time.Duration) string {
+	switch hourly := interval >= time.Hour; {
+	case kind == surface && hourly:
+		return plugins.SurfaceHourly
+	case kind == surface:
+		return plugins.SurfaceMinute
+	case kind == radiation && hourly:
+		return plugins.RadiationHourly
+	case kind == radiation:
+		return plugins.RadiationMinute
+	}
+	return kind
+}
+
+const (
+	surface   = "surface"
+	radiation = "radiation"
+)

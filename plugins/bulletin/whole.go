@@ -1,0 +1,123 @@
+package bulletin
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"path"
+	"regexp"
+	"strings"
+	"time"
+
+	"stationgate/plugins"
+)
+
+// Whole returns a file as one bulletin. Station and time come from its name, since bodies disagree
+// about zones; a GTS or BUFR file with a name that says nothing is timed by its content.
+// A file that lacks the end marker of its format gets a Fault.
+func (s Settings) Whole(name string, body []byte, mtime time.Time) plugins.Bulletin {
+	b := s.Identify(name)
+	b.Body = body
+	if b.Observed.IsZero() && b.Fault == "" {
+		timeByContent(&b, mtime)
+	}
+	if _, missing := EndMarker(name, body); missing != "" {
+		b.Fault = cmp.Or(b.Fault, fmt.Sprintf("cut off: the file stops after %d bytes, without %s", len(body), missing))
+	}
+	return b
+}
+
+// wrappingReach is how far into a file a BUFR message or a heading may start.
+const wrappingReach = 128
+
+func timeByContent(b *plugins.Bulletin, mtime time.Time) {
+	start := b.Body[:min(len(b.Body), wrappingReach)]
+	format := ""
+	if _, found := nextBUFR(start, 0, finished); found == yes {
+		format = BUFR
+	} else if line, _ := classifyLine(start, finished); line == zczcLine || line == headingLine || bytes.HasPrefix(start, []byte("\x01\r")) {
+		format = GTS
+	}
+	c, err := Settings{Format: format}.NewCutter(Source{Time: mtime})
+	if err != nil {
+		return // it is neither
+	}
+	first := func(p Piece) {
+		if f := &p.Bulletin; p.Class == Frame && f.Fault == "" && b.Observed.IsZero() {
+			b.Observed, b.Correction, b.Product = f.Observed, f.Correction, b.Filename
+		}
+	}
+	c.Feed(b.Body, first)
+	c.Finish(first)
+}
+
+// EndMarker says whether a file ends in the marker of its format, or else which marker is missing.
+// With neither, its format has none, and only time can tell that it is whole.
+func EndMarker(name string, body []byte) (found bool, missing string) {
+	start := body[:min(len(body), wrappingReach)]
+	if at, is := nextBUFR(start, 0, finished); is == yes {
+		return bufrEnded(body, at)
+	}
+	const space = " \t\r\n\x1a"
+	text := bytes.Trim(bytes.TrimPrefix(body, []byte(bom)), space)
+	ext := strings.ToLower(path.Ext(name))
+	if bytes.HasPrefix(text, []byte("<?xml")) || ext == ".xml" && bytes.HasPrefix(text, []byte("<")) {
+		return xmlEnded(text)
+	}
+	switch n := len(text); {
+	case n >= 4 && bytes.EqualFold(text[n-4:], []byte("NNNN")) && (n == 4 || !isWord(text[n-5])):
+		return true, ""
+	case bytes.HasPrefix(text, []byte("\x01\r")):
+		return closedBy(text[n-1] == etx, "its closing ETX")
+	case n >= 4 && bytes.EqualFold(text[:4], []byte("ZCZC")), ext == ".txt" && isReport(name):
+		return false, "its closing line NNNN"
+	}
+	return false, ""
+}
+
+func closedBy(found bool, marker string) (bool, string) {
+	if found {
+		return true, ""
+	}
+	return false, marker
+}
+
+// isReport reports whether a name is that of a standard text report.
+func isReport(name string) bool {
+	b, _ := Settings{}.identify(name)
+	return b.Kind != "" && b.Kind != plugins.Status
+}
+
+func bufrEnded(body []byte, at int) (found bool, missing string) {
+	wrapped := at > 0
+	for {
+		n, _ := measureBUFR(body[at:], len(body), finished)
+		if n == 0 {
+			return false, "the 7777 that ends its BUFR message"
+		}
+		end := at + n
+		var more answer
+		if at, more = nextBUFR(body, end, finished); more != yes {
+			// What has a wrapping before it has some after it too, which may be still to come.
+			const trailer = 4
+			return !wrapped && end == len(body) || wrapped && len(body)-end >= trailer, ""
+		}
+	}
+}
+
+var (
+	xmlRoot   = regexp.MustCompile(`(?s)^(?:\s+|<\?.*?\?>|<!--.*?-->|<![^-][^>]*>|\]>)*<([^\s>/?!]+)[^>]*?(/?)>`)
+	xmlEpilog = regexp.MustCompile(`(?s)^\s*>(?:\s+|<\?.*?\?>|<!--.*?-->)*$`)
+)
+
+// xmlEnded looks only for the root's closing tag: a parser would stumble on the code pages that stations use.
+func xmlEnded(text []byte) (found bool, missing string) {
+	const marker = "the closing tag of its XML"
+	root := xmlRoot.FindSubmatch(text)
+	if root == nil || len(root[2]) > 0 {
+		return closedBy(root != nil, marker)
+	}
+	closing := append([]byte("</"), root[1]...)
+	at := bytes.LastIndex(text, closing)
+	return closedBy(at >= 0 && xmlEpilog.Match(text[at+len(closing):]), marker)
+}
