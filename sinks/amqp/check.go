@@ -1,0 +1,69 @@
+package amqp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	amqp091 "github.com/rabbitmq/amqp091-go"
+
+	"stationgate/plugins"
+)
+
+// checkPatience is how long each broker gets.
+const checkPatience = 15 * time.Second
+
+// Check implements plugins.Checker. When live it logs in at every broker, all at once, and looks for the
+// exchange and the command queue. It publishes nothing, so it cannot try bindings or topic permissions.
+func (c *Config) Check(ctx context.Context, env plugins.Env, live bool) ([]string, error) {
+	_, loginErr := c.login()
+	_, tlsErr := c.ClientConfig()
+	if err := errors.Join(loginErr, tlsErr); err != nil || !live {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, checkPatience)
+	defer cancel()
+	brokers := c.brokers()
+	notes, errs := make([][]string, len(brokers)), make([]error, len(brokers))
+	var checks sync.WaitGroup
+	for i, b := range brokers {
+		env := env
+		env.Endpoint = i
+		checks.Go(func() {
+			if notes[i], errs[i] = c.checkBroker(ctx, env, b); errs[i] != nil {
+				errs[i] = fmt.Errorf("urls: %s: %w", b.name, errs[i])
+			}
+		})
+	}
+	checks.Wait()
+	return slices.Concat(notes...), errors.Join(errs...)
+}
+
+func (c *Config) checkBroker(ctx context.Context, env plugins.Env, b broker) (notes []string, err error) {
+	queue, err := c.commandQueue(env.Station)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := c.connect(ctx, env, "check", func(conn *connection) error {
+		if _, err := conn.findExchange(c.Exchange); err != nil {
+			return err
+		}
+		notes = append(notes, fmt.Sprintf("%s: logged in to %v %v", b.name, conn.Properties["product"], conn.Properties["version"]))
+		_, err := conn.probe(func(ch *amqp091.Channel) error {
+			_, err := ch.QueueDeclarePassive(queue, true, false, false, false, nil)
+			return err
+		})
+		if fromBroker(err, amqp091.NotFound) {
+			notes = append(notes, fmt.Sprintf("%s: there is no queue %s, which commands = true needs", b.name, queue))
+			return nil
+		}
+		return err
+	})
+	if err == nil {
+		conn.close()
+	}
+	return notes, err
+}
