@@ -1,0 +1,257 @@
+package external
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"sync"
+	"time"
+	"unsafe"
+
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"stationgate/plugins"
+)
+
+const (
+	// messageTarget is the size at which a batch is split. A message passes it by at most one envelope.
+	messageTarget = 2 << 20
+	// bufferSize is that of the socket's reads and writes, on the way that batches take.
+	bufferSize = 256 << 10
+)
+
+// A wireBatch is the Batch of plugin.proto, coded by hand. The generated code would allocate
+// every header of every envelope at both ends, which costs more than most sinks do.
+type wireBatch struct {
+	id        uint64
+	envelopes []plugins.Envelope
+}
+
+// The tags of Batch and of Envelope.
+const (
+	tagID       = 1<<3 | byte(protowire.VarintType)
+	tagEnvelope = 2<<3 | byte(protowire.BytesType)
+
+	tagName  = 1<<3 | byte(protowire.BytesType)
+	tagValue = 2<<3 | byte(protowire.BytesType)
+	tagBody  = 3<<3 | byte(protowire.BytesType)
+	tagKind  = 4<<3 | byte(protowire.BytesType)
+	tagLevel = 5<<3 | byte(protowire.BytesType)
+	tagInput = 6<<3 | byte(protowire.BytesType)
+	tagTTL   = 7<<3 | byte(protowire.VarintType)
+)
+
+// roughSize is close to the size of an envelope on the wire.
+func roughSize(e *plugins.Envelope) int {
+	size := len(e.Body) + 512
+	for _, h := range e.Headers[min(len(e.Headers), plugins.Fields):] {
+		size += len(h.Name) + len(h.Value)
+	}
+	return size
+}
+
+// firstMessage returns as many envelopes as go in one message, and at least one.
+func firstMessage(batch []plugins.Envelope) []plugins.Envelope {
+	size := 0
+	for i := range batch {
+		if size += roughSize(&batch[i]); size >= messageTarget {
+			return batch[:i+1]
+		}
+	}
+	return batch
+}
+
+func appendField[T string | []byte](dst []byte, tag byte, value T) []byte {
+	return append(binary.AppendUvarint(append(dst, tag), uint64(len(value))), value...)
+}
+
+func (b *wireBatch) append(dst []byte) []byte {
+	dst = binary.AppendUvarint(append(dst, tagID), b.id)
+	var before []plugins.Header
+	var fields []byte // all but the body, which is copied only once
+	for i := range b.envelopes {
+		e := &b.envelopes[i]
+		fields = fields[:0]
+		if !sameNames(before, e.Headers) {
+			for _, h := range e.Headers {
+				fields = appendField(fields, tagName, h.Name)
+			}
+		}
+		for _, h := range e.Headers {
+			fields = appendField(fields, tagValue, h.Value)
+		}
+		fields = appendField(appendField(appendField(fields, tagKind, e.Kind), tagLevel, e.Level), tagInput, e.Input)
+		if e.TTL > 0 {
+			fields = binary.AppendUvarint(append(fields, tagTTL), uint64(max(e.TTL.Milliseconds(), 1)))
+		}
+		fields = binary.AppendUvarint(append(fields, tagBody), uint64(len(e.Body)))
+		dst = binary.AppendUvarint(append(dst, tagEnvelope), uint64(len(fields)+len(e.Body))) //nolint:gosec // a length
+		dst, before = append(append(dst, fields...), e.Body...), e.Headers
+	}
+	return dst
+}
+
+func sameNames(a, b []plugins.Header) bool {
+	if len(a) != len(b) {
+		return false
+	}
+	for i := range a {
+		if a[i].Name != b[i].Name {
+			return false
+		}
+	}
+	return true
+}
+
+var errGarbled = errors.New("a batch is garbled")
+
+// nextField splits the first field off. Its value is in number or in value, by its type.
+// The tag of a field that needs more than one byte for it, as none of ours does, is 0.
+func nextField(data []byte) (tag byte, number uint64, value, rest []byte, err error) {
+	field, kind, n := protowire.ConsumeTag(data)
+	if n < 0 {
+		return 0, 0, nil, nil, errGarbled
+	}
+	if field < 16 {
+		tag = byte(protowire.EncodeTag(field, kind)) //nolint:gosec // under 128
+	}
+	data = data[n:]
+	switch kind {
+	case protowire.VarintType:
+		number, n = protowire.ConsumeVarint(data)
+	case protowire.BytesType:
+		value, n = protowire.ConsumeBytes(data)
+	default:
+		n = protowire.ConsumeFieldValue(field, kind, data)
+	}
+	if n < 0 {
+		return 0, 0, nil, nil, errGarbled
+	}
+	return tag, number, value, data[n:], nil
+}
+
+// decode takes data over: the envelopes' bodies and strings are views of it.
+func (b *wireBatch) decode(data []byte) error {
+	var encoded [][]byte
+	for len(data) > 0 {
+		tag, number, value, rest, err := nextField(data)
+		if data = rest; err != nil {
+			return err
+		}
+		switch tag {
+		case tagID:
+			b.id = number
+		case tagEnvelope:
+			encoded = append(encoded, value)
+		}
+	}
+	b.envelopes = make([]plugins.Envelope, len(encoded))
+	var d envelopeDecoder
+	for i := range encoded {
+		if err := d.decode(&b.envelopes[i], encoded[i], len(encoded)-i); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// An envelopeDecoder carries what the envelopes of a batch share.
+type envelopeDecoder struct {
+	names, values []string
+	room          []plugins.Header
+}
+
+// view is safe because nothing writes to a decoded batch. Bodies, which a sink could, lie apart from strings.
+func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) } //nolint:gosec // see above
+
+// decode reads one envelope. left, the number still to be read, tells how much room to make.
+func (d *envelopeDecoder) decode(e *plugins.Envelope, data []byte, left int) error {
+	e.Body, d.values = []byte{}, d.values[:0]
+	named := 0
+	for len(data) > 0 {
+		// Nearly every field is a short value.
+		if len(data) >= 2 && data[0] == tagValue && data[1] < 0x80 && int(data[1])+2 <= len(data) {
+			end := int(data[1]) + 2
+			d.values, data = append(d.values, view(data[2:end])), data[end:]
+			continue
+		}
+		tag, number, value, rest, err := nextField(data)
+		if data = rest; err != nil {
+			return err
+		}
+		switch tag {
+		case tagName:
+			d.names, named = append(d.names[:named], view(value)), named+1
+		case tagValue:
+			d.values = append(d.values, view(value))
+		case tagBody:
+			e.Body = value[:len(value):len(value)]
+		case tagKind:
+			e.Kind = view(value)
+		case tagLevel:
+			e.Level = view(value)
+		case tagInput:
+			e.Input = view(value)
+		case tagTTL:
+			e.TTL = time.Duration(min(number, 1<<43)) * time.Millisecond //nolint:gosec // clamped
+		}
+	}
+	n := len(d.values)
+	if n != len(d.names) || n < plugins.Fields {
+		return errGarbled
+	}
+	if len(d.room) < n {
+		d.room = make([]plugins.Header, max(n, min(n*left, 1<<14)))
+	}
+	e.Headers, d.room = d.room[:n:n], d.room[n:]
+	for i := range e.Headers {
+		e.Headers[i] = plugins.Header{Name: d.names[i], Value: d.values[i]}
+	}
+	return nil
+}
+
+// A codec is gRPC's own, taught about wireBatch.
+type codec struct{ encoding.CodecV2 }
+
+func newCodec() codec { return codec{encoding.GetCodecV2(proto.Name)} }
+
+func (c codec) Marshal(v any) (mem.BufferSlice, error) {
+	batch, ok := v.(*wireBatch)
+	if !ok {
+		return c.CodecV2.Marshal(v)
+	}
+	buffer := batchBuffers.Get(0)
+	*buffer = batch.append(*buffer)
+	return mem.BufferSlice{mem.NewBuffer(buffer, batchBuffers)}, nil
+}
+
+func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
+	batch, ok := v.(*wireBatch)
+	if !ok {
+		return c.CodecV2.Unmarshal(data, v)
+	}
+	pieces := make([][]byte, len(data))
+	for i, piece := range data {
+		pieces[i] = piece.ReadOnlyData()
+	}
+	return batch.decode(bytes.Join(pieces, nil)) // unlike data.Materialize, Join does not zero what it fills
+}
+
+var batchBuffers = &bufferPool{}
+
+// A bufferPool is a mem.BufferPool that, unlike gRPC's own, does not spend time on zeroing.
+type bufferPool struct{ pool sync.Pool }
+
+func (p *bufferPool) Get(length int) *[]byte {
+	buffer, ok := p.pool.Get().(*[]byte)
+	if !ok || cap(*buffer) < length {
+		return new(make([]byte, length))
+	}
+	*buffer = (*buffer)[:length]
+	return buffer
+}
+
+func (p *bufferPool) Put(buffer *[]byte) { p.pool.Put(buffer) }

@@ -1,0 +1,164 @@
+package external
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"runtime/debug"
+	"strings"
+	"sync"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/go-plugin"
+	"github.com/pelletier/go-toml/v2"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"stationgate/plugins"
+	"stationgate/plugins/external/protocol"
+)
+
+// ServeSink makes this program a sink. Call it from main, with a pointer to a config that holds
+// the defaults. The site's settings are decoded into it by its toml tags, and an unknown one is an
+// error. The process serves one opening; the gateway starts another for the next.
+func ServeSink(config plugins.SinkConfig) {
+	serve(protocol.Role_ROLE_SINK, config, func(ctx context.Context, env plugins.Env) (io.Closer, error) { return config.Open(ctx, env) })
+}
+
+// ServeInput makes this program an input, as [ServeSink] makes a sink.
+func ServeInput(config plugins.InputConfig) {
+	serve(protocol.Role_ROLE_INPUT, config, func(ctx context.Context, env plugins.Env) (io.Closer, error) { return config.Open(ctx, env) })
+}
+
+type validator interface{ Validate() error }
+
+// A server is the plugin's end.
+type server struct {
+	protocol.UnimplementedPluginServer
+	role    protocol.Role
+	config  validator
+	open    func(context.Context, plugins.Env) (io.Closer, error)
+	log     *slog.Logger
+	reports *reporter
+	running chan struct{} // closed when an input's Run begins
+
+	closing context.Context // ends with the call to Close
+	cancel  context.CancelFunc
+	mu      sync.RWMutex // held for reading by each call into the plugin
+	opened  io.Closer
+}
+
+func serve(role protocol.Role, config validator, open func(context.Context, plugins.Env) (io.Closer, error)) {
+	if os.Getenv(handshake.MagicCookieKey) != handshake.MagicCookieValue {
+		fmt.Fprintf(os.Stderr, "This is a plugin for Stationgate. Name it in the config, or try it with: stationgate plugin test -- %s\n", os.Args[0])
+		os.Exit(2)
+	}
+	if os.Getenv("GOGC") == "" {
+		// The live heap is little more than the batches in flight, so at 100 nearly each would cost a collection.
+		debug.SetGCPercent(300)
+	}
+	s := &server{role: role, config: config, open: open, reports: newReporter(), running: make(chan struct{})}
+	s.log = slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	s.closing, s.cancel = context.WithCancel(context.Background())
+	plugin.Serve(&plugin.ServeConfig{
+		HandshakeConfig: handshake,
+		Plugins:         plugin.PluginSet{bindingName: &binding{server: s}},
+		Logger:          hclog.New(&hclog.LoggerOptions{Level: hclog.Error, DisableTime: true}),
+		GRPCServer: func(options []grpc.ServerOption) *grpc.Server {
+			return grpc.NewServer(append(options,
+				grpc.ForceServerCodecV2(newCodec()), grpc.MaxRecvMsgSize(maxMessage), grpc.ReadBufferSize(bufferSize),
+				grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window))...)
+		},
+	})
+}
+
+func (s *server) Open(ctx context.Context, request *protocol.OpenRequest) (*protocol.Empty, error) {
+	if request.GetRole() != s.role {
+		roles := map[protocol.Role]string{protocol.Role_ROLE_SINK: "a sink", protocol.Role_ROLE_INPUT: "an input"}
+		return nil, fmt.Errorf("the plugin is %s, not %s", roles[s.role], roles[request.GetRole()])
+	}
+	if err := decodeSettings(request.GetSettingsJson(), s.config); err != nil {
+		return nil, toStatus(fmt.Errorf("settings: %w", err))
+	}
+	station := request.GetStation()
+	opened, err := s.open(ctx, plugins.Env{
+		Name: request.GetName(), Log: s.log, Monitor: s.reports,
+		Station: plugins.Station{ID: station.GetId(), Province: station.GetProvince(), Level: station.GetLevel(), Also: station.GetAlso()},
+	})
+	if err != nil {
+		return nil, status.Error(codes.Unknown, err.Error())
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.opened = opened
+	return &protocol.Empty{}, nil
+}
+
+// decodeSettings goes by way of TOML, so that one config type serves built in and as a plugin.
+func decodeSettings(settingsJSON string, config validator) error {
+	var settings map[string]any
+	decoder := json.NewDecoder(strings.NewReader(settingsJSON))
+	decoder.UseNumber()
+	if err := decoder.Decode(&settings); err != nil {
+		return err
+	}
+	var document bytes.Buffer
+	if err := toml.NewEncoder(&document).SetMarshalJSONNumbers(true).Encode(settings); err != nil {
+		return err
+	}
+	err := toml.NewDecoder(&document).DisallowUnknownFields().Decode(config)
+	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		return fmt.Errorf("%s: the plugin has no such setting", strings.Join(unknown.Errors[0].Key(), "."))
+	}
+	if wrong, ok := errors.AsType[*toml.DecodeError](err); ok && len(wrong.Key()) > 0 {
+		return fmt.Errorf("%s: %w", strings.Join(wrong.Key(), "."), err)
+	}
+	if err != nil {
+		return err
+	}
+	return config.Validate()
+}
+
+func (s *server) Close(context.Context, *protocol.Empty) (*protocol.Empty, error) {
+	s.cancel()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	opened := s.opened
+	if s.opened = nil; opened == nil {
+		return &protocol.Empty{}, nil
+	}
+	return &protocol.Empty{}, toStatus(opened.Close())
+}
+
+// call runs do on the plugin, if that is a P, with a context that Close ends. Close waits for it.
+func call[P any](ctx context.Context, s *server, do func(context.Context, P) error) error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.opened == nil {
+		return status.Error(codes.FailedPrecondition, "the plugin is not open")
+	}
+	opened, ok := s.opened.(P)
+	if !ok {
+		return status.Error(codes.Unimplemented, "it is optional")
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.closing, cancel)()
+	return toStatus(do(ctx, opened))
+}
+
+func toStatus(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, plugins.ErrUnsupported):
+		return status.Error(codes.Unimplemented, err.Error())
+	}
+	return status.Error(codes.Unknown, err.Error())
+}
