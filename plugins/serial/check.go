@@ -1,0 +1,132 @@
+package serial
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"stationgate/plugins"
+)
+
+// Check finds the port. When live is set it opens it too, listens for a moment, and with a dialect
+// asks each device for its newest frame. What it hears is not stored.
+func (c *Config) Check(ctx context.Context, env plugins.Env, live bool) (notes []string, err error) {
+	if _, remote := c.server(); !remote {
+		if err := c.findPort(); err != nil {
+			return nil, fmt.Errorf("device: %w", err)
+		}
+		if err := mayOpen(c.Device); err != nil {
+			return nil, fmt.Errorf("device: %w", c.explain(err))
+		}
+		notes = c.steadierName()
+	}
+	if !live {
+		return notes, nil
+	}
+	heard, err := c.try(ctx, env)
+	if errors.Is(err, errBusy) {
+		return append(notes, c.Device+" is in use, so it was not tried; that is as it should be if the gateway is running"), nil
+	}
+	return append(notes, heard...), err
+}
+
+func (c *Config) steadierName() []string {
+	for _, port := range Ports() {
+		if device, _ := filepath.EvalSymlinks(port); device == c.Device && port != device {
+			return []string{fmt.Sprintf("%s can get another number when it is plugged in again; device = %q stays the same", device, port)}
+		}
+	}
+	return nil
+}
+
+// trial stands in for the gateway during a live check.
+type trial struct{ heard chan plugins.Bulletin }
+
+func (trial) Alarm(string, string, string)                         {}
+func (trial) Clear(string)                                         {}
+func (trial) Count(string, int)                                    {}
+func (trial) Fail(error)                                           {}
+func (trial) Positions(string, func(plugins.Position) error) error { return nil }
+
+func (t trial) Accept(_ context.Context, bulletins []plugins.Bulletin, _ []plugins.Position) error {
+	select {
+	case t.heard <- bulletins[0]:
+	default:
+	}
+	return nil
+}
+
+func (c *Config) try(ctx context.Context, env plugins.Env) (notes []string, err error) {
+	t := trial{make(chan plugins.Bulletin, 1)}
+	env.Monitor = t
+	unpolled := *c
+	unpolled.Poll = 0
+	input, err := unpolled.Open(ctx, env)
+	if err != nil {
+		return nil, fmt.Errorf("device: %w", err)
+	}
+	defer input.Close()
+
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	ended := make(chan error, 1)
+	go func() {
+		defer stop()
+		ended <- input.Run(running, t)
+	}()
+	var l *listener
+	switch input := input.(type) {
+	case *owner:
+		l = input.listener
+		notes, err = input.tryDevices(running)
+	case *listener:
+		l = input
+		select {
+		case b := <-t.heard:
+			notes = []string{describe(&b)}
+		case <-running.Done():
+		case <-time.After(c.ReplyTimeout.Std()):
+		}
+	}
+	stop()
+	if broke := <-ended; broke != nil {
+		return nil, fmt.Errorf("device: %w", broke)
+	}
+	switch {
+	case len(notes) > 0:
+	case l.watch.junk > 0 && (err != nil || l.watch.junk >= noiseAlarm):
+		err = fmt.Errorf("baud: %s gives only noise, such as %+q; %s", c.Device, l.watch.sample, c.noiseAdvice(l.watch.sample))
+	case err == nil:
+		notes = []string{fmt.Sprintf("%s opens, and gave no bulletin within %v; a device that waits to be polled needs a dialect", c.Device, c.ReplyTimeout)}
+	}
+	return notes, err
+}
+
+func (o *owner) tryDevices(ctx context.Context) (notes []string, err error) {
+	var errs []error
+	for _, device := range o.dialect.devices {
+		line := o.dialect.newestRequest(device, time.Minute)
+		reply, err := o.Command(ctx, line)
+		if err != nil {
+			said := ""
+			if len(reply) > 0 {
+				said = fmt.Sprintf(" (%+.40q)", reply)
+			}
+			errs = append(errs, fmt.Errorf("dialect: %s: %w%s; check the device's power and cable, then baud, dialect and devices", line, err, said))
+		} else {
+			notes = append(notes, fmt.Sprintf("%s is answered with %+.60q", line, reply))
+		}
+	}
+	return notes, errors.Join(errs...)
+}
+
+func describe(b *plugins.Bulletin) string {
+	note := fmt.Sprintf("heard %+.60q", strings.TrimSpace(string(b.Body)))
+	if b.Fault != "" {
+		note += ", which would be held: " + b.Fault
+	}
+	return note
+}

@@ -1,0 +1,182 @@
+// Package serial is the input for a serial line, local or behind a serial device server.
+//
+// Three goroutines share an open line. The reader cuts bytes into bulletins and never waits for the
+// device. The queue hands them to the spool, so that a slow disk does not stop the reader. With a
+// dialect there is also the owner, which alone writes, and takes turns between polls, commands and
+// backfill. Without one nothing in the package can write.
+package serial
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"stationgate/plugins"
+	"stationgate/plugins/bulletin"
+)
+
+// Config is the settings of a serial input.
+type Config struct {
+	Device      string `toml:"device"` // a path, or tcp://host:port
+	Baud        int    `toml:"baud"`
+	DataBits    int    `toml:"data_bits"`
+	Parity      string `toml:"parity"`
+	StopBits    int    `toml:"stop_bits"`
+	FlowControl string `toml:"flow_control"`
+
+	bulletin.Settings
+	MaxFrame plugins.Size `toml:"max_frame"`
+
+	Dialect        string           `toml:"dialect"` // empty only listens
+	Devices        []string         `toml:"devices"` // whom to poll: addresses, or a terminal's command words
+	Poll           plugins.Duration `toml:"poll"`    // 0 is for devices that push
+	PollDelay      plugins.Duration `toml:"poll_delay"`
+	Hourly         bool             `toml:"hourly"`
+	ReplyTimeout   plugins.Duration `toml:"reply_timeout"`
+	HistoryRequest string           `toml:"history_request"` // replaces the dialect's
+
+	Silence  plugins.Duration `toml:"silence"`   // 0 follows the data's own pace
+	MaxDrift plugins.Duration `toml:"max_drift"` // 0 turns the alarm off
+}
+
+// NewConfig returns the defaults.
+func NewConfig() *Config {
+	return &Config{
+		Baud: 9600, DataBits: 8, Parity: "none", StopBits: 1, FlowControl: "none",
+		Settings: bulletin.Settings{Format: "cma"}, MaxFrame: 64 << 10,
+		Poll: plugins.Duration(time.Minute), PollDelay: plugins.Duration(time.Second), Hourly: true,
+		ReplyTimeout: plugins.Duration(2 * time.Second), MaxDrift: plugins.Duration(2 * time.Minute),
+	}
+}
+
+var (
+	speeds      = []int{300, 600, 1200, 1800, 2400, 4800, 9600, 14400, 19200, 28800, 38400, 57600, 115200, 230400, 460800, 921600}
+	windowsPort = regexp.MustCompile(`(?i)^(\\\\\.\\)?COM[0-9]+:?$`)
+)
+
+// SetBase makes a relative device path count from dir.
+func (c *Config) SetBase(dir string) {
+	if c.Device != "" && !filepath.IsAbs(c.Device) && !strings.Contains(c.Device, "://") && !windowsPort.MatchString(c.Device) {
+		c.Device = filepath.Join(dir, c.Device)
+	}
+}
+
+// CommandDialect tells the gateway how to read a command for this input.
+func (c *Config) CommandDialect() string { return strings.ToLower(c.Dialect) }
+
+// Validate reports every setting that cannot work.
+func (c *Config) Validate() error {
+	errs := []error{
+		c.validateDevice(),
+		oneOf("baud", c.Baud, speeds),
+		oneOf("data_bits", c.DataBits, []int{5, 6, 7, 8}),
+		oneOf("parity", strings.ToLower(c.Parity), []string{"none", "even", "odd", "mark", "space"}),
+		oneOf("stop_bits", c.StopBits, []int{1, 2}),
+		oneOf("flow_control", strings.ToLower(c.FlowControl), []string{"none", "rtscts", "xonxoff"}),
+		c.Settings.Validate(),
+		c.validateDialect(),
+	}
+	if c.MaxFrame < 64 || c.MaxFrame > plugins.MaxBulletin {
+		errs = append(errs, fmt.Errorf("max_frame: %v is not between 64 B and %v", c.MaxFrame, plugins.Size(plugins.MaxBulletin)))
+	}
+	return errors.Join(errs...)
+}
+
+func oneOf[T comparable](key string, value T, allowed []T) error {
+	if slices.Contains(allowed, value) {
+		return nil
+	}
+	return fmt.Errorf("%s: %#v is not one of %v", key, value, allowed)
+}
+
+// server returns the address of a tcp:// device.
+func (c *Config) server() (address string, ok bool) {
+	scheme, rest, _ := strings.Cut(c.Device, "://")
+	return strings.TrimSuffix(rest, "/"), strings.EqualFold(scheme, "tcp")
+}
+
+func (c *Config) validateDevice() error {
+	if c.Device == "" {
+		return errors.New(`device: required, such as "/dev/ttyUSB0" or "tcp://192.168.1.20:4001"`)
+	}
+	if !strings.Contains(c.Device, "://") {
+		return nil
+	}
+	address, ok := c.server()
+	host, port, _ := net.SplitHostPort(address)
+	if n, err := strconv.ParseUint(port, 10, 16); !ok || err != nil || n == 0 || host == "" || strings.Contains(host, "@") {
+		return errors.New(`device: a serial device server is written as tcp://host:port, such as "tcp://192.168.1.20:4001"`)
+	}
+	return nil
+}
+
+func (c *Config) validateDialect() error {
+	if c.Dialect == "" {
+		if len(c.Devices) > 0 {
+			return errors.New(`devices: nothing is polled without a dialect; add dialect = "addressed"`)
+		}
+		return nil
+	}
+	if err := oneOf("dialect", c.CommandDialect(), []string{"plain", "addressed", "terminal"}); err != nil {
+		return err
+	}
+	d := c.dialect()
+	var errs []error
+	for _, device := range d.devices {
+		if !d.device.MatchString(device) {
+			errs = append(errs, fmt.Errorf("devices: %q does not suit the %s dialect; %s", device, c.Dialect, d.deviceAdvice))
+		}
+	}
+	if len(d.devices) == 0 {
+		errs = append(errs, fmt.Errorf("devices: required; %s", d.deviceAdvice))
+	}
+	if c.Poll > 0 && !strings.EqualFold(c.Format, "cma") {
+		errs = append(errs, fmt.Errorf(`dialect: its polls are answered in the cma format, not %q; set poll = "0" to keep only commands`, c.Format))
+	}
+	if c.Poll > 0 && c.Poll.Std() < 10*time.Millisecond {
+		errs = append(errs, fmt.Errorf(`poll: %v is too short; the usual is "1m"`, c.Poll))
+	}
+	if c.ReplyTimeout <= 0 {
+		errs = append(errs, errors.New(`reply_timeout: must be above 0, such as "2s"`))
+	}
+	if line := d.historyRequest("", time.Minute, time.Time{}, time.Time{}); !isOneLine(line) || strings.ContainsAny(line, "{}") {
+		errs = append(errs, errors.New("history_request: must be one line, whose placeholders are among "+
+			"{device} {from_date} {from_time} {from_minute} {to_date} {to_time} {to_minute} {count} {,frame}"))
+	}
+	return errors.Join(errs...)
+}
+
+// Open opens the line, and writes nothing to it.
+func (c *Config) Open(ctx context.Context, env plugins.Env) (plugins.Input, error) {
+	cutter, err := c.NewCutter(bulletin.Source{Limit: int(c.MaxFrame)})
+	if err != nil {
+		return nil, err
+	}
+	port, err := c.openPort(ctx)
+	if err != nil {
+		return nil, err
+	}
+	l := &listener{config: c, env: env, port: port, cutter: cutter, queue: newQueue(env), watch: newWatch(c, env), opened: time.Now()}
+	if c.Dialect == "" {
+		return l, nil
+	}
+	return newOwner(l), nil
+}
+
+// transmission returns how long n bytes occupy the line.
+func (c *Config) transmission(n int) time.Duration {
+	bits := 1 + c.DataBits + c.StopBits
+	if c.hasParity() {
+		bits++
+	}
+	return time.Duration(n*bits) * time.Second / time.Duration(c.Baud)
+}
+
+func (c *Config) hasParity() bool { return !strings.EqualFold(c.Parity, "none") }

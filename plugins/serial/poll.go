@@ -1,0 +1,119 @@
+package serial
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+)
+
+const (
+	// hourlyTries is how many polls ask for one hourly frame. Backfill gets it after that.
+	hourlyTries = 3
+	// unansweredPolls in a row raise the alarm for one device.
+	unansweredPolls = 3
+)
+
+// polled is what is known of a device that is polled.
+type polled struct {
+	device     string
+	slot       time.Time // the tick of the clock for which it was last polled
+	again      bool      // it answered, but not yet with that tick's frame
+	unanswered int
+
+	lastHourly time.Time // by the device's clock
+	hour       time.Time // the hour that is being asked for
+	hourTries  int
+}
+
+// pollRound polls whoever is due, and sets the time of the next round.
+func (o *owner) pollRound(ctx context.Context) {
+	every := o.config.Poll.Std()
+	delay := min(o.config.PollDelay.Std(), every/2)
+	slot := time.Now().Add(-delay).Truncate(every)
+
+	// What may take a whole timeout comes last: devices that have failed, and then hourly frames.
+	slices.SortStableFunc(o.polled, func(a, b *polled) int { return cmp.Compare(a.unanswered, b.unanswered) })
+	clocks := make([]time.Time, len(o.polled))
+	for i, p := range o.polled {
+		if p.again || !p.slot.Equal(slot) {
+			clocks[i] = o.pollMinute(ctx, p, slot)
+		}
+	}
+	again := false
+	for i, p := range o.polled {
+		if o.config.Hourly && !clocks[i].IsZero() {
+			o.pollHourly(ctx, p, clocks[i])
+		}
+		again = again || p.again
+	}
+
+	// The wait is measured anew from the wall clock each time, and then kept by the monotonic one.
+	now := time.Now()
+	wait := min(slot.Add(every+delay).Sub(now), every)
+	if spent := now.Sub(slot); again && spent < every/2 {
+		// Doubling the pause suits a clock that is a second slow as well as one that is twenty.
+		wait = min(wait, max(spent, every/60))
+	}
+	o.nextPoll = now.Add(wait)
+}
+
+// pollMinute returns the time by the device's clock as far as it is known, or zero if it is silent.
+func (o *owner) pollMinute(ctx context.Context, p *polled, slot time.Time) time.Time {
+	first := !p.slot.Equal(slot)
+	p.slot, p.again = slot, false
+	line := o.dialect.newestRequest(p.device, time.Minute)
+	x, err := o.ask(ctx, o.dialect.parse(line, o.zone), 0)
+	if err != nil {
+		return time.Time{}
+	}
+	frame, now := &x.newest, time.Now()
+	age := now.Sub(frame.Observed)
+	early := age >= frame.Interval && age < frame.Interval+o.config.Poll.Std()
+	p.again = x.count > 0 && (frame.Fault == "" && early || frame.Fault != "" && first)
+	o.noteAnswer(p, x)
+	switch {
+	case x.count > 0 && frame.Fault == "":
+		return cmp.Or(frame.Observed, now)
+	case x.count == 0 && x.refused:
+		return now // it may keep only hourly records
+	}
+	return time.Time{}
+}
+
+// noteAnswer names a device that has failed while others keep the line from being silent.
+func (o *owner) noteAnswer(p *polled, x *exchange) {
+	if len(o.polled) == 1 {
+		return
+	}
+	id := "unanswered:" + p.device
+	if x.count > 0 {
+		p.unanswered = 0
+		o.env.Clear(id)
+	} else if p.unanswered++; p.unanswered >= unansweredPolls {
+		o.env.Alarm(id, fmt.Sprintf("%s gives no frame for %s", p.device, x.line), "check its power, its cable and its entry in devices")
+	}
+}
+
+// pollHourly asks once an hour has passed by the device's own clock, which may be slow, or count
+// its hours in solar time.
+func (o *owner) pollHourly(ctx context.Context, p *polled, clock time.Time) {
+	hour := clock.Truncate(time.Hour)
+	if since := clock.Sub(p.lastHourly); !p.lastHourly.IsZero() && since > -time.Hour {
+		if since < time.Hour {
+			return
+		}
+		hour = p.lastHourly.Add(since.Truncate(time.Hour))
+	}
+	if !hour.Equal(p.hour) {
+		p.hour, p.hourTries = hour, 0
+	}
+	if p.hourTries++; p.hourTries > hourlyTries {
+		return
+	}
+	x, err := o.ask(ctx, o.dialect.parse(o.dialect.newestRequest(p.device, time.Hour), o.zone), 0)
+	if err == nil && x.count > 0 && x.newest.Fault == "" {
+		p.lastHourly = x.newest.Observed
+	}
+}

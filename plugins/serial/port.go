@@ -1,0 +1,109 @@
+package serial
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// port is an open line. Its deadlines work, Close wakes a Read, and io.EOF means a hang-up.
+type port interface {
+	io.ReadWriteCloser
+	SetReadDeadline(time.Time) error
+	SetWriteDeadline(time.Time) error
+}
+
+var (
+	errBusy    = errors.New("another program has it open")
+	errNotPort = errors.New("not a serial port")
+)
+
+func (c *Config) openPort(ctx context.Context) (port, error) {
+	if address, ok := c.server(); ok {
+		// A device server that loses power says no goodbye: keep-alives notice within a minute.
+		dialer := net.Dialer{Timeout: 15 * time.Second, KeepAliveConfig: net.KeepAliveConfig{
+			Enable: true, Idle: 15 * time.Second, Interval: 10 * time.Second, Count: 4,
+		}}
+		conn, err := dialer.DialContext(ctx, "tcp", address)
+		if err != nil {
+			return nil, fmt.Errorf("%w; check that the device server is on, in TCP server mode, and has no other client", err)
+		}
+		return conn, nil
+	}
+	if err := c.findPort(); err != nil {
+		return nil, err
+	}
+	tty, err := openTTY(c)
+	if err != nil {
+		return nil, c.explain(err)
+	}
+	return tty, nil
+}
+
+// findPort looks at a local device without opening it.
+func (c *Config) findPort() error {
+	if windowsPort.MatchString(c.Device) {
+		return fmt.Errorf("%s is a Windows name; here COM1 is /dev/ttyS0, COM2 is /dev/ttyS1, and a USB adapter is /dev/ttyUSB0. %s", c.Device, portsFound())
+	}
+	info, err := os.Stat(c.Device)
+	if err != nil {
+		return c.explain(err)
+	}
+	if info.Mode()&fs.ModeCharDevice == 0 {
+		return c.explain(errNotPort)
+	}
+	return nil
+}
+
+// explain adds the likely mend to an error from opening a local device.
+func (c *Config) explain(err error) error {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("%s does not exist; plug the adapter in, or name another port. %s", c.Device, portsFound())
+	case errors.Is(err, errNotPort):
+		return fmt.Errorf(`%s is %w; a folder of files needs type = "files". %s`, c.Device, errNotPort, portsFound())
+	case errors.Is(err, fs.ErrPermission):
+		return fmt.Errorf("%s may not be opened by this user; add the user to the port's group, usually dialout", c.Device)
+	case errors.Is(err, errBusy):
+		return fmt.Errorf("%s is busy: %w, such as a second stationgate, a terminal program or ModemManager; stop that one", c.Device, errBusy)
+	}
+	return fmt.Errorf("opening %s: %w", c.Device, err)
+}
+
+func portsFound() string {
+	ports := Ports()
+	if len(ports) == 0 {
+		return "No serial port was found on this machine"
+	}
+	return "Ports found: " + strings.Join(ports, ", ")
+}
+
+// Ports lists this machine's serial ports. An adapter comes first, and under the name in
+// /dev/serial/by-id that it keeps when it is plugged in again.
+func Ports() []string { return portsUnder("/") }
+
+func portsUnder(root string) []string {
+	var ports, devices []string
+	for _, pattern := range []string{"serial/by-id/*", "ttyUSB*", "ttyACM*", "ttyAMA*", "ttyXRUSB*", "ttymxc*", "ttyS*"} {
+		names, _ := filepath.Glob(filepath.Join(root, "dev", pattern)) // the patterns are well formed
+		for _, name := range names {
+			device, err := filepath.EvalSymlinks(name)
+			if err != nil || slices.Contains(devices, device) {
+				continue
+			}
+			// The kernel makes many ttyS nodes, and gives those with no chip behind them the type 0.
+			if chip, _ := os.ReadFile(filepath.Join(root, "sys/class/tty", filepath.Base(device), "type")); string(chip) != "0\n" {
+				ports, devices = append(ports, name), append(devices, device)
+			}
+		}
+	}
+	return ports
+}

@@ -1,0 +1,138 @@
+package serial
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"stationgate/plugins"
+)
+
+const (
+	// queueLimit is what may wait behind the batch that is being accepted: some hours of a whole station.
+	queueLimit = 4 << 20
+	// bulletinOverhead is what a bulletin takes beside its body, so that tiny ones are bounded too.
+	bulletinOverhead = 256
+	// stalledAfter is how long a sync may take before a full queue stops waiting for it. A wire takes
+	// minutes to fill the queue; a socket or pseudo-terminal that outruns the disk is only slowed.
+	stalledAfter = 10 * time.Second
+)
+
+// queue carries bulletins from the reader to the spool.
+type queue struct {
+	monitor  plugins.Monitor
+	patience time.Duration
+	ready    chan struct{} // closed once the reader has ended
+
+	mu              sync.Mutex
+	waiting         []plugins.Bulletin
+	size            int
+	added, accepted uint64
+	taken           time.Time     // when the batch under way was taken
+	moved           chan struct{} // if not nil, closed when a batch is taken or accepted
+}
+
+func newQueue(monitor plugins.Monitor) *queue {
+	return &queue{monitor: monitor, patience: stalledAfter, ready: make(chan struct{}, 1), taken: time.Now()}
+}
+
+// add queues a bulletin, or counts it as lost. Call wake after the last that is at hand.
+func (q *queue) add(ctx context.Context, b plugins.Bulletin) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.size >= queueLimit {
+		q.wake()
+		ctx, cancel := context.WithDeadline(ctx, q.taken.Add(q.patience))
+		defer cancel()
+		if !q.await(ctx, func() bool { return q.size < queueLimit }) {
+			q.monitor.Count(plugins.CountLost, 1)
+			return
+		}
+	}
+	if len(q.waiting) == 0 && q.added == q.accepted {
+		q.taken = time.Now() // an idle spool has not stalled, however old its last batch
+	}
+	q.waiting = append(q.waiting, b)
+	q.size += len(b.Body) + bulletinOverhead
+	q.added++
+}
+
+func (q *queue) wake() {
+	select {
+	case q.ready <- struct{}{}:
+	default:
+	}
+}
+
+// await waits for done, and gives up mu meanwhile.
+func (q *queue) await(ctx context.Context, done func() bool) bool {
+	for !done() {
+		if ctx.Err() != nil {
+			return false
+		}
+		if q.moved == nil {
+			q.moved = make(chan struct{})
+		}
+		moved := q.moved
+		q.mu.Unlock()
+		select {
+		case <-moved:
+		case <-ctx.Done():
+		}
+		q.mu.Lock()
+	}
+	return true
+}
+
+// settle waits until all that was added so far is accepted.
+func (q *queue) settle(ctx context.Context) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if added := q.added; !q.await(ctx, func() bool { return q.accepted >= added }) {
+		return context.Cause(ctx)
+	}
+	return nil
+}
+
+// exchange notes that done is accepted, and returns all that waits. It keeps done's memory.
+func (q *queue) exchange(done []plugins.Bulletin) (next []plugins.Bulletin) {
+	clear(done)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.accepted += uint64(len(done))
+	next, q.waiting, q.size, q.taken = q.waiting, done[:0], 0, time.Now()
+	if q.moved != nil {
+		close(q.moved)
+		q.moved = nil
+	}
+	return next
+}
+
+// run hands over whatever waits, until ready is closed. After a failure it calls stop, and tries
+// once more with all that the reader has left.
+func (q *queue) run(ctx context.Context, intake plugins.Intake, stop func(error)) error {
+	var batch []plugins.Bulletin
+	for open := true; open; {
+		_, open = <-q.ready
+		for batch = q.exchange(batch); len(batch) > 0; batch = q.exchange(batch) {
+			if err := intake.Accept(ctx, batch, nil); err != nil {
+				stop(fmt.Errorf("storing bulletins: %w", err))
+				return q.flush(ctx, intake, batch)
+			}
+		}
+	}
+	return nil
+}
+
+func (q *queue) flush(ctx context.Context, intake plugins.Intake, batch []plugins.Bulletin) error {
+	for open := true; open; {
+		_, open = <-q.ready
+	}
+	batch = append(batch, q.exchange(nil)...)
+	if err := intake.Accept(ctx, batch, nil); err != nil {
+		q.monitor.Count(plugins.CountLost, len(batch))
+		return fmt.Errorf("%d bulletins could not be stored: %w", len(batch), err)
+	}
+	return nil
+}

@@ -1,0 +1,130 @@
+package serial
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	tarm "github.com/tarm/serial"
+	"golang.org/x/sys/unix"
+)
+
+// tty is a local port. All I/O goes through a non-blocking file of our own, because tarm/serial's
+// cannot tell a timeout from an unplug, and its Close waits for a Read.
+type tty struct{ *os.File }
+
+func openTTY(c *Config) (port, error) {
+	file, err := os.OpenFile(c.Device, os.O_RDWR|unix.O_NOCTTY|unix.O_NONBLOCK, 0)
+	if err == nil {
+		if err = control(file, func(fd int) error { return setUp(fd, c) }); err == nil {
+			return tty{file}, nil
+		}
+		err = errors.Join(err, file.Close())
+	}
+	switch {
+	case errors.Is(err, unix.EBUSY), errors.Is(err, unix.EWOULDBLOCK):
+		return nil, errBusy
+	case errors.Is(err, unix.ENOTTY):
+		return nil, errNotPort
+	}
+	return nil, err
+}
+
+// control calls f with the descriptor. File.Fd would make the file blocking.
+func control(file *os.File, f func(fd int) error) error {
+	raw, err := file.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var failure error
+	err = raw.Control(func(fd uintptr) { failure = f(int(fd)) })
+	return errors.Join(err, failure)
+}
+
+func setUp(fd int, c *Config) error {
+	if _, err := unix.IoctlGetTermios(fd, unix.TCGETS2); err != nil {
+		return err
+	}
+	if err := unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		return err
+	}
+	if err := setRaw(c); err != nil {
+		return err
+	}
+	if err := setRest(fd, c); err != nil {
+		return fmt.Errorf("setting the line up: %w", err)
+	}
+	// A pseudo-terminal would stay exclusive after a crash, for as long as its other end is open.
+	var info unix.Stat_t
+	if err := unix.Fstat(fd, &info); err != nil || isPseudo(unix.Major(uint64(info.Rdev))) { //nolint:unconvert // 32 bits on some machines
+		return err
+	}
+	// This comes last, since it would have shut tarm/serial out too.
+	return unix.IoctlSetInt(fd, unix.TIOCEXCL, 0)
+}
+
+func isPseudo(major uint32) bool { return major >= 136 && major <= 143 }
+
+// oddSpeed reports whether Linux has no constant for the speed, and tarm/serial so refuses it.
+func oddSpeed(baud int) bool { return baud == 14400 || baud == 28800 }
+
+// setRaw has tarm/serial set raw mode, the speed and the framing, which outlast its own descriptor.
+func setRaw(c *Config) error {
+	settings := tarm.Config{Name: c.Device, Baud: c.Baud, Size: byte(c.DataBits), StopBits: tarm.StopBits(c.StopBits)}
+	if oddSpeed(c.Baud) {
+		settings.Baud = 9600
+	}
+	switch strings.ToLower(c.Parity) {
+	case "odd", "mark":
+		settings.Parity = tarm.ParityOdd
+	case "even", "space":
+		settings.Parity = tarm.ParityEven
+	}
+	p, err := tarm.OpenPort(&settings)
+	if err != nil {
+		return err
+	}
+	return p.Close()
+}
+
+// setRest sets what tarm/serial cannot.
+func setRest(fd int, c *Config) error {
+	t, err := unix.IoctlGetTermios(fd, unix.TCGETS2)
+	if err != nil {
+		return err
+	}
+	// A byte with a parity or framing error then reads as NUL. Dropped or passed, it could turn
+	// one number into another in a format that has no checksum.
+	t.Iflag = t.Iflag&^unix.IGNPAR | unix.INPCK
+	if parity := strings.ToLower(c.Parity); parity == "mark" || parity == "space" {
+		t.Cflag |= unix.CMSPAR
+	}
+	switch strings.ToLower(c.FlowControl) {
+	case "rtscts":
+		t.Cflag |= unix.CRTSCTS
+	case "xonxoff":
+		t.Iflag |= unix.IXON | unix.IXOFF
+		t.Cc[unix.VSTART], t.Cc[unix.VSTOP] = 0x11, 0x13
+	}
+	if oddSpeed(c.Baud) {
+		t.Cflag = t.Cflag&^unix.CBAUD | unix.BOTHER
+		t.Ispeed, t.Ospeed = uint32(c.Baud), uint32(c.Baud)
+	}
+	return unix.IoctlSetTermios(fd, unix.TCSETS2, t)
+}
+
+// Close gives the port up. Both calls fail on a line that was hung up, where neither is needed.
+func (t tty) Close() error {
+	_ = control(t.File, func(fd int) error {
+		// The kernel would wait 30 s for output that flow control is holding back.
+		if unsent, _ := unix.IoctlGetInt(fd, unix.TIOCOUTQ); unsent > 0 {
+			_ = unix.IoctlSetInt(fd, unix.TCFLSH, unix.TCOFLUSH)
+		}
+		return unix.IoctlSetInt(fd, unix.TIOCNXCL, 0)
+	})
+	return t.File.Close()
+}
+
+// mayOpen reports whether this user could open the device.
+func mayOpen(device string) error { return unix.Access(device, unix.R_OK|unix.W_OK) }

@@ -1,0 +1,173 @@
+package serial
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"stationgate/plugins"
+)
+
+const (
+	// noiseAlarm is how many bytes of noise, with no bulletin among them, raise the alarm early.
+	noiseAlarm = 512
+	// driftRun is how many bulletins in a row must be off. One stale frame among fresh ones is no drift.
+	driftRun = 3
+	// maxDevices bounds what is remembered per device, since their names come from the data.
+	maxDevices = 64
+)
+
+// watch raises the alarms of one line. It belongs to the reader.
+type watch struct {
+	config  *Config
+	monitor plugins.Monitor
+
+	last     time.Time     // of the last bulletin, or the opening
+	shortest time.Duration // of the intervals seen
+	junk     int           // bytes of noise since then
+	sample   []byte        // the first of them
+	said     string        // the last reply since then
+	cleared  bool          // the alarms of an earlier opening are cleared
+	clocks   map[string]*deviceClock
+}
+
+type deviceClock struct {
+	interval time.Duration // the shortest seen, which tells the time best
+	off      int           // bulletins in a row
+	fine     bool          // its alarm is known to be clear
+}
+
+func newWatch(c *Config, monitor plugins.Monitor) *watch {
+	return &watch{config: c, monitor: monitor, last: time.Now(), clocks: map[string]*deviceClock{}}
+}
+
+func (w *watch) patience() time.Duration {
+	c := w.config
+	switch {
+	case c.Silence > 0:
+		return c.Silence.Std()
+	case c.Dialect != "":
+		return max(5*time.Minute, 3*w.shortest, 3*c.Poll.Std())
+	case strings.EqualFold(c.Format, "cma"), strings.EqualFold(c.Format, "lines"):
+		return max(5*time.Minute, 3*w.shortest)
+	}
+	return max(3*time.Hour, 3*w.shortest)
+}
+
+// deadline is when the line counts as silent.
+func (w *watch) deadline() time.Time { return w.last.Add(w.patience()) }
+
+// check returns an error, and so has the line reopened, once it has given no bulletin for too long.
+// That revives adapters and device servers that have hung.
+func (w *watch) check(now time.Time) error {
+	if now.Before(w.deadline()) {
+		return nil
+	}
+	problem := fmt.Sprintf("%s is open, but has given no bulletin for %v", w.config.Device, w.patience())
+	switch {
+	case w.junk > 0:
+		w.alarmNoise()
+	case w.said != "":
+		w.monitor.Alarm("silent", fmt.Sprintf("%s; the device answers %q", problem, w.said), "check dialect and devices, and that the device is recording")
+	case w.config.Dialect == "":
+		w.monitor.Alarm("silent", problem, "check the device's power and cable; most devices say nothing until polled, which takes a dialect")
+	default:
+		w.monitor.Alarm("silent", problem, "check the device's power and cable, then baud, dialect and devices")
+	}
+	return fmt.Errorf("%s; reopening it", problem)
+}
+
+func (w *watch) reply(text []byte) { w.said = string(text[:min(len(text), 40)]) }
+
+func (w *watch) noise(p []byte) {
+	const sampleSize = 16
+	w.sample = append(w.sample, p[:min(len(p), sampleSize-len(w.sample))]...)
+	before := w.junk
+	if w.junk = min(w.junk+len(p), noiseAlarm); before < noiseAlarm && w.junk == noiseAlarm {
+		w.alarmNoise()
+	}
+}
+
+func (w *watch) alarmNoise() {
+	w.cleared = false
+	w.monitor.Clear("silent")
+	w.monitor.Alarm("noise", fmt.Sprintf("%s gives only noise, such as %+q", w.config.Device, w.sample), w.config.noiseAdvice(w.sample))
+}
+
+func (c *Config) noiseAdvice(sample []byte) string {
+	if isOneLine(string(sample)) && !strings.ContainsFunc(string(sample), func(r rune) bool { return r > '~' }) {
+		return fmt.Sprintf("it reads as text, so baud is probably right: check that format = %q is what the device sends", c.Format)
+	}
+	if _, remote := c.server(); remote {
+		return "the baud rate set in the device server is probably not the device's; check parity and the wiring too"
+	}
+	return fmt.Sprintf("baud = %d is probably not the device's speed (9600, 4800, 19200 and 115200 are common); check parity and the wiring too", c.Baud)
+}
+
+func (w *watch) bulletin(b *plugins.Bulletin, now time.Time) {
+	if b.Fault != "" && b.Observed.IsZero() {
+		w.noise(b.Body) // held, but too broken to show that the line is set up right
+		return
+	}
+	w.last, w.junk, w.sample, w.said = now, 0, w.sample[:0], ""
+	if !w.cleared {
+		w.monitor.Clear("silent")
+		w.monitor.Clear("noise")
+		w.cleared = true
+	}
+	if b.Fault != "" || b.Interval <= 0 || b.Backfill || b.Observed.IsZero() {
+		return
+	}
+	if w.shortest == 0 || b.Interval < w.shortest {
+		w.shortest = b.Interval
+	}
+	w.checkClock(b, now)
+}
+
+func (w *watch) checkClock(b *plugins.Bulletin, now time.Time) {
+	clock := w.clocks[b.Device]
+	if clock == nil {
+		if len(w.clocks) >= maxDevices {
+			return
+		}
+		clock = &deviceClock{interval: b.Interval}
+		w.clocks[b.Device] = clock
+	}
+	if clock.interval = min(clock.interval, b.Interval); b.Interval > clock.interval {
+		return
+	}
+	// The newest record of a device that is on time may be up to one interval old.
+	ahead, limit := b.Observed.Sub(now), w.config.MaxDrift.Std()
+	if limit == 0 || ahead <= limit && ahead >= -limit-b.Interval {
+		if !clock.fine {
+			w.monitor.Clear("drift:" + b.Device)
+		}
+		clock.off, clock.fine = 0, true
+		return
+	}
+	// Bulletins can come by the thousand, so the alarm's figure is renewed only now and then.
+	if clock.off++; clock.off%16 == driftRun {
+		clock.fine = false
+		w.monitor.Alarm("drift:"+b.Device, driftProblem(b.Device, ahead), driftAdvice(ahead))
+	}
+}
+
+func driftProblem(device string, ahead time.Duration) string {
+	way := "ahead of"
+	if ahead < 0 {
+		way = "behind"
+	}
+	const day = 24 * time.Hour
+	amount := fmt.Sprintf("%d days", ahead.Abs()/day)
+	if ahead.Abs() < 2*day {
+		amount = ahead.Abs().Round(time.Second).String()
+	}
+	return fmt.Sprintf("the clock of device %q is about %s %s this PC's", device, amount, way)
+}
+
+func driftAdvice(ahead time.Duration) string {
+	if hours := ahead.Round(time.Hour); hours != 0 && hours.Abs() <= 14*time.Hour && (ahead-hours).Abs() < 3*time.Minute {
+		return "that is whole hours: check the input's timezone first"
+	}
+	return "if the PC is right, set the device's clock, by hand or with the command @sync-clock"
+}
