@@ -121,7 +121,7 @@ func (c *Config) explainLogin(conn *connection, b broker, err error) error {
 		return fmt.Errorf("the broker refused the login of %q: check username and password", c.Username)
 	case errors.Is(err, amqp091.ErrSASL) && c.Username == "":
 		return errors.New("the broker takes no login by certificate (EXTERNAL): set username and password")
-	case errors.Is(err, amqp091.ErrVhost) && refused || fromBroker(err, amqp091.NotAllowed):
+	case errors.Is(err, amqp091.ErrVhost) && refused || fromBroker(cause, amqp091.NotAllowed):
 		return fmt.Errorf("the broker refused the virtual host %q: check urls, and the user's permissions (%w)", b.vhost, cause)
 	case b.secure && strings.Contains(cause.Error(), "tls:"): // TLS 1.3 judges the client after the handshake
 		return fmt.Errorf("TLS with %s: %w; %s", b.addr, cause, tlsAdvice(cause))

@@ -1,7 +1,6 @@
 package rig
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -25,7 +24,7 @@ type RabbitOptions struct {
 }
 
 // Rabbit is a private RabbitMQ node, whose user is guest with the password guest. It is Debian's, unless
-// $STATIONGATE_RABBITMQ names the prefix of another installation, with RabbitMQ and Erlang in its bin.
+// $STATIONGATE_RABBITMQ names the prefix of another, such as conda-forge's, with lib/rabbitmq and lib/erlang.
 type Rabbit struct {
 	Addr, TLSAddr string
 	Dir           string
@@ -120,7 +119,11 @@ func (r *Rabbit) prepare(options RabbitOptions) error {
 
 // rabbitPath puts the real scripts first: Debian's in /usr/sbin switch to the system's user and node.
 func rabbitPath() string {
-	return filepath.Join(cmp.Or(os.Getenv("STATIONGATE_RABBITMQ"), "/usr/lib/rabbitmq"), "bin") + ":" + os.Getenv("PATH")
+	first := "/usr/lib/rabbitmq/bin"
+	if prefix := os.Getenv("STATIONGATE_RABBITMQ"); prefix != "" {
+		first = prefix + "/lib/rabbitmq/sbin:" + prefix + "/lib/erlang/bin"
+	}
+	return first + ":" + os.Getenv("PATH")
 }
 
 func (r *Rabbit) path(name string) string { return filepath.Join(r.Dir, name) }

@@ -7,6 +7,7 @@
 package rig
 
 import (
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -35,6 +36,12 @@ func Main(m *testing.M) {
 		f()
 	}
 	os.Exit(code)
+}
+
+// MainWide is Main for tests that mostly wait: more of them run at once than there are cores.
+func MainWide(m *testing.M) {
+	_ = flag.Set("test.parallel", "16") // the flag exists, and the command line can still override it
+	Main(m)
 }
 
 // AtExit has Main call f after the last test.
