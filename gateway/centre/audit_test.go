@@ -1,0 +1,104 @@
+package centre
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"stationgate/plugins"
+)
+
+var noon = time.Date(2027, 1, 1, 12, 0, 0, 0, time.UTC)
+
+// arrive reports a bulletin that took 1 s to be accepted, 2 s in the spool, and transit on its way.
+func (t *tally) arrive(station, code string, minute int, transit time.Duration, headers ...string) {
+	observed := noon.Add(time.Duration(minute) * time.Minute)
+	at := func(d time.Duration) string { return observed.Add(d).Format(plugins.TimeLayout + ".000") }
+	table := amqp.Table{
+		"UUID": fmt.Sprint(station, code, minute), "IIIII": station, "Sender": station, "Ticket": fmt.Sprint(minute), "TaskState": "live",
+		"OBSTime": observed.Format(plugins.TimeLayout), "SendTime": at(time.Second), "MQ_SendTime": at(3 * time.Second),
+	}
+	for pair := range slices.Chunk(headers, 2) {
+		table[pair[0]] = pair[1]
+	}
+	t.add("R.OBS.BCWH.N."+station+"."+code, table, observed.Add(3*time.Second+transit))
+}
+
+const minuteType = "A.0001.0043.R001"
+
+func TestAnAuditCountsSlotsRepeatsOrderAndSilence(t *testing.T) {
+	a := Audit{
+		Stations: mustRead(t, "station,province,kinds\n57494,BCWH\n57461,BCWH\nQ1001,BCWH,surface-minute=5m\nQ1002,BCWH,surface-hourly\n"),
+		Expected: Expectation{plugins.SurfaceMinute: time.Minute}, Grace: 30 * time.Second,
+	}
+	tally := newTally(a, DefaultNames().kinds(), noon.Add(10*time.Second))
+	for _, minute := range []int{0, 1, 2, 2, 4, 3, 6, 7, 8, 9, 10, 11} { // 0 and 11 are not due, and 5 is lost
+		tally.arrive("57494", minuteType, minute, time.Duration(minute)*time.Second)
+	}
+	tally.arrive("57494", minuteType, 10, 10*time.Second, "UUID", "a correction", "Ticket", "12")
+	tally.arrive("57494", minuteType, 5, 0, "IIIII", "57461")
+	tally.arrive("Q1001", minuteType, 5, time.Hour, "TaskState", "backfill")
+	tally.arrive("Q1001", minuteType, 10, 0)
+	tally.arrive("Q1001", minuteType, 11, 0, "OBSTime", "noon")
+	r := tally.report(noon.Add(11*time.Minute + 10*time.Second))
+
+	var got []Counts
+	for _, row := range r.Series {
+		got = append(got, row.Counts)
+	}
+	want := []Counts{{Expected: 10}, {10, 9, 14, 1, 1, 1}, {Expected: 2, Arrived: 2, Received: 2}}
+	if !slices.Equal(got, want) || *r.Total.Rate != 50 || fmt.Sprint(r.Silent) != "[57461]" || r.Unreadable != 1 {
+		t.Fatalf("got %+v in %+v", got, r)
+	}
+	wuhan := r.Series[1]
+	if *wuhan.Transit != (Spread{Mean: 5.917, P50: 6, P90: 10, P99: 11, Max: 11}) ||
+		wuhan.ObservationToSend.Max != 1 || wuhan.Spool.Max != 2 || r.Total.EndToEnd.Max != 14 {
+		t.Errorf("transit %+v, and end to end %+v", wuhan.Transit, r.Total.EndToEnd)
+	}
+	var table strings.Builder
+	if err := r.Print(&table); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{"57494 surface-minute 9/10 90% 14 1 1 1.00/1.00/1.00", "all all all 11/22 50%", "Silent stations (1): 57461"} {
+		if !strings.Contains(strings.Join(strings.Fields(table.String()), " "), want) {
+			t.Errorf("no %q in\n%s", want, &table)
+		}
+	}
+}
+
+func TestHourlyRadiationIsDueBySolarTime(t *testing.T) {
+	a := Audit{Stations: mustRead(t, "station,province,kinds\n57494,BCWH,radiation-hourly\n")}
+	tally := newTally(a, DefaultNames().kinds(), noon.Add(-10*time.Minute))
+	if r := tally.report(noon.Add(10 * time.Minute)); r.Total.Expected != 0 || len(r.Silent) > 0 {
+		t.Errorf("at ten past, it expected %+v", r.Total.Counts)
+	}
+	tally.arrive("57494", "D.0001.0007.R001", 24, 0)
+	tally.arrive("57494", "D.0001.0007.R001", 83, 0)
+	if r := tally.report(noon.Add(130 * time.Minute)); r.Total.Expected != 2 || r.Total.Arrived != 2 {
+		t.Errorf("after two hours: %+v", r.Total.Counts)
+	}
+}
+
+func TestAReplyCannotActOnTheTerminal(t *testing.T) {
+	var out strings.Builder
+	Outcome{Station: "57494", State: "done\x1b[2J", Reply: "<T>\r\n57461 done\x07"}.Print(&out)
+	if strings.ContainsAny(out.String(), "\x1b\r\x07") || !strings.Contains(out.String(), "<T>\n\t57461") {
+		t.Errorf("%q", &out)
+	}
+}
+
+func BenchmarkAuditAMinuteOf70000Stations(b *testing.B) {
+	for b.Loop() {
+		tally := newTally(Audit{}, DefaultNames().kinds(), noon)
+		for i := range 70_000 {
+			tally.arrive(fmt.Sprintf("%05d", i), minuteType, 1, 0)
+		}
+		if r := tally.report(noon.Add(time.Minute)); r.Total.Arrived != 70_000 {
+			b.Fatal(r.Total)
+		}
+	}
+}
