@@ -1,0 +1,221 @@
+//go:build servers && root
+
+package packaging
+
+import (
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"stationgate/gateway/e2e/rig"
+	"stationgate/plugins"
+)
+
+const (
+	configPath = "/etc/stationgate/stationgate.toml"
+
+	// The broker is down throughout, so everything stays owed to it.
+	serviceConfig = `
+[station]
+id = "57494"
+province = "BCWH"
+
+[input.aws]
+type = "serial"
+device = "/run/station/aws"
+dialect = "plain"
+poll = "1s"
+max_drift = "0"
+
+[input.isos]
+type = "files"
+dir = "/srv/isos"
+
+[sink.outbox]
+type = "file"
+dir = "/srv/outbox"
+
+[sink.mine]
+type = "plugin"
+command = ["/usr/lib/stationgate/plugins/example"]
+settings = { PLUGINSETTINGS }
+
+[sink.province]
+type = "amqp"
+urls = ["amqp://127.0.0.1:5672/"]
+username = "57494"
+password_file = "amqp.password"
+`
+	secondSink = `
+[sink.second]
+type = "file"
+dir = "/var/lib/stationgate/second"
+`
+)
+
+// Each step builds on the one before, as in the life of a station.
+func TestTheDebFromInstallToPurge(t *testing.T) {
+	t.Parallel()
+	m := boot(t)
+	for _, step := range []struct {
+		name string
+		do   func(*testing.T, *machine)
+	}{
+		{"installs", installs},
+		{"collects and delivers inside its sandbox", collects},
+		{"reloads a good config and reports a bad one", reloads},
+		{"the watchdog restarts it when frozen and only then", restarts},
+		{"an upgrade keeps the backlog and the config", upgrades},
+		{"stops when frozen", stops},
+		{"removing and purging keep the backlog", removes},
+	} {
+		passed := t.Run(step.name, func(t *testing.T) { step.do(t, &machine{t, m.root, m.init}) })
+		if !passed {
+			return
+		}
+	}
+}
+
+func installs(_ *testing.T, m *machine) {
+	m.sh("dpkg --install /packages/" + debName(version, runtime.GOARCH))
+	m.expect("systemctl is-enabled stationgate; systemctl is-active stationgate", "enabled\ninactive")
+	m.expect("systemd-analyze verify --man=no stationgate.service", "")
+	m.sh("systemd-analyze security --threshold=25 stationgate.service")
+	m.expect("systemctl show stationgate -p After -p Wants | grep -c network", "0")
+
+	m.sh("echo secret >/etc/stationgate/amqp.password")
+	m.expect("runuser -u stationgate cat /etc/stationgate/amqp.password", "secret")
+	m.expect("for f in /etc/stationgate/* /var/lib/stationgate; do runuser -u nobody -- test ! -r $f || echo $f; done", "")
+}
+
+func collects(t *testing.T, m *machine) {
+	run(t, "env", "-C", filepath.Join(rig.Root(), "PLUGINDIR"), "CGO_ENABLED=0",
+		"go", "build", "-trimpath", "-tags", "grpcnotrace", "-o", m.root+"/usr/lib/stationgate/plugins/example", ".")
+	m.write(configPath, serviceConfig)
+	m.sh(`chmod 755 /usr/lib/stationgate/plugins/example
+		install -d -o stationgate /srv/isos /srv/outbox /run/station
+		systemd-run --quiet --unit station --uid stationgate stationgate simulate --port /run/station/aws --start '2026-07-01 04:00' --speed 0.001
+		systemctl start stationgate`)
+	status := m.sh("cat /proc/" + m.property("MainPID") + "/status")
+	for _, want := range []string{"Uid:\t" + m.sh("id -u stationgate"), "Groups:\t" + m.sh("getent group dialout | cut -d: -f3") + " ", "NoNewPrivs:\t1", "Seccomp:\t2"} {
+		if !strings.Contains(status, want) {
+			t.Errorf("no %q in\n%s", want, status)
+		}
+	}
+
+	file := m.handIn(0)
+	for _, body := range []string{file, string(station.Frame(plugins.SurfaceMinute, noon))} {
+		m.awaitFile("/srv/outbox", body)
+		m.awaitFile("/var/lib/stationgate/mine", body)
+	}
+}
+
+func reloads(t *testing.T, m *machine) {
+	pid := m.property("MainPID")
+	m.write(configPath, serviceConfig+secondSink)
+	m.sh("systemctl reload stationgate")
+	m.awaitFile("/var/lib/stationgate/second", m.handIn(1))
+
+	m.write(configPath, serviceConfig+secondSink+"windw = 1\n")
+	if out, err := m.try("systemctl reload stationgate"); err == nil {
+		t.Errorf("a bad config reloaded: %s", out)
+	}
+	m.await("the journal to name the typo", "journalctl -u stationgate | grep windw")
+	m.awaitFile("/var/lib/stationgate/second", m.handIn(2))
+
+	m.write(configPath, serviceConfig+secondSink)
+	m.sh("systemctl reload stationgate")
+	if now := m.property("MainPID"); now != pid {
+		t.Errorf("the daemon was %s, and is now %s", pid, now)
+	}
+}
+
+func restarts(t *testing.T, m *machine) {
+	if shipped := m.property("WatchdogUSec"); shipped != "1min" {
+		t.Errorf("the watchdog waits %s", shipped)
+	}
+	const dropIn = "/etc/systemd/system/stationgate.service.d/watchdog.conf"
+	m.write(dropIn, "[Service]\nWatchdogSec=6\n")
+	m.sh("systemctl daemon-reload; systemctl restart stationgate")
+	pid := m.property("MainPID")
+	// Each change of the timestamp is one feeding, with the broker down.
+	for range 3 {
+		fed := m.property("WatchdogTimestampMonotonic")
+		rig.Eventually(t, "the watchdog to be fed", func() bool { return m.property("WatchdogTimestampMonotonic") != fed })
+	}
+	m.expect("systemctl show stationgate --value -p MainPID", pid)
+
+	m.sh("rm " + dropIn + "; kill -STOP " + pid)
+	rig.Eventually(t, "a restart", func() bool { return m.property("NRestarts") != "0" && m.property("ActiveState") == "active" })
+	m.sh(`journalctl -u stationgate | grep "Failed with result 'watchdog'"; systemctl daemon-reload; systemctl restart stationgate`)
+	m.awaitFile("/srv/outbox", m.handIn(3))
+}
+
+func upgrades(t *testing.T, m *machine) {
+	pid, before := m.property("MainPID"), m.owed()
+	m.sh("dpkg --force-confdef --force-confold --install /packages/next/" + debName(nextVersion, runtime.GOARCH))
+	if m.property("MainPID") == pid || m.property("ActiveState") != "active" {
+		t.Error("the upgrade did not restart the daemon")
+	}
+	m.sh("/proc/" + m.property("MainPID") + "/exe version | grep -F " + nextVersion)
+	m.expect("cat "+configPath, strings.TrimSpace(serviceConfig+secondSink))
+	if after := m.owed(); after != before {
+		t.Errorf("owed before:\n%s\nand after:\n%s", before, after)
+	}
+	m.awaitFile("/srv/outbox", m.handIn(4))
+}
+
+func stops(_ *testing.T, m *machine) {
+	// systemd wakes a stopped process to deliver SIGTERM, so it is stopped again and again.
+	m.sh("systemd-run --quiet --unit frost sh -c 'while kill -STOP " + m.property("MainPID") + "; do sleep 0.001; done'")
+	m.expect("systemctl show stationgate --value -p TimeoutStopUSec", "9s")
+	m.sh("systemctl stop stationgate")
+	m.await("the plugin to end too", `! grep -qs plugins/exampl[e] /proc/[0-9]*/cmdline`)
+	m.sh("systemctl start stationgate")
+}
+
+func removes(t *testing.T, m *machine) {
+	before := m.owed()
+	m.sh("dpkg --remove stationgate; test ! -e /usr/bin/stationgate; test -e " + configPath)
+	m.expect("systemctl is-active stationgate", "inactive")
+	m.sh("dpkg --purge stationgate; test ! -e " + configPath + "; test ! -L /etc/systemd/system/multi-user.target.wants/stationgate.service")
+
+	m.sh("dpkg --install /packages/next/" + debName(nextVersion, runtime.GOARCH))
+	m.write(configPath, serviceConfig)
+	m.sh("systemctl start stationgate")
+	if after := m.owed(); after != before {
+		t.Errorf("owed before:\n%s\nand after:\n%s", before, after)
+	}
+}
+
+// handIn puts the nth file in the watched folder, and returns its content.
+func (m *machine) handIn(n int) string {
+	name, body := station.File(plugins.RadiationMinute, minute(n))
+	m.write("/srv/isos/"+name, string(body))
+	return string(body)
+}
+
+func (m *machine) awaitFile(dir, content string) {
+	m.t.Helper()
+	rig.Eventually(m.t, "a bulletin in "+dir, func() bool {
+		paths, _ := filepath.Glob(m.root + dir + "/*")
+		for _, path := range paths {
+			if got, _ := os.ReadFile(path); string(got) == content {
+				return true
+			}
+		}
+		return false
+	})
+}
+
+// owed returns the UUID and the body of each bulletin that waits for the broker.
+func (m *machine) owed() string {
+	m.t.Helper()
+	owed := m.sh(`stationgate export --sink province 2>/dev/null | grep -oE '"(UUID|body)":"[^"]+"'`)
+	if n := strings.Count(owed, "UUID"); n < 5 {
+		m.t.Fatalf("only %d bulletins are owed", n)
+	}
+	return owed
+}
