@@ -1,0 +1,99 @@
+//go:build servers
+
+package commands
+
+import (
+	"bufio"
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"stationgate/gateway/e2e/rig"
+)
+
+// centre runs a command of the centre's against the shared network, and returns all that it printed.
+func centre(t *testing.T, args ...string) (string, error) {
+	t.Helper()
+	n := network(t)
+	out, err := n.Command(t.Context(), t, append(args, "--url", n.URL(rig.National))...).CombinedOutput()
+	return strings.Join(strings.Fields(string(out)), " "), err
+}
+
+func TestSendPrintsEachResultAndTakesNothingFromOtherQueues(t *testing.T) {
+	t.Parallel()
+	n := network(t)
+	national := n.Vhost(t, rig.National)
+	national.Declare(rig.Exchange, "test.bystander", "R.OBS.BCSH.#", nil)
+	var stations []*station
+	for _, id := range []string{"58362", "58363"} {
+		s := newStation(t, id, n.Gateway(id, "BCSH", n.Rabbit.Addr)+"compress = true\n")
+		s.Start()
+		stations = append(stations, s)
+	}
+	for _, c := range []struct {
+		args     string
+		succeeds bool
+		want     []string
+	}{
+		{"--list stations.csv --province BCSH QZ", true, []string{"58362 done", "<58362>", "58363 done", "<58363>"}},
+		{"--province BCSH --station 58362 --json @status", true, []string{`"state":"done"`, `\"station\":\"58362\"`}},
+		{"--list stations.csv --station 58362 RESTORE", false, []string{"58362 refused", "allow list", "done at 0 of 1"}},
+		{"--province BCSH --station 58999 QZ", false, []string{"58999 unroutable"}},
+		{"--province BEPK --station 54513 --wait 100ms QZ", false, []string{"54513 unanswered", "may still run"}},
+		{"--province BCSH --station 58362 --username 58362 QZ", false, []string{"connect to", "as 58362"}},
+	} {
+		out, err := centre(t, strings.Fields("send "+c.args)...)
+		for _, want := range c.want {
+			if !strings.Contains(out, want) || (err == nil) != c.succeeds {
+				t.Errorf("send %s: no %q in %q, %v", c.args, want, out, err)
+			}
+		}
+	}
+	if depth := national.Depth("test.bystander"); depth < 4 {
+		t.Errorf("another consumer's queue has %d of the 4 results", depth)
+	}
+	if list := stations[1].MustRun("list", "--commands"); !strings.Contains(list, "centre.operator") {
+		t.Errorf("the station does not say who asked:\n%s", list)
+	}
+	stations[1].wrote("QZ")
+}
+
+func TestAuditReportsWhatArrivesAndWhoIsSilent(t *testing.T) {
+	t.Parallel()
+	n, line := network(t), rig.NewPty(t)
+	d := rig.NewDaemon(t, n.Gateway("54511", "BEPK", n.Rabbit.Addr)+line.Input("aws")).Start().WaitUp()
+	list := d.WriteFile("list.csv", []byte("station,province,kinds\n54511,BEPK,status=1s\n54512,BEPK,status=1s\n"))
+
+	audit := n.Command(t.Context(), t, "audit", "--url", n.URL(rig.National), "--list", list, "--province", "BEPK", "--grace", "0", "--json")
+	var out strings.Builder
+	audit.Stdout = &out
+	notes, err := audit.StderrPipe()
+	rig.Must(t, err)
+	rig.Must(t, audit.Start())
+	_, err = bufio.NewReader(notes).ReadString('\n')
+	rig.Must(t, err)
+
+	national := n.Vhost(t, rig.National)
+	national.Declare(rig.Exchange, "test.audit", "R.OBS.BEPK.N.54511.#", nil)
+	for minute := range 3 {
+		line.WriteLine(rig.Frame("54511", minute))
+	}
+	national.Collect("test.audit").Wait(3)
+	time.Sleep(2 * time.Second) // for slots to fall due
+	rig.Must(t, audit.Process.Signal(os.Interrupt))
+	rig.Must(t, audit.Wait())
+
+	var report struct {
+		Silent []string
+		Total  struct {
+			Received, Repeats int
+			Transit           struct{ Max *float64 }
+		}
+	}
+	rig.Must(t, json.Unmarshal([]byte(out.String()), &report))
+	if total := report.Total; strings.Join(report.Silent, " ") != "54512" || total.Received != 3 || total.Repeats != 0 || total.Transit.Max == nil {
+		t.Error(out.String())
+	}
+}
