@@ -102,8 +102,12 @@ func healthForm(size int, open, before, after, end string) *form {
 			f.print(open, n/fields+1)
 		}
 		if field < len(healthElements) {
-			f.print(before, healthElements[field].name)
-			f.blank(&healthElements[field])
+			// No two sensors have the same supply, signal or temperature.
+			e := healthElements[field]
+			e.mean *= 1 + 0.3*noise(uint64(n))
+			e.driver = uint64(n/fields) % drivers
+			f.print(before, e.name)
+			f.blank(&e)
 		} else {
 			f.print(before+"0", healthFlags[field-len(healthElements)])
 		}
