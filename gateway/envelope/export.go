@@ -1,0 +1,91 @@
+package envelope
+
+import (
+	"crypto/md5" //nolint:gosec // CTS2.0's checksum, against accidents
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"stationgate/plugins"
+	"stationgate/spool"
+)
+
+// heldHeader carries the reason in the export of a held bulletin, so that it is held where it is
+// imported too.
+const heldHeader = plugins.AuxPrefix + "held"
+
+// Export returns the envelope as listings and exports show it.
+func (p *Printer) Export(s *Sealed, ticket uint64, now time.Time) plugins.Envelope {
+	e := p.Print(s, ticket, now)
+	if s.Held != "" {
+		e.Headers = append(e.Headers, plugins.Header{Name: heldHeader, Value: s.Held})
+	}
+	return e
+}
+
+// Import is the reverse of Export in the standard style. It trusts nothing in the envelope.
+func Import(e *plugins.Envelope) (Sealed, error) {
+	if len(e.Headers) < plugins.Fields {
+		return Sealed{}, errors.New("it does not have the 22 headers")
+	}
+	var errs []error
+	check := func(ok bool, f plugins.Field, want string) {
+		if !ok {
+			errs = append(errs, fmt.Errorf("%s: %.80q is not %s", f, e.Get(f), want))
+		}
+	}
+	when := func(f plugins.Field) time.Time {
+		t, err := time.Parse(plugins.TimeLayout, e.Get(f))
+		check(err == nil, f, "a time such as 2027-01-01 05:30:00")
+		return t
+	}
+	number := func(f plugins.Field, most uint64) uint64 {
+		n, err := strconv.ParseUint(e.Get(f), 10, 32)
+		check(err == nil && n <= most, f, fmt.Sprintf("a number from 0 to %d", most))
+		return n
+	}
+	name := func(f plugins.Field) string {
+		check(plugins.IsName(e.Get(f)), f, "letters, digits, - and _")
+		return e.Get(f)
+	}
+	id, err := uuid.Parse(e.Get(plugins.UUID))
+	check(err == nil, plugins.UUID, "a UUID")
+	s := Sealed{
+		Kind: e.Kind, Observed: when(plugins.OBSTime).Unix(), Timed: true,
+		UUID: id, Sum: md5.Sum(e.Body), Sent: when(plugins.SendTime).UnixMilli(), Body: e.Body, //nolint:gosec // as imported
+		Labels: Labels{
+			Type: e.Get(plugins.Type), Station: name(plugins.IIIII), Level: e.Level, Sender: name(plugins.Sender),
+			Province: name(plugins.CCCC), Receiver: Text(e.Get(plugins.Receiver)), Input: e.Input, State: name(plugins.TaskState),
+			Correction: Text(e.Get(plugins.BBB)), Filename: Text(e.Get(plugins.Filename)), Path: Text(e.Get(plugins.FilePath)),
+			Priority: int(number(plugins.Priority, 9)), Lifetime: time.Duration(number(plugins.LifeCycle, 1<<31)) * time.Second,
+		},
+	}
+	check(isDottedName(s.Type), plugins.Type, "words joined by dots")
+	check(hex.EncodeToString(s.Sum[:]) == e.Get(plugins.Checksum), plugins.Checksum, "the MD5 of the body, so the export is damaged")
+	if !plugins.IsName(s.Kind) || !plugins.IsName(s.Level) || !plugins.IsName(s.Input) {
+		errs = append(errs, errors.New("kind, level and input must each be letters, digits, - and _"))
+	}
+	if len(s.Body) > plugins.MaxBulletin {
+		errs = append(errs, fmt.Errorf("the body is over the limit of %s", plugins.Size(plugins.MaxBulletin)))
+	}
+	if raw, err := hex.DecodeString(e.Get(plugins.DataID)); err == nil && len(raw) == len(s.ID) && s.Kind != plugins.Result {
+		s.ID = spool.ID(raw)
+	} else {
+		s.ID, s.DataID = spool.ID(id), Text(e.Get(plugins.DataID))
+	}
+	for _, h := range e.Headers[plugins.Fields:] {
+		if frame, ok := strings.CutPrefix(h.Name, plugins.AuxPrefix); h.Name == heldHeader {
+			s.Held = Text(h.Value)
+		} else if ok && isDottedName(frame) && len(s.Aux) < 2*maxFrames {
+			s.Aux = append(s.Aux, plugins.Header{Name: frame, Value: Text(h.Value)})
+		} else if ok {
+			errs = append(errs, fmt.Errorf("%.80q: a bad name for an aux frame, or more than %d of them", h.Name, 2*maxFrames))
+		}
+	}
+	return s, errors.Join(errs...)
+}

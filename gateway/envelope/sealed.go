@@ -1,0 +1,125 @@
+// Package envelope turns bulletins into spool records, and those into CTS2.0 envelopes.
+package envelope
+
+import (
+	"bytes"
+	"crypto/md5" //nolint:gosec // CTS2.0's checksum, against accidents
+	"encoding/binary"
+	"time"
+
+	"github.com/google/uuid"
+
+	"stationgate/plugins"
+	"stationgate/spool"
+	"stationgate/spool/wire"
+)
+
+// Sealed is a bulletin with all that was decided when it was accepted. Only what belongs to one
+// attempt to send it is added later, so a repeat is the same message whatever the config has become.
+type Sealed struct {
+	Kind     string
+	ID       spool.ID
+	Observed int64 // Unix seconds
+	Timed    bool  // Observed is its own time; this is not stored
+
+	UUID uuid.UUID
+	Sum  [md5.Size]byte
+	Sent int64 // Unix milliseconds
+	Labels
+	Body []byte
+}
+
+// Labels is the part of a Sealed that its neighbours in the spool mostly share.
+type Labels struct {
+	Type, Station, Level, Sender, Province, Receiver string
+	Correction, Filename, Path, Input, State         string
+
+	DataID       string // when it is not the ID
+	Held, HeldBy string // the reason, and the sink that gave it
+
+	Priority int
+	Lifetime time.Duration
+	Again    bool // the spool has another copy, which stands for the bulletin in listings
+	Aux      []plugins.Header
+}
+
+// The values of TaskState for a bulletin that is not a result.
+const (
+	Live     = "live"
+	Backfill = "backfill"
+	Resend   = "resend"
+)
+
+func (l *Labels) texts() [14]*string {
+	return [...]*string{
+		&l.Type, &l.Station, &l.Level, &l.Sender, &l.Province, &l.Receiver,
+		&l.Correction, &l.Filename, &l.Path, &l.Input, &l.State, &l.DataID, &l.Held, &l.HeldBy,
+	}
+}
+
+func (l *Labels) append(p []byte) []byte {
+	for _, text := range l.texts() {
+		p = wire.AppendString(p, *text)
+	}
+	again := byte(0)
+	if l.Again {
+		again = 1
+	}
+	p = binary.AppendUvarint(append(p, byte(l.Priority), again), uint64(l.Lifetime/time.Millisecond))
+	p = binary.AppendUvarint(p, uint64(len(l.Aux)))
+	for _, frame := range l.Aux {
+		p = wire.AppendString(wire.AppendString(p, frame.Name), frame.Value)
+	}
+	return p
+}
+
+// Record returns the spool's form of it, whose Data is appended to arena.
+func (s *Sealed) Record(arena *[]byte, sinks []string) spool.Record {
+	p := append(append(*arena, s.UUID[:]...), s.Sum[:]...)
+	p = append(s.append(binary.AppendVarint(p, s.Sent)), s.Body...)
+	data := p[len(*arena):]
+	*arena = p
+	return spool.Record{Kind: s.Kind, Sinks: sinks, ID: s.ID, Time: s.Observed, Unique: s.Timed, Data: data}
+}
+
+// Opener reads records. It is for one goroutine.
+type Opener struct {
+	encoded []byte // the last record's labels, which the next most likely repeats
+	labels  Labels
+}
+
+// Open is the reverse of Sealed.Record. The body is not copied, and Aux must not be changed in place.
+func (o *Opener) Open(rec spool.Record) (Sealed, error) {
+	r := wire.Reader{Rest: rec.Data}
+	s := Sealed{Kind: rec.Kind, ID: rec.ID, Observed: rec.Time}
+	s.UUID, s.Sum, s.Sent = uuid.UUID(r.Next(len(s.UUID))), [md5.Size]byte(r.Next(md5.Size)), r.Int()
+	if len(o.encoded) > 0 && bytes.HasPrefix(r.Rest, o.encoded) {
+		r.Next(len(o.encoded))
+	} else {
+		o.readLabels(&r)
+	}
+	s.Labels, s.Body = o.labels, r.Rest
+	return s, r.Err
+}
+
+func (o *Opener) readLabels(r *wire.Reader) {
+	start, l := r.Rest, &o.labels
+	for _, text := range l.texts() {
+		if p := r.Bytes(); string(p) != *text {
+			*text = string(p)
+		}
+	}
+	flags := r.Next(2)
+	l.Priority, l.Again, l.Lifetime = int(flags[0]), flags[1] != 0, time.Duration(r.Uint())*time.Millisecond
+	last := l.Aux
+	l.Aux = make([]plugins.Header, r.Count())
+	copy(l.Aux, last)
+	for i := range l.Aux {
+		if name, value := r.Bytes(), r.Bytes(); string(name) != l.Aux[i].Name || string(value) != l.Aux[i].Value {
+			l.Aux[i] = plugins.Header{Name: string(name), Value: string(value)}
+		}
+	}
+	if o.encoded = o.encoded[:0]; r.Err == nil {
+		o.encoded = append(o.encoded, start[:len(start)-len(r.Rest)]...)
+	}
+}

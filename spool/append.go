@@ -1,0 +1,353 @@
+package spool
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"stationgate/spool/wire"
+)
+
+// ID identifies a record's content.
+type ID [16]byte
+
+// Record is something to store.
+type Record struct {
+	Kind   string
+	Sinks  []string // whom it is owed to: at least one
+	ID     ID
+	Time   int64 // what it is searched by, in Unix seconds
+	Unique bool  // leave it out if one with this ID and Time is stored
+	Data   []byte
+
+	Repeat bool // set by Append, if it was left out
+}
+
+// Batch is stored whole or not at all.
+type Batch struct {
+	Records []Record
+	State   map[string][]byte // nil deletes a key
+	Urgent  bool              // it may use the reserve, and exceed the quota
+}
+
+// ErrFull says that there is no room until more has been delivered.
+var ErrFull = errors.New("the spool is full")
+
+// ErrClosed says that the spool has been closed.
+var ErrClosed = errors.New("the spool is closed")
+
+const maxKey = 8 << 10
+
+type request struct {
+	Batch
+	done bool
+	err  error
+}
+
+// Append returns nil once the batch is synced. It keeps no reference to it.
+func (s *Spool) Append(batch Batch) error {
+	for i := range batch.Records {
+		if r := &batch.Records[i]; len(r.Data) > MaxRecord || len(r.Sinks) == 0 {
+			return fmt.Errorf("a record of %d bytes for %d sinks cannot be stored", len(r.Data), len(r.Sinks))
+		}
+	}
+	for key := range batch.State {
+		if len(key) > maxKey {
+			return fmt.Errorf("a key of %d bytes is over the limit of %d", len(key), maxKey)
+		}
+	}
+	req := &request{Batch: batch}
+	s.mu.Lock()
+	s.waiting = append(s.waiting, req)
+	s.mu.Unlock()
+
+	// Whoever gets the lock commits for all who wait. That needs no timer, and no other goroutine.
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if !req.done {
+		s.mu.Lock()
+		group := s.waiting
+		s.waiting = nil
+		s.mu.Unlock()
+		s.serve(group)
+	}
+	return req.err
+}
+
+func (s *Spool) serve(group []*request) {
+	var need int64
+	for _, req := range group {
+		req.done = true
+		for i := range req.Records {
+			need += int64(len(req.Records[i].Data))
+		}
+	}
+	if s.closed {
+		fail(group, ErrClosed)
+		return
+	}
+	if !s.makeRoom(min(need, s.segmentSize())) {
+		group = slices.DeleteFunc(group, func(req *request) bool {
+			if !req.Urgent {
+				req.err = ErrFull
+			}
+			return !req.Urgent
+		})
+		if len(group) == 0 {
+			return
+		}
+	}
+	err := s.commit(group)
+	if err != nil && (!isNoSpace(err) || s.makeRoom(2*need)) {
+		err = s.commit(group) // in a new segment, or with more room
+	}
+	if isNoSpace(err) {
+		err = fmt.Errorf("%w: %w", ErrFull, err)
+	}
+	fail(group, err)
+}
+
+func fail(group []*request, err error) {
+	for _, req := range group {
+		req.err = err
+	}
+}
+
+// pending is an entry on its way into a commit.
+type pending struct {
+	buf   []byte
+	block *block // nil for state changes
+}
+
+// commit writes the group and the head in one transaction. It needs writing.
+func (s *Spool) commit(group []*request) error {
+	entries := s.prepare(group)
+	s.mu.Lock()
+	idle := len(entries) == 0 && s.unsaved == 0
+	s.mu.Unlock()
+	if idle {
+		return nil
+	}
+	seg, err := s.writable(len(entries) > 0)
+	if err == nil {
+		err = s.write(seg, entries)
+	}
+	if err != nil {
+		s.repeats.reset() // it has noted records that are not stored
+		return err
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, e := range entries {
+		if e.block != nil {
+			s.admit(seg, e)
+		} else {
+			s.state.apply(e.buf[entryHeader:], seg.id)
+		}
+		seg.entries++
+	}
+	if len(entries) > 0 {
+		s.announce()
+	}
+	return nil
+}
+
+// admit makes a committed block known. It needs mu.
+func (s *Spool) admit(seg *segment, e pending) {
+	b, n := e.block, uint64(len(e.block.keys))
+	seg.add(b)
+	seg.index.add(b, location{number: seg.entries, size: uint32(len(e.buf))})
+	s.head.seq = b.seq + n
+	for _, at := range b.places {
+		q := s.head.queue(Queue{at.sink, b.kind})
+		q.tail = at.index + n
+		q.owed.add(span{at.index, q.tail})
+	}
+}
+
+// prepare drops repeats, and packs the rest into blocks. Each kind keeps its order.
+func (s *Spool) prepare(group []*request) (entries []pending) {
+	s.repeats.trim()
+	var kinds []string
+	byKind := map[string][]*Record{}
+	for _, req := range group {
+		for i := range req.Records {
+			rec := &req.Records[i]
+			if rec.Repeat = s.isRepeat(rec); !rec.Repeat {
+				if byKind[rec.Kind] == nil {
+					kinds = append(kinds, rec.Kind)
+				}
+				byKind[rec.Kind] = append(byKind[rec.Kind], rec)
+			}
+		}
+	}
+	p := packer{spool: s, age: s.Age(), tails: map[Queue]uint64{}}
+	s.mu.Lock()
+	p.seq = s.head.seq
+	s.mu.Unlock()
+	for _, kind := range kinds {
+		for records := byKind[kind]; len(records) > 0; {
+			b := p.next(records)
+			entries, records = append(entries, pending{b.encode(), b}), records[len(b.keys):]
+		}
+	}
+	for _, req := range group {
+		if len(req.State) > 0 {
+			entries = append(entries, pending{buf: appendChanges(newEntry(128), req.State)})
+		}
+	}
+	return entries
+}
+
+// packer numbers the blocks of one commit.
+type packer struct {
+	spool        *Spool
+	age          time.Duration
+	seq          uint64
+	tails        map[Queue]uint64
+	raw, scratch []byte
+}
+
+// next packs as many of the records as belong in one block. Its packed bytes last until the next call.
+func (p *packer) next(records []*Record) *block {
+	first := records[0]
+	b := &block{kind: first.Kind, seq: p.seq, age: p.age, keys: make([]key, 0, min(len(records), 64))}
+	p.raw = p.raw[:0]
+	for _, rec := range records {
+		if len(p.raw) >= blockBytes || !slices.Equal(rec.Sinks, first.Sinks) {
+			break
+		}
+		b.keys, p.raw = append(b.keys, key{rec.ID, rec.Time}), wire.AppendString(p.raw, rec.Data)
+	}
+	p.scratch = b.pack(p.raw, p.scratch)
+	p.seq += uint64(len(b.keys))
+
+	p.spool.mu.Lock()
+	defer p.spool.mu.Unlock()
+	for _, sink := range first.Sinks {
+		q := Queue{sink, b.kind}
+		index := max(p.tails[q], p.spool.head.queue(q).tail)
+		b.places, p.tails[q] = append(b.places, place{sink, index}), index+uint64(len(b.keys))
+	}
+	return b
+}
+
+func (s *Spool) write(seg *segment, entries []pending) error {
+	s.mu.Lock()
+	unsaved := s.unsaved
+	headBuf := s.encodeHead(seg.entries + uint32(len(entries)))
+	s.mu.Unlock()
+
+	var size int64
+	err := guard(func() error {
+		return seg.db.Update(func(tx *bolt.Tx) error {
+			log := tx.Bucket(logBucket)
+			log.FillPercent = 1
+			stamp := seg.stamp(tx)
+			for i, e := range entries {
+				stamp.typ, stamp.number = stateEntry, seg.entries+uint32(i)
+				if e.block != nil {
+					stamp.typ = blockEntry
+				}
+				if err := log.Put(entryKey(stamp.number), stamp.seal(e.buf, seg.id)); err != nil {
+					return err
+				}
+				size += int64(len(e.buf))
+			}
+			size += tx.Size()
+			return putHead(tx, stamp, headBuf, seg.id)
+		})
+	})
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil {
+		// On a full disk the file stays in use, since its free pages can still take a head.
+		seg.suspect = !isNoSpace(err)
+		return fmt.Errorf("write %s: %w", seg.path, err)
+	}
+	s.resize(seg, size)
+	s.unsaved -= unsaved
+	return nil
+}
+
+// stamp returns what the entries of one transaction have in common.
+func (seg *segment) stamp(tx *bolt.Tx) entry {
+	seg.attempts++
+	return entry{commit: uint32(tx.ID()), attempt: seg.attempts}
+}
+
+func putHead(tx *bolt.Tx, stamp entry, buf []byte, id uint64) error {
+	stamp.typ, stamp.number = headEntry, 0
+	return tx.Bucket(headBucket).Put(headBucket, stamp.seal(buf, id))
+}
+
+// encodeHead returns an entry that is yet to be sealed. It needs mu.
+func (s *Spool) encodeHead(entries uint32) []byte {
+	h, elapsed := *s.head, time.Since(s.opened)
+	h.entries, h.age, h.uptime = entries, h.age+elapsed, h.uptime+elapsed
+	return h.append(newEntry(512))
+}
+
+// writable returns the segment to commit to, starting a new one if need be. It needs writing.
+func (s *Spool) writable(grows bool) (*segment, error) {
+	limit := s.segmentSize()
+	s.mu.Lock()
+	seg := s.active
+	usable := seg != nil && !seg.suspect && (!grows || seg.size < limit)
+	s.mu.Unlock()
+	if usable {
+		return seg, nil
+	}
+	s.finish()
+	// Only the newest segment may be unfolded. The rest can then be unlinked without a write.
+	if err := s.fold(); err != nil {
+		return nil, err
+	}
+
+	s.mu.Lock()
+	s.lastID++
+	seg, headBuf := s.newSegment(s.lastID), s.encodeHead(0)
+	s.mu.Unlock()
+	db, err := createBolt(seg.path, 2*maxSegment, func(tx *bolt.Tx) error {
+		_, logErr := tx.CreateBucket(logBucket)
+		_, headErr := tx.CreateBucket(headBucket)
+		if err := errors.Join(logErr, headErr); err != nil {
+			return err
+		}
+		return putHead(tx, seg.stamp(tx), headBuf, seg.id)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("create %s: %w", seg.path, err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	seg.db, seg.index = db, newIndex()
+	s.active, s.segments = seg, append(s.segments, seg)
+	s.tidySoon()
+	return seg, nil
+}
+
+// finish ends the writing of the active segment. It needs writing.
+func (s *Spool) finish() {
+	s.mu.Lock()
+	seg := s.active
+	if seg == nil {
+		s.mu.Unlock()
+		return
+	}
+	db, suspect := seg.db, seg.suspect
+	s.active, seg.db, seg.index = nil, nil, nil
+	if suspect {
+		s.unsaved++ // its head may be gone
+	}
+	s.mu.Unlock()
+	closeBolt(db)
+	if suspect {
+		_, _ = s.view(seg) // finds what is damaged; if it cannot, the next reader does
+	}
+}

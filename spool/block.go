@@ -1,0 +1,150 @@
+package spool
+
+import (
+	"encoding/binary"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/klauspost/compress/s2"
+	"github.com/klauspost/compress/zstd"
+
+	"stationgate/spool/wire"
+)
+
+// A block is the records of one commit that share a kind and a set of sinks. Packing them makes a
+// large commit cheap; keeping blocks small limits what one damaged page takes with it.
+type block struct {
+	kind   string
+	seq    uint64 // of its first record
+	age    time.Duration
+	places []place
+	keys   []key
+
+	codec  byte
+	size   int    // of the records once unpacked
+	packed []byte // each record's data, with its length
+}
+
+// place is the index of a block's first record in one sink's queue.
+type place struct {
+	sink  string
+	index uint64
+}
+
+// key is what the duplicate check and a search by time need of a record. It is stored unpacked.
+type key struct {
+	id   ID
+	time int64
+}
+
+const (
+	blockBytes = 32 << 10 // a block is closed once it holds this much
+	// MaxRecord is the largest record.
+	MaxRecord = 16 << 20
+
+	plainCodec, s2Codec, zstdCodec = 0, 1, 2
+)
+
+var (
+	zstdEncoder = sync.OnceValue(func() *zstd.Encoder {
+		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
+			zstd.WithWindowSize(128<<10), zstd.WithEncoderCRC(false), zstd.WithLowerEncoderMem(true)) // fails only on a bad option
+		return e
+	})
+	zstdDecoder = sync.OnceValue(func() *zstd.Decoder {
+		d, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecodeAllCapLimit(true)) // fails only on a bad option
+		return d
+	})
+)
+
+// pack sets the block's records, using scratch for the result. Large records are where the disk
+// goes, so they get zstd; small ones come in the greatest numbers, so they get the faster S2.
+func (b *block) pack(records, scratch []byte) (grown []byte) {
+	b.size = len(records)
+	switch {
+	case len(records) < 2<<10:
+		b.codec, b.packed = plainCodec, records
+		return scratch
+	case len(records)/len(b.keys) < 2<<10:
+		b.codec, b.packed = s2Codec, s2.Encode(scratch[:cap(scratch)], records)
+	default:
+		b.codec, b.packed = zstdCodec, zstdEncoder().EncodeAll(records, scratch[:0])
+	}
+	return b.packed
+}
+
+// unpack returns each record's data.
+func (b *block) unpack() ([][]byte, error) {
+	var r wire.Reader
+	switch b.codec {
+	case plainCodec:
+		r.Rest = b.packed
+	case s2Codec:
+		if n, err := s2.DecodedLen(b.packed); err != nil || n != b.size {
+			return nil, errDamaged
+		}
+		r.Rest, r.Err = s2.Decode(nil, b.packed)
+	case zstdCodec:
+		r.Rest, r.Err = zstdDecoder().DecodeAll(b.packed, make([]byte, 0, b.size+16)) // the slack lets it copy in wide steps
+	}
+	data := make([][]byte, len(b.keys))
+	for i := range data {
+		data[i] = r.Bytes()
+	}
+	return data, r.Err
+}
+
+// encode returns the block as an entry that is yet to be sealed.
+func (b *block) encode() []byte {
+	p := newEntry(64 + 32*len(b.places) + 20*len(b.keys) + len(b.packed))
+	p = wire.AppendString(p, b.kind)
+	p = binary.AppendUvarint(p, b.seq)
+	p = binary.AppendUvarint(p, uint64(b.age/time.Microsecond))
+	p = binary.AppendUvarint(p, uint64(len(b.places)))
+	for _, at := range b.places {
+		p = binary.AppendUvarint(wire.AppendString(p, at.sink), at.index)
+	}
+	p = binary.AppendUvarint(p, uint64(len(b.keys)))
+	var last int64
+	for _, k := range b.keys {
+		p, last = binary.AppendVarint(append(p, k.id[:]...), k.time-last), k.time
+	}
+	return append(binary.AppendUvarint(append(p, b.codec), uint64(b.size)), b.packed...)
+}
+
+func decodeBlock(payload []byte) (*block, error) {
+	r := wire.Reader{Rest: payload}
+	b := &block{kind: r.Text(), seq: r.Uint(), age: time.Duration(r.Uint()) * time.Microsecond}
+	b.places = make([]place, r.Count())
+	for i := range b.places {
+		b.places[i] = place{r.Text(), r.Uint()}
+	}
+	b.keys = make([]key, r.Count())
+	var last int64
+	for i := range b.keys {
+		b.keys[i].id = ID(r.Next(len(ID{})))
+		last += r.Int()
+		b.keys[i].time = last
+	}
+	b.codec = r.Next(1)[0]
+	size := r.Uint()
+	if size > 2*MaxRecord || len(b.keys) == 0 {
+		r.Fail()
+	}
+	b.size, b.packed = int(size), r.Rest
+	return b, r.Err
+}
+
+// indexIn returns where the block starts in a sink's queue.
+func (b *block) indexIn(sink string) (uint64, bool) {
+	for _, at := range b.places {
+		if at.sink == sink {
+			return at.index, true
+		}
+	}
+	return 0, false
+}
+
+// hourOf numbers the hour of a Unix time so that earlier times, before 1970 too, get lower numbers.
+func hourOf(unix int64) uint64 { return (uint64(unix) + math.MaxInt64 + 1) / 3600 }

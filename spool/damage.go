@@ -1,0 +1,77 @@
+package spool
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+const damagedDir = "damaged"
+
+// setAside gives a damaged file a second name in the damaged folder, which takes no space, and keeps
+// it for whoever wants to look once the spool is done with it.
+func (s *Spool) setAside(path string) {
+	s.damageMu.Lock()
+	defer s.damageMu.Unlock()
+	dir := filepath.Join(s.dir, damagedDir)
+	info, err := os.Stat(path)
+	if err == nil {
+		err = os.MkdirAll(dir, 0o750)
+	}
+	for n := 1; err == nil; n++ {
+		aside := filepath.Join(dir, fmt.Sprintf("%s.%d", filepath.Base(path), n))
+		other, statErr := os.Stat(aside)
+		if statErr != nil {
+			if err = os.Link(path, aside); err == nil {
+				return
+			}
+		} else if os.SameFile(info, other) {
+			return
+		}
+	}
+	s.notSetAside = append(s.notSetAside, path)
+}
+
+// Damaged returns the files that have been found damaged and that nobody has removed.
+func (s *Spool) Damaged() []string {
+	s.damageMu.Lock()
+	defer s.damageMu.Unlock()
+	paths := slices.Clone(s.notSetAside)
+	aside, _ := os.ReadDir(filepath.Join(s.dir, damagedDir)) // there is none until there is damage
+	for _, file := range aside {
+		paths = append(paths, filepath.Join(s.dir, damagedDir, file.Name()))
+	}
+	return paths
+}
+
+// reconcile makes the head agree with the segments, and returns how many owed records are in none
+// of them. Records that are newer than the head are owed. It needs mu.
+func (s *Spool) reconcile() (lost int64) {
+	stored := map[Queue]spans{}
+	for _, seg := range s.segments {
+		s.head.seq = max(s.head.seq, seg.endSeq)
+		for name, indexes := range seg.queues {
+			all := stored[name]
+			for _, r := range indexes {
+				all.add(r)
+			}
+			stored[name] = all
+			s.head.queue(name)
+		}
+	}
+	for name, q := range s.head.queues {
+		all := stored[name]
+		if len(all) > 0 && all[len(all)-1].hi > q.tail {
+			end := all[len(all)-1].hi
+			q.owed.add(span{q.tail, end})
+			q.tail = end
+		}
+		before := q.owed.count()
+		q.owed, q.givenUp = q.owed.within(all), q.givenUp.within(all)
+		lost += before - q.owed.count()
+	}
+	s.head.lost += lost
+	s.unsaved += int(min(lost, 1))
+	return lost
+}

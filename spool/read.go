@@ -1,0 +1,138 @@
+package spool
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+
+	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+)
+
+// errMoved says that a segment changed under a reader, who should look again.
+var errMoved = errors.New("segment changed while it was being read")
+
+// view is a segment at one moment, good for reading blocks without the lock.
+type view struct {
+	seg   *segment
+	db    *bolt.DB
+	index *index
+}
+
+// view returns the segment with its index, scanning the file if it has none.
+func (s *Spool) view(seg *segment) (view, error) {
+	if v, ok := s.indexed(seg); ok {
+		return v, nil
+	}
+	s.scanning.Lock()
+	defer s.scanning.Unlock()
+	if v, ok := s.indexed(seg); ok {
+		return v, nil
+	}
+	found, err := scanSegment(seg, nil)
+	if err != nil {
+		return view{}, err
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if seg.evicted {
+		return view{seg: seg, index: newIndex()}, nil
+	}
+	if found.entries < seg.entries {
+		seg.summary, seg.listed = found.summary, false
+		s.setAside(seg.path)
+		s.reconcile()
+		s.tidySoon()
+	}
+	s.cacheIndex(seg, found.index)
+	return view{seg: seg, index: found.index}, nil
+}
+
+func (s *Spool) indexed(seg *segment) (view, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.uses++
+	seg.used = s.uses
+	return view{seg, seg.db, seg.index}, seg.index != nil
+}
+
+// cachedBlocks bounds the indexes in memory, at some 80 bytes a block.
+const cachedBlocks = 100_000
+
+// cacheIndex keeps an index, and drops the least recently used ones. It needs mu.
+func (s *Spool) cacheIndex(seg *segment, x *index) {
+	for {
+		var stalest *segment
+		total := len(x.blocks)
+		for _, other := range s.segments {
+			if other.index != nil && other.db == nil {
+				total += len(other.index.blocks)
+				if stalest == nil || other.used < stalest.used {
+					stalest = other
+				}
+			}
+		}
+		if stalest == nil || total <= cachedBlocks {
+			seg.index = x
+			return
+		}
+		stalest.index = nil
+	}
+}
+
+// block reads one block. On damage it arranges for the segment to be scanned again.
+func (s *Spool) block(v view, where location) (*block, error) {
+	e, err := v.entry(where)
+	switch {
+	case err == nil:
+		return decodeBlock(e.payload)
+	case errors.Is(err, bolterrors.ErrDatabaseNotOpen):
+		return nil, errMoved
+	case !errors.Is(err, errDamaged) && !os.IsNotExist(err):
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if v.seg.db != nil {
+		v.seg.suspect = true
+		s.tidySoon()
+		return nil, fmt.Errorf("%s: %w", v.seg.path, err)
+	}
+	v.seg.index = nil
+	return nil, errMoved
+}
+
+func (v view) entry(where location) (e entry, err error) {
+	if v.db == nil {
+		file, err := os.Open(v.seg.path)
+		if err != nil {
+			return e, err
+		}
+		defer file.Close()
+		return readEntry(file, v.seg.id, where)
+	}
+	err = guard(func() error {
+		return v.db.View(func(tx *bolt.Tx) error {
+			raw := tx.Bucket(logBucket).Get(entryKey(where.number))
+			if len(raw) != int(where.size) {
+				return errDamaged
+			}
+			e, err = parseEntry(bytes.Clone(raw), v.seg.id)
+			return err
+		})
+	})
+	return e, err
+}
+
+// persist repeats a read for as long as segments change under it, within reason: a failing disk
+// can give other bytes each time.
+func persist(read func() error) (err error) {
+	for range 8 {
+		if err = read(); !errors.Is(err, errMoved) {
+			break
+		}
+	}
+	return err
+}

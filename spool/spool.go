@@ -1,0 +1,270 @@
+package spool
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Format is the version of the files that this release writes.
+const Format = 1
+
+// The version is the name of an empty file, where no damage to content can reach it.
+const formatPrefix = "format-"
+
+// Spool is an open spool. Its methods may be called from any goroutine.
+type Spool struct {
+	dir      string
+	lock     *os.File // the folder itself
+	diskSize int64
+	opened   time.Time
+
+	// The locks, in the order in which they are taken.
+
+	writing sync.Mutex // held through every change on disk
+	closed  bool
+	repeats repeats
+
+	scanning sync.Mutex // one scan at a time bounds their memory
+
+	mu         sync.Mutex // never held during a read or a sync
+	limits     Limits
+	head       *head
+	unsaved    int // changes to head since it was written
+	saveFailed bool
+	state      state
+	segments   []*segment // oldest first
+	active     *segment   // nil until there is something to write
+	lastID     uint64
+	unlisted   []uint64 // evicted segments that state.db still lists
+	bytes      int64
+	uses       uint64
+	lastHolder map[Queue]*segment
+	waiting    []*request
+	changed    chan struct{}
+	timer      *time.Timer
+	tidyAt     time.Time
+
+	damageMu    sync.Mutex
+	notSetAside []string
+}
+
+// Open opens the spool in a folder, making it if need be. Damage is no reason to fail: see Damaged.
+func Open(dir string, limits Limits) (*Spool, error) {
+	s := &Spool{
+		dir: dir, limits: limits, opened: time.Now(), diskSize: 1 << 40,
+		head: &head{seq: 1, queues: map[Queue]*queue{}}, state: state{recent: map[string]value{}},
+		lastHolder: map[Queue]*segment{}, changed: make(chan struct{}),
+	}
+	s.repeats.reset()
+	if err := s.lockFolder(); err != nil {
+		return nil, err
+	}
+	if err := s.load(); err != nil {
+		s.release()
+		return nil, fmt.Errorf("spool %s: %w", dir, err)
+	}
+	s.timer = time.AfterFunc(tidyEvery, s.tidy)
+	return s, nil
+}
+
+func (s *Spool) lockFolder() (err error) {
+	if err = makeFolder(s.dir); err == nil {
+		s.lock, err = os.Open(s.dir)
+	}
+	if err != nil {
+		return fmt.Errorf("spool: %w", err)
+	}
+	if err := unix.Flock(int(s.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		s.release()
+		if errors.Is(err, unix.EWOULDBLOCK) {
+			return fmt.Errorf("spool %s is locked: is another stationgate running?", s.dir)
+		}
+		return fmt.Errorf("lock spool %s: %w", s.dir, err)
+	}
+	var disk unix.Statfs_t
+	if unix.Fstatfs(int(s.lock.Fd()), &disk) == nil && disk.Blocks > 0 {
+		s.diskSize = int64(disk.Blocks) * int64(disk.Frsize) //nolint:unconvert // the types vary by architecture
+	}
+	return nil
+}
+
+// makeFolder is os.MkdirAll, made to outlast a power cut.
+func makeFolder(dir string) error {
+	if _, err := os.Stat(dir); !os.IsNotExist(err) {
+		return err
+	}
+	parent := filepath.Dir(dir)
+	if err := makeFolder(parent); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, 0o750); err != nil && !os.IsExist(err) {
+		return err
+	}
+	return syncDir(parent)
+}
+
+func (s *Spool) load() error {
+	files, err := os.ReadDir(s.dir)
+	if err != nil {
+		return err
+	}
+	if err := s.checkFormat(files); err != nil {
+		return err
+	}
+	own, err := s.openState(&s.state)
+	if err != nil {
+		return err
+	}
+	if h, err := decodeHead(own[latestHead].data); err == nil {
+		s.head, s.lastID = h, own[latestHead].segment
+	}
+	headID := s.lastID // of the segment that s.head comes after
+	delete(own, latestHead)
+	for _, file := range files {
+		if strings.HasSuffix(file.Name(), segmentSuffix+tempSuffix) {
+			_ = os.Remove(filepath.Join(s.dir, file.Name())) // nothing was accepted into it
+		}
+		id, err := strconv.ParseUint(strings.TrimSuffix(file.Name(), segmentSuffix), 10, 64)
+		seg := s.newSegment(id)
+		if err != nil || filepath.Base(seg.path) != file.Name() {
+			continue
+		}
+		h, err := s.loadSegment(seg, own[summaryOf(id)].data, id <= headID && s.state.db != nil)
+		if err != nil {
+			return err
+		}
+		if h != nil && id > headID {
+			s.head = h
+		}
+		delete(own, summaryOf(id))
+	}
+	for _, v := range own {
+		s.unlisted = append(s.unlisted, v.segment)
+	}
+	for _, seg := range s.segments {
+		if seg.newest > s.head.age {
+			s.head.age, s.head.boot = seg.newest, ""
+		}
+	}
+	s.head.resume()
+	if s.reconcile() > 0 && len(s.Damaged()) == 0 {
+		s.notSetAside = append(s.notSetAside, filepath.Join(s.dir, "(a missing segment)"))
+	}
+	return nil
+}
+
+// loadSegment takes a segment's summary from state.db if it can. Otherwise it scans the segment,
+// and returns its head.
+func (s *Spool) loadSegment(seg *segment, listed []byte, folded bool) (*head, error) {
+	var info unix.Stat_t
+	if err := unix.Stat(seg.path, &info); err != nil {
+		return nil, fmt.Errorf("%s: %w", seg.path, err)
+	}
+	s.segments, s.lastID = append(s.segments, seg), max(s.lastID, seg.id)
+	s.resize(seg, info.Blocks*512) // the file ends in a hole
+	seg.folded = folded
+	if known, err := decodeSummary(listed); err == nil && folded {
+		seg.summary, seg.listed = known, true
+		return nil, nil
+	}
+	found, err := scanSegment(seg, func(p []byte) {
+		if !folded {
+			s.state.apply(p, seg.id)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	if found.damaged {
+		s.setAside(seg.path)
+	}
+	seg.summary = found.summary
+	s.cacheIndex(seg, found.index)
+	return found.head, nil
+}
+
+func (s *Spool) checkFormat(files []os.DirEntry) error {
+	marked := false
+	for _, file := range files {
+		text, ok := strings.CutPrefix(file.Name(), formatPrefix)
+		if version, err := strconv.Atoi(text); ok && err == nil && version > Format {
+			return fmt.Errorf("a newer stationgate wrote it (format %d; this one reads up to %d): upgrade, or choose another folder", version, Format)
+		}
+		marked = marked || ok
+	}
+	if marked {
+		return nil
+	}
+	// The folder is synced along with the first segment. If there is no room for this, there is
+	// none for a segment either, and the next start tries again.
+	err := os.WriteFile(filepath.Join(s.dir, formatPrefix+strconv.Itoa(Format)), nil, 0o640)
+	if isNoSpace(err) {
+		return nil
+	}
+	return err
+}
+
+// Age is a clock that never jumps and that goes on across restarts. It leaves out the time for
+// which the machine was off.
+func (s *Spool) Age() time.Duration { return s.head.age + time.Since(s.opened) }
+
+// NextSeq returns the Seq that the next record will get.
+func (s *Spool) NextSeq() uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.head.seq
+}
+
+// Changed returns a channel that is closed when records have been stored or deleted. Take it before
+// you look.
+func (s *Spool) Changed() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.changed
+}
+
+// announce needs mu.
+func (s *Spool) announce() {
+	close(s.changed)
+	s.changed = make(chan struct{})
+}
+
+// Sync returns once all that has been settled is on disk.
+func (s *Spool) Sync() error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.closed {
+		return ErrClosed
+	}
+	return s.commit(nil)
+}
+
+// Close saves what has been settled, and unlocks the folder.
+func (s *Spool) Close() error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.closed {
+		return nil
+	}
+	s.closed = true
+	s.timer.Stop()
+	err := s.commit(nil)
+	s.finish()
+	s.release()
+	return err
+}
+
+func (s *Spool) release() {
+	if s.state.db != nil {
+		closeBolt(s.state.db)
+	}
+	_ = s.lock.Close() // only read
+}
