@@ -69,6 +69,8 @@ func newEndpoint(c *Config, text plugins.Secret) (*endpoint, error) {
 		// Dialling outlives a cancelled request, so it needs deadlines of its own.
 		DialContext:         (&net.Dialer{Timeout: time.Minute}).DialContext,
 		TLSHandshakeTimeout: time.Minute,
+		// The gateway's deadline is for the next answer of any stream, so it can miss one that hangs.
+		ResponseHeaderTimeout: 10 * time.Minute,
 	}
 	return &endpoint{
 		target: target, method: strings.ToUpper(c.Method), headers: headers, holdOn: c.HoldOn,

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -106,7 +107,7 @@ func (r *reader) read(ctx context.Context, take func(plugins.Command) error) err
 		for record := range fetches.RecordsAll() {
 			if command := commandOf(record); r.station.Serves(command.Station) {
 				if err := take(command); err != nil {
-					return err
+					return errors.Join(err, r.save(ctx))
 				}
 				taken = true
 			}

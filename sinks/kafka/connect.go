@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"strings"
 	"time"
@@ -88,34 +87,45 @@ func (c *Config) connect(ctx context.Context, env plugins.Env, more ...kgo.Opt) 
 	if err != nil {
 		return client{}, err
 	}
-	// Each seed is tried at once, or a silent first one would use up all the time.
-	seeds := cl.SeedBrokers()
-	replies := make(chan error, len(seeds))
-	for _, seed := range seeds {
+	if err := cl.greet(ctx, c.Brokers); err != nil {
+		cl.close()
+		return client{}, c.explain(err)
+	}
+	return cl, nil
+}
+
+// greet tries all the seeds at once and keeps the first that answers, or a silent one would use up
+// all the time that there is. A broker's refusal says more than a failure to reach another.
+func (c client) greet(ctx context.Context, addrs []string) (err error) {
+	type reply struct {
+		addr string
+		err  error
+	}
+	replies := make(chan reply, len(addrs))
+	for i, seed := range c.SeedBrokers() {
 		go func() {
 			request := kmsg.NewPtrMetadataRequest()
 			request.Topics = []kmsg.MetadataRequestTopic{} // nil would ask for them all
 			_, err := seed.Request(ctx, request)
-			replies <- err
+			replies <- reply{addrs[i], err}
 		}()
 	}
-	for range seeds {
-		reply := <-replies
-		if reply == nil {
-			return cl, nil
-		}
-		if _, fromBroker := errors.AsType[*kerr.Error](err); !fromBroker {
-			err = reply
+	for range addrs {
+		_, refused := errors.AsType[*kerr.Error](err)
+		switch r := <-replies; {
+		case r.err == nil && len(addrs) == 1:
+			return nil
+		case r.err == nil:
+			return c.UpdateSeedBrokers(r.addr)
+		case !refused:
+			err = r.err
 		}
 	}
-	cl.close()
-	return client{}, c.explain(err)
+	return err
 }
 
 // explain adds the likely mend to an error from connecting.
 func (c *Config) explain(err error) error {
-	_, early := errors.AsType[*kgo.ErrFirstReadEOF](err)
-	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	opErr, _ := errors.AsType[*net.OpError](err)
 	switch {
@@ -129,10 +139,10 @@ func (c *Config) explain(err error) error {
 		return fmt.Errorf("the broker's certificate is not trusted: check ca_file, server_name and this machine's clock: %w", err)
 	case opErr != nil && opErr.Op == "dial":
 		return err
-	case early || notTLS || errors.Is(err, io.EOF):
-		return fmt.Errorf("the broker hung up: check that tls and username suit its port: %w", err)
+	case errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled):
+		return fmt.Errorf("no broker answered: %w", err)
 	}
-	return err
+	return fmt.Errorf("the greeting failed: check that tls and username suit the broker's port: %w", err)
 }
 
 // Check, when live, logs in and looks for the topic. It produces nothing.
