@@ -157,6 +157,9 @@ func (f *filler) next() (best *series, chosen piece, found bool) {
 }
 
 func (f *filler) newest(s *series) (p piece, found bool) {
+	if s.summary().Missing == 0 {
+		return p, false
+	}
 	oldest := s.head - int64(f.reach/s.interval())
 	s.backward(s.head-s.span(), s.head+s.span(), func(slot int64, m mark) bool {
 		due := m.state() == missing && (slot >= oldest || m&wanted != 0) &&

@@ -10,7 +10,8 @@ import (
 )
 
 // A series is stored as input/station/device/kind/seconds/ followed by headPart, which holds the
-// time of its head in Unix seconds, or by the index of a page, which holds a byte for each slot.
+// time of its head in Unix seconds and its previous slot, or by the index of a page, which holds a
+// byte for each slot.
 const headPart = "head"
 
 func seriesKey(input string, n name) string {
@@ -40,7 +41,8 @@ func parseKey(key string) (input string, n name, part string, ok bool) {
 }
 
 func (s *series) load(part string, value []byte) {
-	if part == headPart && len(value) == 8 {
+	if part == headPart && len(value) == 16 {
+		s.previous = int64(binary.BigEndian.Uint64(value[8:]))
 		(&draft{series: s}).moveHead(int64(binary.BigEndian.Uint64(value)))
 		return
 	}
@@ -59,7 +61,8 @@ func (s *series) load(part string, value []byte) {
 
 func (d *draft) save(changes map[string][]byte) {
 	if len(d.touched) > 0 {
-		changes[d.key+headPart] = binary.BigEndian.AppendUint64(nil, uint64(d.time(d.head).Unix()))
+		head := binary.BigEndian.AppendUint64(nil, uint64(d.time(d.head).Unix()))
+		changes[d.key+headPart] = binary.BigEndian.AppendUint64(head, uint64(d.previous))
 	}
 	for index := range d.touched {
 		if i, kept := d.find(index); kept {

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// longestPiece is how long one request for history may take, and so keep a command waiting.
+	// longestPiece is how long a request for history may keep a command waiting, if two frames fit in it.
 	longestPiece = 5 * time.Second
 	// usualFrame is the size that is assumed before any frame has been seen.
 	usualFrame = 1300
@@ -84,14 +84,15 @@ func (o *owner) room(live time.Time) time.Duration {
 	if o.config.Poll > 0 {
 		margin = min(margin, o.config.Poll.Std()/4)
 	}
-	return min(time.Until(live)-margin, longestPiece)
+	return time.Until(live) - margin
 }
 
 // fetchPiece asks for as much of the gap's start as there is room for, and returns where it goes on.
 func (o *owner) fetchPiece(ctx context.Context, gap plugins.Gap) (next time.Time, err error) {
 	key := paceKey{gap.Device, gap.Interval}
 	pace := o.pace(key)
-	slots := min(int(o.room(o.nextLive())/pace.each), pace.slots)
+	slots := min(int(min(o.room(o.nextLive()), time.Minute)/pace.each), max(int(longestPiece/pace.each), 2), pace.slots)
+	// Straight after a poll a piece goes even without room, or a line that is too slow would never fill.
 	if slots < 2 && !o.fresh {
 		o.crowded = true
 		return gap.From, nil

@@ -83,6 +83,9 @@ func (c *Config) Validate() error {
 		c.Settings.Validate(),
 		c.validateDialect(),
 	}
+	if c.Format == "" {
+		errs = append(errs, oneOf("format", c.Format, bulletin.Formats()))
+	}
 	if c.MaxFrame < 64 || c.MaxFrame > plugins.MaxBulletin {
 		errs = append(errs, fmt.Errorf("max_frame: %v is not between 64 B and %v", c.MaxFrame, plugins.Size(plugins.MaxBulletin)))
 	}
@@ -155,13 +158,17 @@ func (c *Config) validateDialect() error {
 
 // Open opens the line, and writes nothing to it.
 func (c *Config) Open(ctx context.Context, env plugins.Env) (plugins.Input, error) {
-	cutter, err := c.NewCutter(bulletin.Source{Limit: int(c.MaxFrame)})
-	if err != nil {
-		return nil, err
-	}
 	port, err := c.openPort(ctx)
 	if err != nil {
 		return nil, err
+	}
+	return c.attach(port, env)
+}
+
+func (c *Config) attach(port port, env plugins.Env) (plugins.Input, error) {
+	cutter, err := c.NewCutter(bulletin.Source{Limit: int(c.MaxFrame)})
+	if err != nil {
+		return nil, errors.Join(err, port.Close())
 	}
 	l := &listener{config: c, env: env, port: port, cutter: cutter, queue: newQueue(env), watch: newWatch(c, env), opened: time.Now()}
 	if c.Dialect == "" {

@@ -126,7 +126,10 @@ func (o *owner) isHistory(b *plugins.Bulletin, now time.Time) bool {
 		return true
 	}
 	if b.Interval > 0 {
-		o.lastPush, o.frameSize = now, max(o.frameSize, len(b.Body))
+		o.frameSize = max(o.frameSize, len(b.Body))
+		if now.Sub(o.lastPush) > 45*time.Second {
+			o.lastPush = now.Add(-o.config.transmission(len(b.Body)))
+		}
 	}
 	return false
 }

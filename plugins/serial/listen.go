@@ -84,11 +84,15 @@ func (l *listener) read(ctx context.Context) error {
 		buffer   = make([]byte, 32<<10)
 		now      = time.Now()
 		fed, cut int64
+		headless bool // the first piece may have begun before the opening
 		unended  bool // the cutter has been fed since it was flushed
 	)
 	turnaround := l.config.transmission(4) // for the line end that follows a frame
 	emit := func(p bulletin.Piece) {
-		cut = p.End
+		if headless && p.Class == bulletin.Frame {
+			p.Class = bulletin.Noise
+		}
+		cut, headless = p.End, false
 		l.take(ctx, &p, now)
 	}
 	// What an unplug cuts off is held now, so it cannot meet the bytes of the next opening.
@@ -111,6 +115,7 @@ func (l *listener) read(ctx context.Context) error {
 		now, unended = time.Now(), n > 0
 		switch {
 		case n > 0:
+			headless = headless || fed == 0 && l.joinedLate(now)
 			fed += int64(n)
 			l.busyFor(now, turnaround)
 			l.cutter.Feed(buffer[:n], emit)
@@ -127,6 +132,16 @@ func (l *listener) read(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// joinedLate reports whether a first byte at this time can be the middle of a frame that would not
+// show it, because its format has no mark at the start.
+func (l *listener) joinedLate(first time.Time) bool {
+	const adapterDelay = 30 * time.Millisecond
+	c := l.config
+	_, wired := l.port.(wire)
+	unmarked := strings.EqualFold(c.Format, "lines") || strings.EqualFold(c.Format, "custom") && c.Start == ""
+	return wired && unmarked && first.Sub(l.opened) < adapterDelay+c.transmission(2)
 }
 
 func (l *listener) busyFor(now time.Time, d time.Duration) {

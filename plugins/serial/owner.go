@@ -38,8 +38,8 @@ type owner struct {
 	exchange    *exchange // under way, or nil
 	lastHistory request   // marks its frames even if they come late
 	historyEnds time.Time // unless another of them comes first
-	lastPush    time.Time // when a live frame last came
-	frameSize   int       // of the largest such frame
+	lastPush    time.Time // when the last minute's live frames began to come
+	frameSize   int       // of the largest live frame
 }
 
 func newOwner(l *listener) *owner {
@@ -84,8 +84,11 @@ func (o *owner) awaitTurn(ctx context.Context) {
 	if o.crowded {
 		histories = nil
 	}
-	if o.config.Poll > 0 || histories == nil {
+	switch {
+	case o.config.Poll > 0:
 		wake = time.After(time.Until(live))
+	case o.crowded:
+		wake = time.After(time.Until(live) + time.Second) // by then the push has begun, and is waited for
 	}
 	select {
 	case <-ctx.Done():

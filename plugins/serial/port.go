@@ -21,6 +21,9 @@ type port interface {
 	SetWriteDeadline(time.Time) error
 }
 
+// wire is a port on which what was sent before the opening is gone, even half a line.
+type wire struct{ port }
+
 var (
 	errBusy    = errors.New("another program has it open")
 	errNotPort = errors.New("not a serial port")

@@ -17,10 +17,15 @@ type tty struct{ *os.File }
 func openTTY(c *Config) (port, error) {
 	file, err := os.OpenFile(c.Device, os.O_RDWR|unix.O_NOCTTY|unix.O_NONBLOCK, 0)
 	if err == nil {
-		if err = control(file, func(fd int) error { return setUp(fd, c) }); err == nil {
+		pseudo := isPseudo(file)
+		switch err = control(file, func(fd int) error { return setUp(fd, c, pseudo) }); {
+		case err != nil:
+			err = errors.Join(err, file.Close())
+		case pseudo:
 			return tty{file}, nil
+		default:
+			return wire{tty{file}}, nil
 		}
-		err = errors.Join(err, file.Close())
 	}
 	switch {
 	case errors.Is(err, unix.EBUSY), errors.Is(err, unix.EWOULDBLOCK):
@@ -42,7 +47,7 @@ func control(file *os.File, f func(fd int) error) error {
 	return errors.Join(err, failure)
 }
 
-func setUp(fd int, c *Config) error {
+func setUp(fd int, c *Config, pseudo bool) error {
 	if _, err := unix.IoctlGetTermios(fd, unix.TCGETS2); err != nil {
 		return err
 	}
@@ -55,16 +60,19 @@ func setUp(fd int, c *Config) error {
 	if err := setRest(fd, c); err != nil {
 		return fmt.Errorf("setting the line up: %w", err)
 	}
-	// A pseudo-terminal would stay exclusive after a crash, for as long as its other end is open.
-	var info unix.Stat_t
-	if err := unix.Fstat(fd, &info); err != nil || isPseudo(unix.Major(uint64(info.Rdev))) { //nolint:unconvert // 32 bits on some machines
-		return err
+	if pseudo {
+		return nil // it would stay exclusive after a crash, for as long as its other end is open
 	}
 	// This comes last, since it would have shut tarm/serial out too.
 	return unix.IoctlSetInt(fd, unix.TIOCEXCL, 0)
 }
 
-func isPseudo(major uint32) bool { return major >= 136 && major <= 143 }
+func isPseudo(file *os.File) bool {
+	var info unix.Stat_t
+	err := control(file, func(fd int) error { return unix.Fstat(fd, &info) })
+	major := unix.Major(uint64(info.Rdev)) //nolint:unconvert // it has 32 bits on some machines
+	return err == nil && major >= 136 && major <= 143
+}
 
 // oddSpeed reports whether Linux has no constant for the speed, and tarm/serial so refuses it.
 func oddSpeed(baud int) bool { return baud == 14400 || baud == 28800 }
