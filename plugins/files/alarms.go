@@ -1,0 +1,102 @@
+package files
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"stationgate/plugins"
+)
+
+const hungAfter = 10 * time.Second
+
+// watchdog raises an alarm while a worker is stuck in the file system. It runs no timer in between.
+type watchdog struct {
+	monitor plugins.Monitor
+	id      string
+	timer   *time.Timer
+
+	mu     sync.Mutex
+	raised bool
+	armed  bool
+}
+
+func newWatchdog(ctx context.Context, w *watch, id string) *watchdog {
+	d := &watchdog{monitor: w.env.Monitor, id: id}
+	d.timer = time.AfterFunc(hungAfter, func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if d.armed && ctx.Err() == nil {
+			d.raised = true
+			d.monitor.Alarm(id, fmt.Sprintf("the folder %s does not answer", w.Dir), "check the share's server and the network; reading goes on by itself when it answers")
+		}
+	})
+	d.monitor.Clear(id) // an earlier run may have left it standing
+	d.rest()
+	return d
+}
+
+// work says that the worker has made progress, and is about to call the file system.
+func (d *watchdog) work() { d.set(true) }
+
+// rest says that it is about to wait for something else.
+func (d *watchdog) rest() { d.set(false) }
+
+func (d *watchdog) set(armed bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.raised {
+		d.monitor.Clear(d.id)
+	}
+	if d.armed, d.raised = armed, false; armed {
+		d.timer.Reset(hungAfter)
+	} else {
+		d.timer.Stop()
+	}
+}
+
+// trouble is a reason why a file is left as it is.
+type trouble struct {
+	alarm   string // one of troubleAdvice's keys
+	problem string
+	lasting bool // only a change to the file can mend it
+}
+
+func (t *trouble) Error() string { return t.problem }
+
+const (
+	tooLarge   = "too-large"
+	unreadable = "unreadable"
+	noBulletin = "no-bulletin"
+	notRemoved = "not-removed"
+)
+
+var troubleAdvice = map[string]string{
+	tooLarge:   `it is left as it is: split it, exclude it, or cut it into bulletins with mode = "append"`,
+	unreadable: "let the gateway's user read it, or exclude it",
+	noBulletin: "check format, and that the file is plain text and not UTF-16; or exclude the file",
+	notRemoved: "it has been sent; let the gateway's user write to the folder and to move_to",
+}
+
+// showTroubles keeps one alarm for each sort of trouble, however many files have it.
+func (r *reader) showTroubles() {
+	first, count := map[string]*waiting{}, map[string]int{}
+	for _, f := range r.waiting {
+		if t := f.trouble; t != nil {
+			if count[t.alarm]++; count[t.alarm] == 1 || f.rel < first[t.alarm].rel {
+				first[t.alarm] = f
+			}
+		}
+	}
+	for id, advice := range troubleAdvice {
+		switch n := count[id]; n {
+		case 0:
+			r.env.Clear(id)
+		case 1:
+			r.env.Alarm(id, first[id].trouble.problem, advice)
+		default:
+			r.env.Alarm(id, fmt.Sprintf("%s (and %d more such files)", first[id].trouble.problem, n-1), advice)
+		}
+	}
+}

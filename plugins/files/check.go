@@ -1,0 +1,131 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"stationgate/plugins"
+)
+
+// Check implements plugins.Checker. With live it counts what a first start would send.
+func (c *Config) Check(ctx context.Context, _ plugins.Env, live bool) (notes []string, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	type outcome struct {
+		notes []string
+		err   error
+	}
+	done, steps := make(chan outcome, 1), new(atomic.Int64)
+	go func() {
+		o := outcome{err: c.checkFolders()}
+		if o.err == nil && live {
+			o.notes, o.err = c.survey(ctx, steps)
+		}
+		done <- o
+	}()
+	for before := int64(0); ; before = steps.Load() {
+		select {
+		case o := <-done:
+			return o.notes, o.err
+		case <-ctx.Done():
+			return nil, fmt.Errorf("dir: gave up on reading %s: %w", c.Dir, ctx.Err())
+		case <-time.After(hungAfter):
+			if steps.Load() == before {
+				return nil, fmt.Errorf("dir: %s does not answer; check the share's server and the network", c.Dir)
+			}
+		}
+	}
+}
+
+func (c *Config) checkFolders() error {
+	dir := string(c.Dir)
+	switch info, err := os.Stat(dir); {
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("dir: the folder %s does not exist; create it, mount its share, or correct the path", dir)
+	case err == nil && !info.IsDir():
+		return fmt.Errorf("dir: %s is a file; name its folder, and set include = [%q]", dir, info.Name())
+	}
+	if err := unix.Access(dir, unix.R_OK|unix.X_OK); err != nil {
+		return fmt.Errorf("dir: cannot read %s: %w; let the gateway's user read it", dir, err)
+	}
+	if c.after() == Leave {
+		return nil
+	}
+	if err := unix.Access(dir, unix.W_OK); err != nil {
+		return fmt.Errorf("after: cannot %s files in %s: %w; let the gateway's user write to it", c.after(), dir, err)
+	}
+	// The nearest folder that exists must let move_to be made.
+	for to := string(c.MoveTo); to != ""; to = filepath.Dir(to) {
+		if err := unix.Access(to, unix.W_OK); err == nil {
+			break
+		} else if !errors.Is(err, fs.ErrNotExist) || to == filepath.Dir(to) {
+			return fmt.Errorf("move_to: cannot write to %s: %w; let the gateway's user write to it", to, err)
+		}
+	}
+	return nil
+}
+
+func (c *Config) survey(ctx context.Context, steps *atomic.Int64) ([]string, error) {
+	var send, old, large, unnamed int
+	var size int64
+	oldest, filter := time.Now(), newFilter(c)
+	root := filepath.Clean(string(c.Dir)) + "/" // the slash follows a link to the folder
+	err := filepath.WalkDir(root, func(full string, entry fs.DirEntry, err error) error {
+		if steps.Add(1); err != nil || ctx.Err() != nil || full == root {
+			return errors.Join(err, ctx.Err())
+		}
+		rel, _ := filepath.Rel(root, full) // it lies within
+		if entry.IsDir() && !filter.folder(rel) {
+			return fs.SkipDir
+		}
+		if !entry.Type().IsRegular() || !filter.file(rel) {
+			return nil
+		}
+		switch info, err := entry.Info(); {
+		case err != nil || info.Size() == 0:
+		case c.IgnoreOlder > 0 && time.Since(info.ModTime()) > c.IgnoreOlder.Std():
+			old++
+		case !c.appends() && plugins.Size(info.Size()) > c.MaxSize:
+			large++
+		default:
+			if send, size = send+1, size+info.Size(); info.ModTime().Before(oldest) {
+				oldest = info.ModTime()
+			}
+			if !c.appends() && c.Identify(info.Name()).Kind == plugins.Other {
+				unnamed++
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("dir: %w; let the gateway's user read it, or exclude it", err)
+	}
+	notes := []string{"a first start would send " + countFiles(send)}
+	if send > 0 {
+		notes[0] += fmt.Sprintf(" (%v), the oldest from %s; ignore_older limits that", plugins.Size(size), oldest.Format(time.DateOnly))
+	}
+	note := func(n int, text string) {
+		if n > 0 {
+			notes = append(notes, countFiles(n)+text)
+		}
+	}
+	note(old, " would be left out by ignore_older")
+	note(large, fmt.Sprintf(" would be refused as over the limit of %v", c.MaxSize))
+	note(unnamed, ` would go up as kind "other"; names maps a site's own names to kinds`)
+	return notes, nil
+}
+
+func countFiles(n int) string {
+	if n == 1 {
+		return "1 file"
+	}
+	return fmt.Sprintf("%d files", n)
+}

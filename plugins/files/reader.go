@@ -1,0 +1,253 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+)
+
+// reader takes in the files that the scanner points to: those that have just changed first, then the backlog.
+type reader struct {
+	*watch
+	watchdog *watchdog
+	waiting  map[string]*waiting
+	backlog  *backlog
+	resumeAt time.Time // when the backlog's next file can be ready
+	progress bool      // some file of this backlog has been dealt with
+	now      time.Time // the start of this turn, by which all of its files are judged alike
+	buf      []byte
+	held     map[heldFrame]struct{}
+
+	batch, spare batch
+	accepting    chan error // not nil while the spare batch is in the intake
+	sent         []sighting // to be moved or deleted once they are accepted
+}
+
+// waiting is a file that is not yet dealt with.
+type waiting struct {
+	sighting
+	noticed time.Time
+	since   time.Time // it has had its stamp since then
+	due     time.Time
+	trouble *trouble
+}
+
+const (
+	settle       = 200 * time.Millisecond // lets a writer add the line end after an end marker
+	retryTrouble = 5 * time.Second
+	mostTroubles = 1000
+	turnFiles    = 1000 // of the backlog, before new files get their turn
+)
+
+func newReader(w *watch) *reader {
+	return &reader{watch: w, waiting: map[string]*waiting{}, held: map[heldFrame]struct{}{}}
+}
+
+func (r *reader) run(ctx context.Context) error {
+	r.watchdog = newWatchdog(ctx, r.watch, "file-hung")
+	defer r.watchdog.rest()
+	for {
+		if err := r.turn(ctx); err != nil {
+			return err
+		}
+		r.watchdog.rest()
+		var due <-chan time.Time
+		if next, found := r.nextDue(); found {
+			due = time.After(time.Until(next))
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-r.news.forReader:
+		case <-due:
+		}
+	}
+}
+
+func (r *reader) nextDue() (next time.Time, found bool) {
+	next, found = r.resumeAt, r.backlog != nil
+	for _, f := range r.waiting {
+		if !found || f.due.Before(next) {
+			next, found = f.due, true
+		}
+	}
+	return next, found
+}
+
+func (r *reader) turn(ctx context.Context) error {
+	hints, found := r.news.takeForReader()
+	for rel := range hints {
+		r.notice(rel)
+	}
+	if r.now = time.Now(); found != nil {
+		r.backlog, r.resumeAt, r.progress = found, r.now, false
+	}
+	var due []*waiting
+	for _, f := range r.waiting {
+		if f.since.IsZero() {
+			if f.since, f.due = r.now, r.now; !r.appends() {
+				f.due = r.now.Add(settle)
+			}
+		}
+		if !f.due.After(r.now) {
+			due = append(due, f)
+		}
+	}
+	slices.SortFunc(due, func(a, b *waiting) int { return oldestFirst(a.sighting, b.sighting) })
+	for _, f := range due {
+		if err := r.attend(ctx, f); err != nil {
+			return err
+		}
+	}
+	if err := r.workOff(ctx); err != nil {
+		return err
+	}
+	if err := r.flush(ctx); err != nil {
+		return err
+	}
+	r.showTroubles()
+	return r.closeBacklog(ctx)
+}
+
+// notice puts a hinted path on the waiting list.
+func (r *reader) notice(rel string) {
+	r.watchdog.work()
+	info, err := os.Lstat(r.full(rel))
+	f := r.waiting[rel]
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+	case err == nil && info.IsDir():
+		if r.filter.folder(rel) {
+			r.news.askFolder(rel)
+		}
+	case !r.filter.file(rel), f != nil && f.trouble != nil:
+	case f == nil && len(r.waiting) >= mostWaiting:
+		r.news.askSweep()
+	default:
+		if f == nil {
+			f = &waiting{sighting: sighting{rel: rel}, noticed: time.Now()}
+			r.waiting[rel] = f
+		}
+		if f.since = (time.Time{}); err == nil {
+			f.sighting = r.sight(rel, info.ModTime().UnixNano(), stampOf(info))
+		}
+	}
+}
+
+// workOff takes in the next part of the backlog, strictly in order.
+func (r *reader) workOff(ctx context.Context) error {
+	b := r.backlog
+	for n := 0; b != nil && len(b.files) > 0 && n < turnFiles && !r.resumeAt.After(r.now); n++ {
+		f := &waiting{sighting: b.files[0], noticed: b.at, since: b.at}
+		if had, _ := r.index.see(f.rel); r.waiting[f.rel] == nil && had != f.stamp {
+			if err := r.attend(ctx, f); err != nil {
+				return err
+			}
+			// A file that only needs to stay as it is for a moment keeps its place. One that is being written steps aside.
+			if r.waiting[f.rel] != nil && f.trouble == nil && f.since.Equal(b.at) && f.due.Sub(b.at) <= max(r.Quiet.Std(), settle) {
+				delete(r.waiting, f.rel)
+				r.resumeAt = f.due
+				return nil
+			}
+			r.progress = r.progress || f.trouble == nil
+		}
+		b.files[0], b.files = sighting{}, b.files[1:]
+	}
+	return nil
+}
+
+func (r *reader) closeBacklog(ctx context.Context) error {
+	b := r.backlog
+	if b == nil || len(b.files) > 0 {
+		return nil
+	}
+	r.backlog = nil
+	defer r.news.backlogDone(b.more && r.progress)
+	if b.anyGone && !b.more {
+		return r.forget(ctx)
+	}
+	return nil
+}
+
+// attend looks at one file, and leaves it on the waiting list if it needs another look.
+// Its errors are the intake's.
+func (r *reader) attend(ctx context.Context, f *waiting) error {
+	wait, err := r.take(ctx, f)
+	delete(r.waiting, f.rel)
+	if t, ok := errors.AsType[*trouble](err); ok {
+		r.postpone(f, t)
+		return nil
+	}
+	if f.trouble = nil; wait > 0 {
+		f.due, r.waiting[f.rel] = f.since.Add(wait), f
+	}
+	if err != nil {
+		return err
+	}
+	return r.handOverIfFull(ctx)
+}
+
+func (r *reader) postpone(f *waiting, t *trouble) {
+	// One that finds no room is not in the index as read, so a sweep brings it back.
+	if f.trouble, f.due = t, r.now.Add(retryTrouble); len(r.waiting) < mostTroubles {
+		r.waiting[f.rel] = f
+	}
+}
+
+// take reads what is ready of a file. A wait says for how long it must have been unchanged before the rest is.
+func (r *reader) take(ctx context.Context, f *waiting) (wait time.Duration, err error) {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	r.watchdog.work()
+	file, info, err := r.open(f.rel)
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, nil
+	} else if err != nil {
+		return 0, r.unreadable(f.rel, err)
+	}
+	defer file.Close()
+	if now := stampOf(info); now != f.stamp {
+		f.sighting, f.since = r.sight(f.rel, info.ModTime().UnixNano(), now), r.now
+	} else if f.trouble != nil && f.trouble.lasting {
+		return 0, f.trouble
+	}
+	switch {
+	case !info.Mode().IsRegular():
+		return 0, nil
+	case info.ModTime().Before(r.cutoff):
+		r.index.set(f.rel, f.stamp)
+		return 0, nil
+	case r.appends():
+		return r.follow(ctx, f, file, info)
+	}
+	return r.takeWhole(f, file, info)
+}
+
+// open follows no link, which could lead out of the folder, and does not wait on a pipe or on another's lease.
+func (r *reader) open(rel string) (*os.File, fs.FileInfo, error) {
+	file, err := os.OpenFile(r.full(rel), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	info, err := file.Stat()
+	if err != nil {
+		return nil, nil, errors.Join(err, file.Close())
+	}
+	return file, info, nil
+}
+
+func (r *reader) unreadable(rel string, err error) error {
+	if errors.Is(err, syscall.ELOOP) {
+		return &trouble{alarm: unreadable, problem: fmt.Sprintf("%q is a symbolic link, which is not followed", r.full(rel))}
+	}
+	return &trouble{alarm: unreadable, problem: fmt.Sprintf("cannot read %q: %v", r.full(rel), cause(err))}
+}
+
+// still reports whether a file has been unchanged for a while.
+func (r *reader) still(f *waiting, d time.Duration) bool { return r.now.Sub(f.since) >= d }

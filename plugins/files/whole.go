@@ -1,0 +1,135 @@
+package files
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"stationgate/plugins"
+	"stationgate/plugins/bulletin"
+)
+
+// takeWhole takes a file as one bulletin, once it is whole.
+func (r *reader) takeWhole(f *waiting, file *os.File, info fs.FileInfo) (wait time.Duration, err error) {
+	switch size := plugins.Size(info.Size()); {
+	case size > r.MaxSize:
+		problem := fmt.Sprintf("%q has %d bytes, which is over the limit of %v for a bulletin", r.full(f.rel), size, r.MaxSize)
+		return 0, &trouble{alarm: tooLarge, problem: problem, lasting: true}
+	case size == 0:
+		r.index.set(f.rel, f.stamp)
+		return 0, nil
+	case !r.still(f, settle):
+		return settle, nil
+	}
+	body := slices.Grow(r.buf[:0], int(info.Size()))[:info.Size()]
+	if len(body) <= readSize {
+		r.buf = body
+	}
+	_, readErr := io.ReadFull(file, body)
+	if after, err := file.Stat(); err == nil && stampOf(after) != f.stamp {
+		f.stamp, f.since = stampOf(after), r.now
+		return settle, nil
+	} else if err := errors.Join(readErr, err); err != nil {
+		return 0, r.unreadable(f.rel, err)
+	}
+
+	name := path.Base(f.rel)
+	had, err := r.recordOf(f.rel)
+	if err != nil {
+		return 0, err
+	}
+	now := record{Stamp: f.stamp, Home: r.home.Load(), Sent: span{info.Size(), checksum(0, body)}}
+	b := r.Whole(name, body, info.ModTime())
+	if had.Sent != now.Sent {
+		if wait := r.waitFor(name, body); !r.still(f, wait) {
+			return wait, nil
+		}
+		b.Path = f.rel
+		r.batch.add(b)
+	}
+	r.batch.put(fileKey(f.rel), now.encode())
+	r.index.set(f.rel, f.stamp)
+	if r.after() != Leave && b.Fault == "" { // its writer may yet finish a file that is held
+		r.sent = append(r.sent, f.sighting)
+	}
+	return 0, nil
+}
+
+// waitFor returns for how long a file must have been unchanged before it is taken.
+func (r *reader) waitFor(name string, body []byte) time.Duration {
+	switch found, missing := bulletin.EndMarker(name, body); {
+	case found:
+		return settle
+	case missing != "":
+		return r.patience()
+	}
+	return r.Quiet.Std()
+}
+
+// removeSent moves or deletes the files that have been accepted, unless they have changed since.
+func (r *reader) removeSent() {
+	for _, f := range r.sent {
+		r.watchdog.work()
+		info, err := os.Lstat(r.full(f.rel))
+		switch {
+		case err != nil:
+		case stampOf(info) != f.stamp:
+			r.news.hint(f.rel)
+			continue
+		case r.after() == Delete:
+			err = os.Remove(r.full(f.rel))
+		default:
+			err = move(r.full(f.rel), filepath.Join(string(r.MoveTo), f.rel), info)
+		}
+		if err == nil {
+			r.batch.put(fileKey(f.rel), nil)
+			r.index.remove(f.rel)
+			continue
+		}
+		r.index.set(f.rel, unread)
+		problem := fmt.Sprintf("cannot %s %q: %v", r.after(), r.full(f.rel), cause(err))
+		r.postpone(&waiting{sighting: f, noticed: r.now, since: r.now}, &trouble{alarm: notRemoved, problem: problem})
+	}
+	r.sent = nil
+}
+
+// move never overwrites: a name that is taken gets a number.
+func move(from, to string, info fs.FileInfo) error {
+	if err := os.MkdirAll(filepath.Dir(to), 0o750); err != nil {
+		return err
+	}
+	ext := filepath.Ext(to)
+	stem := strings.TrimSuffix(to, ext)
+	for n := 2; ; n++ {
+		if _, err := os.Lstat(to); errors.Is(err, fs.ErrNotExist) {
+			break
+		} else if err != nil {
+			return err
+		}
+		to = fmt.Sprintf("%s.%d%s", stem, n, ext)
+	}
+	if err := os.Rename(from, to); !errors.Is(err, syscall.EXDEV) {
+		return err
+	}
+	body, err := os.ReadFile(from)
+	if err != nil {
+		return err
+	}
+	if err := renameio.WriteFile(to, body, info.Mode().Perm()); err != nil {
+		return err
+	}
+	if err := os.Remove(from); err != nil {
+		return errors.Join(err, os.Remove(to)) // or each retry would leave another copy
+	}
+	return nil
+}
