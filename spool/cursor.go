@@ -247,3 +247,15 @@ func (s *Spool) Waited(sink string) (longest time.Duration) {
 	}
 	return longest
 }
+
+// Knows reports whether any stored record has been owed to a sink.
+func (s *Spool) Knows(sink string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name, q := range s.head.queues {
+		if name.Sink == sink && q.tail > 0 {
+			return true
+		}
+	}
+	return false
+}

@@ -66,7 +66,9 @@ func decodeHead(payload []byte) (*head, error) {
 	return h, r.Err
 }
 
-func (q Queue) append(p []byte) []byte { return wire.AppendString(wire.AppendString(p, q.Sink), q.Kind) }
+func (q Queue) append(p []byte) []byte {
+	return wire.AppendString(wire.AppendString(p, q.Sink), q.Kind)
+}
 
 func readQueue(r *wire.Reader) Queue { return Queue{r.Text(), r.Text()} }
 

@@ -1,0 +1,91 @@
+package gateway
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"stationgate/gateway/config"
+	"stationgate/gateway/envelope"
+)
+
+// plan is a config, made ready for deciding who is owed each bulletin.
+type plan struct {
+	*config.Config
+	filters   []filter            // by name
+	fallbacks map[string][]string // of each sink that has any
+}
+
+type filter struct {
+	sink           string
+	primary        *filter // for a fallback
+	match, exclude []pattern
+}
+
+// pattern is a wildcard for one of a bulletin's labels.
+type pattern struct{ label, wildcard string }
+
+func newPlan(cfg *config.Config) *plan {
+	p := &plan{Config: cfg, fallbacks: map[string][]string{}}
+	filterOf := func(name string) filter {
+		return filter{sink: name, match: parsePatterns(cfg.Sinks[name].Match), exclude: parsePatterns(cfg.Sinks[name].Exclude)}
+	}
+	for _, name := range slices.Sorted(maps.Keys(cfg.Sinks)) {
+		f := filterOf(name)
+		if primary := cfg.Sinks[name].FallbackFor; primary != "" {
+			f.primary, p.fallbacks[primary] = new(filterOf(primary)), append(p.fallbacks[primary], name)
+		}
+		p.filters = append(p.filters, f)
+	}
+	return p
+}
+
+func parsePatterns(texts []string) (patterns []pattern) {
+	for _, text := range texts {
+		label, wildcard, labelled := strings.Cut(text, ":")
+		if !labelled {
+			label, wildcard = "kind", text
+		}
+		patterns = append(patterns, pattern{strings.ToLower(label), wildcard})
+	}
+	return patterns
+}
+
+func (p pattern) matches(s *envelope.Sealed) bool {
+	value := s.Kind
+	switch p.label {
+	case "type":
+		value = s.Type
+	case "station":
+		value = s.Station
+	case "input":
+		value = s.Input
+	}
+	return wildcardMatches(p.wildcard, value)
+}
+
+func wildcardMatches(wildcard, value string) bool {
+	ok, _ := path.Match(wildcard, value) // a malformed wildcard matches nothing
+	return ok
+}
+
+func anyMatches(patterns []pattern, s *envelope.Sealed) bool {
+	return slices.ContainsFunc(patterns, func(p pattern) bool { return p.matches(s) })
+}
+
+func (f *filter) passes(s *envelope.Sealed) bool {
+	return (len(f.match) == 0 || anyMatches(f.match, s)) && !anyMatches(f.exclude, s)
+}
+
+// sinksFor appends the sinks that match a bulletin, and the one named by also whether it does or not.
+// A fallback gets only what its primary gets.
+func (p *plan) sinksFor(dst []string, s *envelope.Sealed, also string) []string {
+	for i := range p.filters {
+		f := &p.filters[i]
+		if f.sink == also || (f.passes(s) && (f.primary == nil || f.primary.sink == also || f.primary.passes(s))) {
+			dst = append(dst, f.sink)
+		}
+	}
+	return dst
+}

@@ -1,0 +1,109 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"stationgate/gateway/envelope"
+	"stationgate/plugins"
+	"stationgate/spool"
+)
+
+// Resend queues the chosen bulletins again, under the same UUIDs, and returns how many.
+//
+//   - With sel.Held they are released: to the sink that refused them, or else to those that match.
+//   - With sel.Sink and another sink as via, the first's backlog is handed over to via.
+//   - Otherwise they go to sel.Sink, or to those that match, unless still owed there.
+//
+// A via replaces those destinations.
+func (g *Gateway) Resend(ctx context.Context, sel Selection, via string) (int, error) {
+	x := &resender{gateway: g, plan: g.plan.Load(), via: via, parcel: newParcel()}
+	defer x.parcel.recycle()
+	switch {
+	case sel.Held:
+		x.from = spool.Held
+	case sel.Sink != "" && via != "" && via != sel.Sink:
+		x.from, sel.Owed = sel.Sink, true
+	case sel.Sink != "":
+		x.via = sel.Sink
+	}
+	if _, ok := x.plan.Sinks[x.via]; x.via != "" && !ok {
+		return 0, fmt.Errorf("there is no sink named %q in the config: name one with --via", x.via)
+	}
+	err := g.walk(ctx, sel, sel.search(), x.add)
+	if err == nil {
+		err = x.flush()
+	}
+	g.log.Info("bulletins resent", "count", x.count, "sink", sel.Sink, "via", via, "held", sel.Held)
+	return x.count, err
+}
+
+type resender struct {
+	gateway *Gateway
+	plan    *plan
+	from    string // the queue that they leave, if they are moved rather than copied
+	via     string
+	parcel  *parcel
+	moved   []spool.Item
+	count   int
+}
+
+func (x *resender) add(f *found) error {
+	if x.from == "" && (f.Held != "" || f.Again) {
+		return nil // only --held releases what is held
+	}
+	sinks := x.destinations(f)
+	if len(sinks) == 0 && (x.from == "" || x.from == spool.Held) {
+		return nil
+	}
+	if len(sinks) > 0 {
+		s := f.Sealed
+		s.Held, s.HeldBy = "", ""
+		s.Again = x.from == "" || len(f.Delivered) > 0 || len(f.Owed) > 1
+		if s.Kind != plugins.Result && (x.from == "" || x.from == spool.Held) {
+			s.State = envelope.Resend
+		}
+		x.parcel.add(&s, sinks)
+	}
+	x.moved = append(x.moved, f.Item)
+	if len(x.parcel.arena) < 2<<20 && len(x.moved) < 8192 {
+		return nil
+	}
+	return x.flush()
+}
+
+// destinations leaves out the sinks that are going to get the bulletin anyway.
+func (x *resender) destinations(f *found) []string {
+	one := x.via
+	if _, configured := x.plan.Sinks[f.HeldBy]; one == "" && configured {
+		one = f.HeldBy
+	}
+	sinks := append([]string{one}, x.plan.fallbacks[one]...)
+	if one == "" {
+		sinks = x.plan.sinksFor(nil, &f.Sealed, "")
+	}
+	has := func(sink string) bool {
+		return slices.Contains(f.Owed, sink) || (x.from != "" && slices.Contains(f.Delivered, sink))
+	}
+	// A fallback goes with its primary.
+	return slices.DeleteFunc(sinks, func(sink string) bool {
+		primary := x.plan.Sinks[sink].FallbackFor
+		return has(sink) || (sink != one && primary != "" && has(primary))
+	})
+}
+
+func (x *resender) flush() error {
+	p := x.parcel
+	// Moving frees as much as it takes, so it may use the reserve.
+	p.Urgent = x.from != ""
+	if err := x.gateway.commit(p.Batch); err != nil {
+		return err
+	}
+	x.count += len(x.moved)
+	if x.from != "" {
+		x.gateway.spool.Settle(x.from, x.moved, spool.GivenUp)
+	}
+	p.Records, p.arena, x.moved = p.Records[:0], p.arena[:0], x.moved[:0]
+	return nil
+}

@@ -1,0 +1,90 @@
+package gateway
+
+import (
+	"time"
+
+	"stationgate/gateway/gaps"
+)
+
+// Status is the state of the whole gateway at one moment.
+type Status struct {
+	Station string    `json:"station"`
+	Now     time.Time `json:"now"`
+	Started time.Time `json:"started"`
+	Healthy bool      `json:"healthy"` // there is no alarm
+
+	Alarms []Alarm       `json:"alarms"`
+	Inputs []InputStatus `json:"inputs"`
+	Sinks  []SinkStatus  `json:"sinks"`
+	Spool  SpoolStatus   `json:"spool"`
+	Series []gaps.Series `json:"series"`
+}
+
+// Alarm is a problem that lasts, and what to do about it.
+type Alarm struct {
+	Source  string    `json:"source"` // "input aws", "sink province", "spool", "config" or "clock"
+	ID      string    `json:"id"`     // stable, such as "down", "refused:status", "held" or "silent"
+	Problem string    `json:"problem"`
+	Advice  string    `json:"advice"`
+	Since   time.Time `json:"since"`
+}
+
+// InputStatus is the state of one input. Its counts start with the daemon.
+type InputStatus struct {
+	Name     string           `json:"name"`
+	Type     string           `json:"type"`
+	Up       bool             `json:"up"`
+	Accepted int64            `json:"accepted"`
+	Repeats  int64            `json:"repeats"`
+	Held     int64            `json:"held"`
+	Last     time.Time        `json:"last,omitzero"` // when it last gave a bulletin
+	Counters map[string]int64 `json:"counters"`
+}
+
+// SinkStatus is the state of one sink. Delivered, Held and Counters start with the daemon.
+type SinkStatus struct {
+	Name        string           `json:"name"`
+	Type        string           `json:"type"`
+	Up          bool             `json:"up"`
+	Removed     bool             `json:"removed"` // no longer in the config, but still owed bulletins
+	FallbackFor string           `json:"fallback_for,omitempty"`
+	Endpoints   []EndpointStatus `json:"endpoints"`
+	Backlog     int64            `json:"backlog"`
+	ByKind      map[string]int64 `json:"backlog_by_kind"`
+	Oldest      time.Time        `json:"oldest,omitzero"` // when the oldest owed bulletin was accepted
+	InFlight    int              `json:"in_flight"`
+	Delivered   int64            `json:"delivered"`
+	Held        int64            `json:"held"`
+	Last        time.Time        `json:"last,omitzero"`   // when it last confirmed one
+	Latency     float64          `json:"latency_seconds"` // from acceptance to that confirmation
+	Counters    map[string]int64 `json:"counters"`
+}
+
+// EndpointStatus is the state of one of a sink's connections.
+type EndpointStatus struct {
+	Name      string `json:"name"`
+	Up        bool   `json:"up"`
+	Delivered int64  `json:"delivered"`
+}
+
+// SpoolStatus is the state of the spool and its disk.
+type SpoolStatus struct {
+	Dir      string  `json:"dir"`
+	Stored   int64   `json:"stored"` // bulletins, delivered ones too
+	Held     int64   `json:"held"`
+	Bytes    int64   `json:"bytes"`
+	Room     int64   `json:"room_bytes"` // what an outage could fill: free space and delivered bulletins
+	DaysLeft float64 `json:"days_left"`  // how long Room lasts at the present intake; 0 when not yet known
+	Full     bool    `json:"full"`
+	Dropped  int64   `json:"dropped"` // undelivered, by when_full = "drop-oldest"
+	Damaged  int64   `json:"damaged"` // undelivered, and beyond salvage
+}
+
+// Sample is one minute of a sink's recent past.
+type Sample struct {
+	Time      time.Time `json:"time"`
+	Sink      string    `json:"sink"`
+	Backlog   int64     `json:"backlog"`
+	Delivered int64     `json:"delivered"`       // within the minute
+	Latency   float64   `json:"latency_seconds"` // their mean, from acceptance to confirmation
+}

@@ -1,0 +1,157 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"stationgate/gateway/envelope"
+	"stationgate/plugins"
+	"stationgate/spool"
+)
+
+// Selection chooses stored bulletins. Its zero value chooses all.
+type Selection struct {
+	From, To time.Time // of OBSTime, both included
+	Kinds    []string  // wildcards
+	Sink     string    // owed or delivered to this sink; with Held, refused by it
+	Held     bool
+	Owed     bool // not yet delivered
+	Newest   int  // only so many, newest first
+}
+
+// Stored is a bulletin in the spool, and where it stands.
+type Stored struct {
+	Envelope  plugins.Envelope `json:"envelope"`
+	Owed      []string         `json:"owed"`
+	Delivered []string         `json:"delivered"`
+	Held      string           `json:"held"`    // the reason
+	HeldBy    string           `json:"held_by"` // the sink that gave it
+}
+
+func (sel Selection) search() spool.Search {
+	search := spool.Search{From: math.MinInt64, To: math.MaxInt64, Owed: sel.Held || sel.Owed, Descending: sel.Newest > 0}
+	if !sel.From.IsZero() {
+		search.From = sel.From.Unix()
+	}
+	if !sel.To.IsZero() {
+		search.To = sel.To.Unix()
+	}
+	if len(sel.Kinds) > 0 {
+		search.Kind = func(kind string) bool {
+			return slices.ContainsFunc(sel.Kinds, func(wildcard string) bool { return wildcardMatches(wildcard, kind) })
+		}
+	}
+	search.Sink = sel.covers
+	return search
+}
+
+// covers reports whether the selection is about a sink's queues.
+func (sel Selection) covers(sink string) bool {
+	switch {
+	case sel.Held:
+		return sink == spool.Held
+	case sel.Sink != "":
+		return sink == sel.Sink
+	}
+	return !sel.Owed || sink != spool.Held
+}
+
+// found is a bulletin that a selection chose.
+type found struct {
+	spool.Item
+	spool.Standing
+	envelope.Sealed
+}
+
+var errEnough = errors.New("enough")
+
+func (g *Gateway) walk(ctx context.Context, sel Selection, search spool.Search, visit func(*found) error) error {
+	if _, known := g.Config().Sinks[sel.Sink]; sel.Sink != "" && !known && !g.spool.Knows(sel.Sink) {
+		return fmt.Errorf("there is no sink named %q: `stationgate status` lists them", sel.Sink)
+	}
+	var opener envelope.Opener
+	var f found
+	count := 0
+	err := g.spool.Walk(search, func(it spool.Item, standing spool.Standing) (err error) {
+		f.Item, f.Standing = it, standing
+		if f.Sealed, err = opener.Open(it.Record()); err != nil || ctx.Err() != nil {
+			return errors.Join(err, ctx.Err())
+		}
+		if sel.Held && sel.Sink != "" && f.HeldBy != sel.Sink {
+			return nil
+		}
+		if f.Again && len(f.Owed) == 0 && search.FromSeq == 0 {
+			return nil // a resend that is done; the original is listed
+		}
+		if err := visit(&f); err != nil {
+			return err
+		}
+		if count++; count == sel.Newest {
+			return errEnough
+		}
+		return nil
+	})
+	if errors.Is(err, errEnough) {
+		return nil
+	}
+	return err
+}
+
+// List visits the chosen bulletins in the order in which they were accepted.
+func (g *Gateway) List(ctx context.Context, sel Selection, visit func(Stored) error) error {
+	return g.walk(ctx, sel, sel.search(), lister(visit))
+}
+
+func lister(visit func(Stored) error) func(*found) error {
+	printer, now := envelope.NewPrinter(envelope.Style{}), time.Now()
+	return func(f *found) error {
+		owed := slices.DeleteFunc(f.Owed, func(sink string) bool { return sink == spool.Held })
+		return visit(Stored{printer.Export(&f.Sealed, f.Seq(), now), owed, f.Delivered, f.Held, f.HeldBy})
+	}
+}
+
+// Follow visits each bulletin that is accepted from now on, until ctx ends.
+func (g *Gateway) Follow(ctx context.Context, visit func(Stored) error) error {
+	search := Selection{}.search()
+	search.FromSeq = g.spool.NextSeq()
+	for {
+		changed, list := g.spool.Changed(), lister(visit)
+		err := g.walk(ctx, Selection{}, search, func(f *found) error {
+			search.FromSeq = f.Seq() + 1
+			return list(f)
+		})
+		if err != nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// Drop gives up the chosen bulletins that are owed, or with sel.Held those that are held, and counts
+// them by kind. Their space is freed as that of delivered ones is.
+func (g *Gateway) Drop(ctx context.Context, sel Selection, dryRun bool) (map[string]int, error) {
+	sel.Owed = true
+	byKind := map[string]int{}
+	err := g.walk(ctx, sel, sel.search(), func(f *found) error {
+		byKind[f.Kind]++
+		for _, sink := range f.Owed {
+			if !dryRun && sel.covers(sink) {
+				g.spool.Settle(sink, []spool.Item{f.Item}, spool.GivenUp)
+			}
+		}
+		return nil
+	})
+	if !dryRun {
+		g.log.Warn("bulletins dropped by an operator", "by_kind", byKind, "sink", sel.Sink, "held", sel.Held)
+		_ = g.spool.Sync() // on a full disk it is saved once the drop has made room
+	}
+	return byKind, err
+}

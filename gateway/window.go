@@ -1,0 +1,47 @@
+package gateway
+
+import "time"
+
+// window is how many bytes may be in flight on one link.
+//
+// Too few leave a long link idle. Too many queue up on a slow one, where nothing more urgent can
+// pass them. So it follows the answers: it aims at the link's round trip, plus queueTarget.
+type window struct {
+	bytes int
+	base  time.Duration // the quickest answer, which is taken for the round trip
+	rate  float64       // bytes a second that the link has just been seen to carry, at least
+}
+
+const (
+	minWindow, maxWindow = 8 << 10, 8 << 20
+	queueTarget          = 500 * time.Millisecond
+	queueUnseen          = 60 * time.Millisecond // less than this is no sign of a queue
+	maxGrowth            = 32                    // in one round trip
+	maxRoundTrip         = 2 * time.Second
+	slowestLink          = 100 // bytes a second, or 1200 baud with some loss
+	unknownLink          = 500
+)
+
+func newWindow() window { return window{bytes: minWindow, base: maxRoundTrip, rate: unknownLink} }
+
+// answered takes in that a bulletin, sent with so many bytes in flight, had its answer after so long.
+func (w *window) answered(inFlight int, took time.Duration) {
+	took = max(took, time.Microsecond)
+	w.base, w.rate = min(w.base, took), max(float64(inFlight)/took.Seconds(), slowestLink)
+	queued := took - w.base
+	growth := float64(w.base+queueTarget) / float64(took)
+	if queued < queueUnseen {
+		growth = float64(queueTarget) / float64(max(queued, 1))
+	}
+	fitting := int(min(max(float64(inFlight)*min(growth, maxGrowth), minWindow), maxWindow))
+	if queued > queueTarget {
+		w.bytes = min(w.bytes, fitting)
+	} else {
+		w.bytes = max(w.bytes, fitting)
+	}
+}
+
+// crossing is how long so many bytes may take to cross. A slow link is not a dead one.
+func (w *window) crossing(bytes int) time.Duration {
+	return time.Duration(float64(bytes) / w.rate * float64(time.Second))
+}
