@@ -13,11 +13,11 @@ import (
 func (s *server) Send(stream protocol.Plugin_SendServer) error {
 	return call(stream.Context(), s, func(ctx context.Context, sink plugins.Sink) error {
 		ctx, cancel := context.WithCancelCause(ctx)
-		defer cancel(nil)
 		out := &outbox{news: newBell()}
 		var answering sync.WaitGroup
 		answering.Go(func() { cancel(out.drain(ctx, stream)) })
 		defer answering.Wait()
+		defer cancel(nil) // before the wait, or a panic would become a hang
 
 		batches := make(chan *wireBatch, 1)
 		go func() { cancel(readBatches(ctx, stream, batches)) }()
