@@ -66,7 +66,7 @@ func declare(ch *amqp.Channel) error {
 
 func forbidden(err error) bool {
 	refusal, ok := errors.AsType[*amqp.Error](err)
-	return ok && refusal.Code == amqp.AccessRefused
+	return ok && (refusal.Code == amqp.AccessRefused || refusal.Code == amqp.NotAllowed)
 }
 
 func TestEachUserCanDoItsOwnWorkAndNobodyElses(t *testing.T) {
@@ -162,7 +162,7 @@ func TestDefinitionsImportWithRabbitmqctlAndALeaverIsLockedOut(t *testing.T) {
 	const list, key = "station,province\n57494,BCWH\n", "R.OBS.BCWH.N.57461.OTHER"
 
 	for _, file := range n.Generate(t, list+"57461,BCWH\n", url, "--shovel-ca-file", rig.NewCerts(t).CA) {
-		n.Rabbit.Ctl(t, "import_definitions", file)
+		n.ImportWithCtl(t, file)
 	}
 	rig.Eventually(t, "the import", func() bool { return as(t, n, "57461", "BCWH", read("Q.OBS_CTL.BCWH.57461")) == nil })
 	rig.Eventually(t, "a shovel to distrust the certificate", func() bool {

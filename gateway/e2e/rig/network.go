@@ -53,6 +53,18 @@ func (n Network) Import(t testing.TB, files ...string) {
 	}
 }
 
+// ImportWithCtl starts an import as the manual says to: on standard input, since rabbitmqctl may run
+// as a user who cannot read the file.
+func (n Network) ImportWithCtl(t testing.TB, file string) {
+	t.Helper()
+	definitions, err := os.Open(n.Rabbit.path(file))
+	Must(t, err)
+	defer definitions.Close()
+	cmd := n.Rabbit.command(t.Context(), "rabbitmqctl", "import_definitions")
+	cmd.Stdin = definitions
+	Must(t, run(cmd))
+}
+
 // Shovels returns how many shovels are running.
 func (n Network) Shovels(t testing.TB) (running int) {
 	t.Helper()
