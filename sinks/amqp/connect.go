@@ -27,7 +27,7 @@ type connection struct {
 	blocked bool // the broker has said that it reads no more
 }
 
-// countSent is the counter by which the gateway knows that a link is slow, and not dead.
+// countSent counts the bytes of messages, headers and framing included: what a metered link charges for.
 const countSent = "sent_bytes"
 
 // connect logs in, and then calls prepare. ctx bounds both: the library's own calls have no deadline.

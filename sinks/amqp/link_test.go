@@ -63,7 +63,7 @@ func TestASlowLinkIsNotADeadOne(t *testing.T) {
 	const size = 300_000 // ten seconds, which is over three heartbeats
 	s.expect("y", plugintest.Envelope(plugins.Other, make([]byte, size)))
 	if sent := s.Counter(countSent); sent < size {
-		t.Errorf("the gateway was told of %d bytes of progress", sent)
+		t.Errorf("%d bytes were counted as sent", sent)
 	}
 }
 

@@ -21,8 +21,8 @@ type wire struct {
 }
 
 // maxUnsent is how much may wait in the kernel. By default that grows to megabytes, which on a slow link
-// is an hour in which an urgent bulletin waits, and in which the sink sees no sign of progress.
-const maxUnsent = 8 << 10
+// is an hour in which an urgent bulletin waits behind them.
+const maxUnsent = 16 << 10
 
 func limitUnsent(_, _ string, raw syscall.RawConn) error {
 	return raw.Control(func(fd uintptr) {
@@ -73,8 +73,8 @@ type socket struct {
 	buffer []byte
 }
 
-// writeSize is the most that is written at once, and so the step in which progress shows.
-const writeSize = 8 << 10
+// writeSize is how much is gathered for one write.
+const writeSize = 32 << 10
 
 func (s *socket) Read(p []byte) (int, error) {
 	n, err := s.stream.Read(p)
