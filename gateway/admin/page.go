@@ -1,0 +1,162 @@
+package admin
+
+import (
+	"context"
+	"embed"
+	"encoding/hex"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"stationgate/gateway"
+	"stationgate/gateway/gaps"
+	"stationgate/plugins"
+)
+
+//go:embed page
+var pageFiles embed.FS
+
+const (
+	listenRetry   = 5 * time.Second
+	pageBulletins = 30
+	pageBody      = 16 << 10
+)
+
+// The page runs its own script and nothing else, whatever a bulletin holds.
+const pagePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+
+// pageState is where the page is, or why it is not there.
+type pageState struct {
+	url   string
+	alarm *gateway.Alarm
+}
+
+// ServePage serves the page, /metrics and /healthz until ctx ends. An address that cannot be had
+// raises an alarm and is tried again: it is no reason to stop collecting.
+func (s *Server) ServePage(ctx context.Context, address string) {
+	for handler := s.pageHandler(address); ctx.Err() == nil; {
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+		if err == nil {
+			location := "http://" + listener.Addr().String() + "/"
+			s.page.Store(&pageState{url: location})
+			s.Log.Info("the page is up", "url", location)
+			err = s.serve(ctx, listener, handler)
+		}
+		if state := s.page.Load(); ctx.Err() == nil && (state == nil || state.alarm == nil) {
+			s.Log.Warn("the page is down; collection goes on", "error", err)
+			s.page.Store(&pageState{alarm: &gateway.Alarm{
+				Source: "page", ID: "listen", Problem: err.Error(), Since: time.Now(),
+				Advice: "Free the port, or set another admin.listen and restart. Collection and delivery go on.",
+			}})
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(listenRetry):
+		}
+	}
+}
+
+func (s *Server) pageHandler(address string) http.Handler {
+	files, _ := fs.Sub(pageFiles, "page") // the name is valid
+	mux := http.NewServeMux()
+	mux.Handle("GET /", http.FileServerFS(files))
+	mux.Handle("GET /api/status", answer(s.status))
+	mux.Handle("GET /api/history", answer(s.history))
+	mux.Handle("GET /api/completeness", answer(s.completeness))
+	mux.Handle("GET /api/bulletins", answer(s.bulletins))
+	mux.Handle("GET /api/commands", answer(s.commands))
+	mux.Handle("GET /metrics", s.metrics())
+	mux.HandleFunc("GET /healthz", s.healthz)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", pagePolicy)
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cache-Control", "no-store")
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Minute)) // TCP has deadlines
+		if !s.answersTo(r.Host, address) {
+			http.Error(w, "This page does not answer to that host name. Use its IP address, or add the name to admin.hosts.", http.StatusForbidden)
+			return
+		}
+		mux.ServeHTTP(w, r)
+	})
+}
+
+// answersTo keeps a web site from reading the page through a name of its own that it has pointed
+// at this machine. An IP address cannot be used in that way.
+func (s *Server) answersTo(host, address string) bool {
+	name := strings.TrimSuffix((&url.URL{Host: host}).Hostname(), ".")
+	if _, err := netip.ParseAddr(name); err == nil {
+		return true
+	}
+	own, _ := os.Hostname() // without one, the other names remain
+	known := append([]string{"localhost", own, (&url.URL{Host: address}).Hostname()}, s.Gateway.Config().Admin.Hosts...)
+	return name != "" && slices.ContainsFunc(known, func(k string) bool { return strings.EqualFold(k, name) })
+}
+
+// healthz fails when a restart would help. With ?strict it also fails while there is an alarm.
+func (s *Server) healthz(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), 5*time.Second)
+	defer cancel()
+	if err := s.Gateway.Alive(ctx); err != nil {
+		http.Error(w, "stuck: "+err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	verdict := s.report().Verdict
+	if verdict != OK && r.URL.Query().Has("strict") {
+		w.WriteHeader(http.StatusServiceUnavailable)
+	}
+	fmt.Fprintln(w, verdict)
+}
+
+func (s *Server) history(*http.Request) (any, error) { return s.Gateway.History(), nil }
+
+func (s *Server) completeness(r *http.Request) (any, error) {
+	from, to, err := timeRange(r.URL.Query())
+	if err != nil {
+		return nil, err
+	}
+	if to.IsZero() {
+		to = time.Now()
+	}
+	if earliest := to.Add(-24 * time.Hour); from.Before(earliest) {
+		from = earliest
+	}
+	maps, err := s.Gateway.Completeness(from, to)
+	inputs := s.Gateway.Config().Inputs
+	return slices.DeleteFunc(maps, func(m gaps.Map) bool {
+		_, configured := inputs[m.Input]
+		return !configured && strings.Trim(m.Slots, string(gaps.Unexpected)) == ""
+	}), err
+}
+
+// shown is a bulletin as the page shows it.
+type shown struct {
+	Row
+	Headers []plugins.Header `json:"headers"`
+	Body    string           `json:"body"`
+	Binary  bool             `json:"binary"` // Body is a hex dump
+	Cut     bool             `json:"cut"`
+}
+
+func (s *Server) bulletins(r *http.Request) (any, error) {
+	list := []shown{}
+	err := s.Gateway.List(r.Context(), gateway.Selection{Newest: pageBulletins, Held: r.URL.Query().Has("held")}, func(b gateway.Stored) error {
+		body := b.Envelope.Body
+		one := shown{Row: rowOf(&b), Headers: slices.Clone(b.Envelope.Headers), Binary: !utf8.Valid(body), Cut: len(body) > pageBody}
+		one.Body = string(body[:min(len(body), pageBody)])
+		if one.Binary {
+			one.Body, one.Cut = hex.Dump(body[:min(len(body), pageBody/4)]), len(body) > pageBody/4
+		}
+		list = append(list, one)
+		return nil
+	})
+	return list, err
+}

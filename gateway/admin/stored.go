@@ -1,0 +1,192 @@
+package admin
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strconv"
+	"time"
+
+	"stationgate/gateway"
+	"stationgate/gateway/config"
+	"stationgate/plugins"
+)
+
+// errorTrailer carries an error that came after a stream of lines had begun.
+const errorTrailer = "Stationgate-Error"
+
+// Row is what list tells of a stored bulletin.
+type Row struct {
+	UUID      string   `json:"uuid"`
+	Observed  string   `json:"observed"` // as in the envelope: UTC
+	Accepted  string   `json:"accepted"`
+	Kind      string   `json:"kind"`
+	Station   string   `json:"station"`
+	Input     string   `json:"input"`
+	Filename  string   `json:"filename"`
+	Bytes     int      `json:"bytes"`
+	Owed      []string `json:"owed,omitempty"`
+	Delivered []string `json:"delivered,omitempty"`
+	Held      string   `json:"held,omitempty"`    // the reason
+	HeldBy    string   `json:"held_by,omitempty"` // the sink that refused it
+}
+
+func rowOf(b *gateway.Stored) Row {
+	e := &b.Envelope
+	length, _ := strconv.Atoi(e.Get(plugins.Length)) // the gateway wrote it
+	return Row{
+		UUID: e.Get(plugins.UUID), Observed: e.Get(plugins.OBSTime), Accepted: e.Get(plugins.SendTime),
+		Kind: e.Kind, Station: e.Get(plugins.IIIII), Input: e.Input, Filename: e.Get(plugins.Filename), Bytes: length,
+		Owed: b.Owed, Delivered: b.Delivered, Held: b.Held, HeldBy: b.HeldBy,
+	}
+}
+
+func appendRow(dst []byte, b *gateway.Stored) []byte {
+	text, _ := json.Marshal(rowOf(b)) // strings and numbers always marshal
+	return append(append(dst, text...), '\n')
+}
+
+func appendEnvelope(dst []byte, b *gateway.Stored) []byte {
+	return append(b.Envelope.AppendJSON(dst), '\n')
+}
+
+func selectionQuery(sel gateway.Selection) url.Values {
+	query := url.Values{
+		"kind": sel.Kinds, "sink": {sel.Sink}, "newest": {strconv.Itoa(sel.Newest)},
+		"held": {strconv.FormatBool(sel.Held)}, "owed": {strconv.FormatBool(sel.Owed)},
+	}
+	for name, t := range map[string]time.Time{"from": sel.From, "to": sel.To} {
+		if !t.IsZero() {
+			query.Set(name, t.UTC().Format(time.RFC3339Nano))
+		}
+	}
+	return query
+}
+
+// selection reads what selectionQuery wrote. A misspelt name is an error, not an empty list.
+func (s *Server) selection(query url.Values) (sel gateway.Selection, err error) {
+	sel.Held, sel.Owed = query.Get("held") == "true", query.Get("owed") == "true"
+	sel.Newest, _ = strconv.Atoi(query.Get("newest")) // without a number, all
+	if sel.From, sel.To, err = timeRange(query); err != nil {
+		return sel, err
+	}
+	if sel.Sink, err = s.sinkNamed(query.Get("sink")); err != nil || !query.Has("kind") {
+		return sel, err
+	}
+	kinds := slices.Collect(maps.Keys(s.Gateway.Config().Kinds))
+	for _, sink := range s.Gateway.Status().Sinks {
+		kinds = slices.AppendSeq(kinds, maps.Keys(sink.ByKind)) // a backlog can outlive its kind's section
+	}
+	slices.Sort(kinds)
+	kinds = slices.Compact(kinds)
+	for _, pattern := range query["kind"] {
+		if pattern, err = config.Pattern(pattern, "kind", kinds); err != nil {
+			return sel, err
+		}
+		sel.Kinds = append(sel.Kinds, pattern)
+	}
+	return sel, nil
+}
+
+func timeRange(query url.Values) (from, to time.Time, err error) {
+	for name, t := range map[string]*time.Time{"from": &from, "to": &to} {
+		if text := query.Get(name); text != "" && t.UnmarshalText([]byte(text)) != nil {
+			return from, to, fmt.Errorf("%s: %q is not a time such as 2027-01-01T05:00:00Z", name, text)
+		}
+	}
+	return from, to, nil
+}
+
+func (s *Server) sinkNamed(name string) (string, error) {
+	if name == "" {
+		return "", nil
+	}
+	names := slices.Collect(maps.Keys(s.Gateway.Config().Sinks))
+	for _, sink := range s.Gateway.Status().Sinks {
+		if sink.Removed {
+			names = append(names, sink.Name)
+		}
+	}
+	if !slices.Contains(names, name) {
+		return "", fmt.Errorf("there is no sink %q; %s", name, config.Suggest(name, names))
+	}
+	return name, nil
+}
+
+// lines streams the selected bulletins, one to a line.
+func (s *Server) lines(appendLine func([]byte, *gateway.Stored) []byte) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		sel, err := s.selection(r.URL.Query())
+		if err != nil {
+			refuse(w, err)
+			return
+		}
+		stream(w, func() error {
+			out := bufio.NewWriterSize(w, 256<<10)
+			err := s.Gateway.List(r.Context(), sel, func(b gateway.Stored) error {
+				_, err := out.Write(appendLine(out.AvailableBuffer(), &b))
+				return err
+			})
+			return errors.Join(err, out.Flush())
+		})
+	}
+}
+
+func (s *Server) follow(w http.ResponseWriter, r *http.Request) {
+	sel, err := s.selection(r.URL.Query())
+	if err != nil {
+		refuse(w, err)
+		return
+	}
+	stream(w, func() error {
+		control := http.NewResponseController(w)
+		err := s.Gateway.Follow(r.Context(), func(b gateway.Stored) error {
+			if !matchesKind(sel.Kinds, b.Envelope.Kind) {
+				return nil
+			}
+			_, err := w.Write(appendEnvelope(nil, &b))
+			return errors.Join(err, control.Flush())
+		})
+		if err == nil || errors.Is(err, context.Canceled) {
+			return errors.New("the daemon has stopped")
+		}
+		return err
+	})
+}
+
+func matchesKind(patterns []string, kind string) bool {
+	return len(patterns) == 0 || slices.ContainsFunc(patterns, func(p string) bool { ok, _ := path.Match(p, kind); return ok })
+}
+
+func stream(w http.ResponseWriter, write func() error) {
+	w.Header().Set("Content-Type", "application/x-ndjson")
+	w.Header().Set("Trailer", errorTrailer)
+	_ = http.NewResponseController(w).Flush() // if the caller has gone, write will find out
+	if err := write(); err != nil {
+		w.Header().Set(errorTrailer, err.Error())
+	}
+}
+
+func (s *Server) resend(r *http.Request) (any, error) {
+	sel, err := s.selection(r.URL.Query())
+	via, viaErr := s.sinkNamed(r.URL.Query().Get("via"))
+	if err := errors.Join(err, viaErr); err != nil {
+		return nil, err
+	}
+	return s.Gateway.Resend(r.Context(), sel, via)
+}
+
+func (s *Server) drop(r *http.Request) (any, error) {
+	sel, err := s.selection(r.URL.Query())
+	if err != nil {
+		return nil, err
+	}
+	return s.Gateway.Drop(r.Context(), sel, r.URL.Query().Get("confirm") != "true")
+}

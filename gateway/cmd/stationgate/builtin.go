@@ -1,0 +1,33 @@
+package main
+
+import (
+	"stationgate/gateway/config"
+	"stationgate/plugins"
+	"stationgate/plugins/external"
+	"stationgate/plugins/files"
+	"stationgate/plugins/serial"
+	"stationgate/sinks/amqp"
+	"stationgate/sinks/file"
+	"stationgate/sinks/http"
+	"stationgate/sinks/kafka"
+	"stationgate/sinks/pull"
+)
+
+// builtIn is the one place that names every type of input and sink.
+func builtIn() config.Plugins {
+	return config.Plugins{
+		Inputs: map[string]func() plugins.InputConfig{
+			"serial": func() plugins.InputConfig { return serial.NewConfig() },
+			"files":  func() plugins.InputConfig { return files.NewConfig() },
+			"plugin": func() plugins.InputConfig { return external.NewInputConfig() },
+		},
+		Sinks: map[string]func() plugins.SinkConfig{
+			"amqp":   func() plugins.SinkConfig { return amqp.NewConfig() },
+			"kafka":  func() plugins.SinkConfig { return kafka.NewConfig() },
+			"file":   func() plugins.SinkConfig { return file.NewConfig() },
+			"http":   func() plugins.SinkConfig { return http.NewConfig() },
+			"pull":   func() plugins.SinkConfig { return pull.NewConfig() },
+			"plugin": func() plugins.SinkConfig { return external.NewSinkConfig() },
+		},
+	}
+}

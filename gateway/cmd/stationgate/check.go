@@ -1,0 +1,168 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"stationgate/gateway"
+	"stationgate/gateway/admin"
+	"stationgate/gateway/config"
+	"stationgate/plugins"
+)
+
+const checkLimit = time.Minute
+
+func checkCommand() *cobra.Command {
+	var live bool
+	cmd := &cobra.Command{
+		Use:   "check",
+		Short: "Check the config, and say what to mend",
+		Long: `Check the config, and that the folders and ports that it names exist. Each problem is printed
+with its line and its mend, and the exit status is then 1.
+
+With --live, also try each port, folder, broker and permission. No observation is published.
+Run by root, it looks with the rights of the service's user.`,
+		Example: `  stationgate check --config ./stationgate.toml
+  sudo stationgate check --live`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := loadConfig(cmd)
+			if err == nil && rootOnServiceSpool(cfg) {
+				if err = becomeServiceUser(); err == nil {
+					say(cmd, "Checking as the user %s.", serviceUser)
+					cfg, err = loadConfig(cmd)
+				}
+			}
+			if err != nil {
+				return err
+			}
+			return checkMachine(cmd, cfg, live)
+		},
+	}
+	cmd.Flags().BoolVar(&live, "live", false, "also try each device and the far side of each sink")
+	return cmd
+}
+
+// A finding is the outcome of checking one section.
+type finding struct {
+	section []string
+	notes   []string
+	err     error
+}
+
+func checkMachine(cmd *cobra.Command, cfg *config.Config, live bool) error {
+	var running admin.Report
+	if live {
+		running, _ = askStatus(cmd) // a daemon that is not running is in nobody's way
+	}
+	findings := []*finding{{section: []string{"spool"}, err: checkSpool(string(cfg.Spool.Dir))}}
+	var checks sync.WaitGroup
+	check := func(plugin any, live bool, section ...string) *finding {
+		f := &finding{section: section}
+		findings = append(findings, f)
+		checks.Go(func() {
+			env := plugins.Env{Name: section[1], Station: cfg.Station, Log: slog.New(slog.DiscardHandler), Monitor: unheeded{}}
+			f.notes, f.err = checkPlugin(cmd.Context(), plugin, env, live)
+		})
+		return f
+	}
+	stop := working("Checking")
+	var inUse []*finding
+	for _, name := range slices.Sorted(maps.Keys(cfg.Inputs)) {
+		// Trying a port that the daemon has open would fail, or take bytes from it.
+		open := slices.ContainsFunc(running.Inputs, func(in gateway.InputStatus) bool { return in.Name == name && in.Up && in.Type == "serial" })
+		if f := check(cfg.Inputs[name].Plugin, live && !open, "input", name); open {
+			inUse = append(inUse, f)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(cfg.Sinks)) {
+		check(cfg.Sinks[name].Plugin, live, "sink", name)
+	}
+	checks.Wait()
+	stop()
+	for _, f := range inUse {
+		f.notes = append(f.notes, "not tried, since the running daemon has this line open; see `stationgate status`")
+	}
+	return printFindings(cmd, cfg, findings, live)
+}
+
+func printFindings(cmd *cobra.Command, cfg *config.Config, findings []*finding, live bool) error {
+	out := cmd.OutOrStdout()
+	var problems config.Problems
+	for _, f := range findings {
+		problems = append(problems, cfg.Locate(f.err, f.section...)...)
+		fmt.Fprintf(out, "%-6s %s\n", map[bool]string{true: "ok", false: "FAILED"}[f.err == nil], strings.Join(f.section, " "))
+		for _, note := range f.notes {
+			fmt.Fprintf(out, "         %s\n", printable(note))
+		}
+	}
+	if len(problems) > 0 {
+		return problems
+	}
+	fmt.Fprintf(out, "The config is good: station %s of %s, %s, %s.\n",
+		cfg.Station.ID, cfg.Station.Province, counted(len(cfg.Inputs), "input"), counted(len(cfg.Sinks), "sink"))
+	if !live {
+		say(cmd, "To try the devices and brokers too, add --live.")
+	}
+	return nil
+}
+
+// checkPlugin returns in time even if the plugin does not, as on a hung network share.
+func checkPlugin(ctx context.Context, plugin any, env plugins.Env, live bool) ([]string, error) {
+	checker, ok := plugin.(plugins.Checker)
+	if !ok {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, checkLimit)
+	defer cancel()
+	done := make(chan finding, 1)
+	go func() {
+		notes, err := checker.Check(ctx, env, live)
+		done <- finding{notes: notes, err: err}
+	}()
+	select {
+	case f := <-done:
+		return f.notes, f.err
+	case <-time.After(checkLimit + 5*time.Second):
+		return nil, fmt.Errorf("no answer within %s; is a disk, a network share or the link hung?", span(checkLimit))
+	}
+}
+
+// checkSpool looks at the folder, or at the nearest one above it in which it would be made.
+func checkSpool(dir string) error {
+	for at := dir; ; at = filepath.Dir(at) {
+		switch info, err := os.Stat(at); {
+		case errors.Is(err, fs.ErrNotExist):
+			continue
+		case err != nil:
+			return fmt.Errorf("dir: %w", err)
+		case !info.IsDir():
+			return fmt.Errorf("dir: %s is a file; name a folder", at)
+		}
+		if err := unix.Access(at, unix.W_OK|unix.X_OK); err != nil {
+			return fmt.Errorf("dir: this user cannot write in %s (%w); use sudo, or name a folder that belongs to the gateway's user", at, err)
+		}
+		return nil
+	}
+}
+
+// unheeded is the Monitor of a check, whose findings come back as notes and errors.
+type unheeded struct{}
+
+func (unheeded) Alarm(_, _, _ string) {}
+func (unheeded) Clear(string)         {}
+func (unheeded) Count(string, int)    {}
+func (unheeded) Fail(error)           {}

@@ -1,0 +1,50 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"stationgate/gateway/admin"
+)
+
+func reloadCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "reload",
+		Short: "Apply the config to the running daemon",
+		Long: `Have the daemon read its config again, with its password and certificate files, and report the outcome.
+
+Only the inputs and sinks that changed are restarted, and every backlog is kept. A config with
+problems changes nothing: they are printed, and the exit status is 1.`,
+		Example: `  sudo stationgate check && sudo stationgate reload`,
+		Args:    cobra.NoArgs,
+		RunE: withDaemon(func(cmd *cobra.Command, client *admin.Client, _ []string) error {
+			stop := working("Reloading")
+			changes, err := client.Reload(cmd.Context())
+			if stop(); err != nil {
+				return fmt.Errorf("not reloaded; the daemon goes on as it was:\n%w", err)
+			}
+			out, changed := cmd.OutOrStdout(), false
+			fmt.Fprintln(out, "Reloaded.")
+			for _, group := range []struct {
+				title string
+				names []string
+			}{
+				{"Started", changes.Started},
+				{"Restarted", changes.Restarted},
+				{"Stopped", changes.Stopped},
+				{"Needs a restart of the daemon", changes.NeedRestart},
+			} {
+				if len(group.names) > 0 {
+					fmt.Fprintf(out, "%s: %s\n", group.title, strings.Join(group.names, ", "))
+					changed = true
+				}
+			}
+			if !changed {
+				fmt.Fprintln(out, "No input or sink had to restart.")
+			}
+			return nil
+		}),
+	}
+}

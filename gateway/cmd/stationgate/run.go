@@ -1,0 +1,186 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/daemon"
+	"github.com/spf13/cobra"
+
+	"stationgate/gateway"
+	"stationgate/gateway/admin"
+	"stationgate/gateway/config"
+)
+
+// stopLimit is safe to enforce, since all that was accepted is already on disk.
+const stopLimit = 8500 * time.Millisecond
+
+func runCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "run",
+		Short: "Run the gateway",
+		Long: `Run the gateway in the foreground, logging to stderr.
+
+SIGTERM or Ctrl-C stops it within 10 seconds. SIGHUP reloads the config.`,
+		Example: `  stationgate run --config ./stationgate.toml`,
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			// Asked for first, so that a SIGHUP during the start neither kills the daemon nor is lost.
+			// One that is waiting stands for any number, since a reload reads the newest file.
+			reloads := make(chan os.Signal, 1)
+			signal.Notify(reloads, syscall.SIGHUP)
+			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a log reader that has gone is no reason to stop
+			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
+			defer stop()
+			defer context.AfterFunc(ctx, enforceStop)()
+
+			cfg, err := loadConfig(cmd)
+			if err != nil {
+				return err
+			}
+			if err := refuseRoot(cfg); err != nil {
+				return err
+			}
+			s := &service{reloads: reloads, load: func() (*config.Config, error) { return loadConfig(cmd) }}
+			s.openLog(cfg.Log)
+			return s.run(ctx, cfg)
+		},
+	}
+}
+
+func enforceStop() {
+	notifySystemd(daemon.SdNotifyStopping)
+	time.Sleep(stopLimit)
+	time.AfterFunc(200*time.Millisecond, func() { os.Exit(1) }) // the log may be what is stuck
+	slog.Error("stopping by force; nothing that was accepted is lost", "waited", stopLimit)
+}
+
+// service is the gateway, and what a daemon has around it: log, signals, socket, page and systemd.
+type service struct {
+	gateway *gateway.Gateway
+	load    func() (*config.Config, error)
+	reloads chan os.Signal
+	level   slog.LevelVar
+
+	mu    sync.Mutex // held through a reload
+	watch config.Watch
+}
+
+func (s *service) openLog(settings config.Log) {
+	options := &slog.HandlerOptions{Level: &s.level}
+	var handler slog.Handler = slog.NewJSONHandler(os.Stderr, options)
+	if settings.Format == "text" {
+		handler = slog.NewTextHandler(os.Stderr, options)
+	}
+	_ = s.level.UnmarshalText([]byte(settings.Level)) // it has been validated
+	slog.SetDefault(slog.New(handler))
+}
+
+func (s *service) run(ctx context.Context, cfg *config.Config) (err error) {
+	if s.gateway, err = gateway.Open(cfg, slog.Default()); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.gateway.Close()) }()
+	slog.Info("started", "version", version, "station", cfg.Station.ID, "config", cfg.Path, "spool", cfg.Spool.Dir)
+
+	ctx, cancel := context.WithCancel(ctx)
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	defer cancel()
+
+	server := &admin.Server{Gateway: s.gateway, Reload: s.reload, Version: version, Log: slog.Default()}
+	socket, err := admin.Listen(ctx, string(cfg.Admin.Socket))
+	if err != nil {
+		return err
+	}
+	s.apply(cfg)
+	defer s.watch.Stop()
+	tasks.Go(func() {
+		if err := server.ServeSocket(ctx, socket); err != nil {
+			slog.Error("the admin socket is down; collection goes on", "error", err)
+		}
+	})
+	if cfg.Admin.Listen != "" {
+		tasks.Go(func() { server.ServePage(ctx, cfg.Admin.Listen) })
+	}
+	tasks.Go(func() { s.reloadOnRequest(ctx) })
+	tasks.Go(func() { feedWatchdog(ctx, s.gateway.Alive) })
+
+	notifySystemd(daemon.SdNotifyReady)
+	if err = s.gateway.Run(ctx); errors.Is(err, context.Canceled) {
+		err = nil
+	}
+	slog.Info("stopped")
+	return err
+}
+
+func (s *service) reloadOnRequest(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.reloads:
+			_, _ = s.reload() // the gateway logs the outcome, and shows a failure in its status
+		}
+	}
+}
+
+func (s *service) reload() (gateway.Changes, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	changes, err := s.gateway.Reload(s.load)
+	if err == nil {
+		s.apply(s.gateway.Config())
+	}
+	return changes, err
+}
+
+// apply puts into force the settings that lie outside the gateway.
+func (s *service) apply(cfg *config.Config) {
+	_ = s.level.UnmarshalText([]byte(cfg.Log.Level)) // it has been validated
+	if !cfg.Reload.Watch {
+		s.watch.Stop()
+		return
+	}
+	err := s.watch.Start(cfg.Path, func() {
+		select {
+		case s.reloads <- syscall.SIGHUP:
+		default:
+		}
+	})
+	if err != nil {
+		slog.Warn("cannot watch the config; apply changes with `stationgate reload`", "error", err)
+	}
+}
+
+// feedWatchdog vouches for the daemon only while alive does. systemd restarts it otherwise.
+func feedWatchdog(ctx context.Context, alive func(context.Context) error) {
+	limit, err := daemon.SdWatchdogEnabled(false)
+	if err != nil || limit == 0 {
+		return
+	}
+	for {
+		asked, cancel := context.WithTimeout(ctx, limit/3)
+		if err := alive(asked); err == nil {
+			notifySystemd(daemon.SdNotifyWatchdog)
+		} else if ctx.Err() == nil {
+			slog.Error("the gateway is making no progress; the watchdog goes unfed", "error", err)
+		}
+		<-asked.Done()
+		if cancel(); ctx.Err() != nil {
+			return
+		}
+	}
+}
+
+func notifySystemd(state string) {
+	if _, err := daemon.SdNotify(false, state); err != nil {
+		slog.Warn("cannot notify systemd", "state", state, "error", err)
+	}
+}

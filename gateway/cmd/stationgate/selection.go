@@ -1,0 +1,82 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"stationgate/gateway"
+)
+
+const timesHelp = `
+
+--from and --to go by the time of observation, and both ends count. Write "2027-01-31",
+"2027-01-31 08:00", "202701310800", "08:00" (today), "yesterday" or "3h" (ago). A day given
+to --to lasts until its end. Times are UTC, unless they end in a zone such as +08:00, or
+--timezone is given.`
+
+// selection is the flags that choose stored bulletins.
+type selection struct {
+	gateway.Selection
+	from, to, zone string
+}
+
+func (s *selection) addFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&s.from, "from", "", "observed at or after this `time`")
+	flags.StringVar(&s.to, "to", "", "observed at or before this `time`")
+	flags.StringVar(&s.zone, "timezone", "UTC", "the `zone` of --from and --to: local, Asia/Shanghai or +08:00")
+	flags.StringSliceVar(&s.Kinds, "kind", nil, "of these `kinds`; wildcards work")
+	flags.StringVar(&s.Sink, "sink", "", "for the sink of this `name`")
+	flags.BoolVar(&s.Held, "held", false, "held, and not forwarded")
+	flags.BoolVar(&s.Owed, "owed", false, "not yet delivered")
+	flags.SortFlags = false
+	cmd.Long += timesHelp
+}
+
+// resolve reads the times, and says how it understood them.
+func (s *selection) resolve(cmd *cobra.Command) error {
+	zone, err := zoneNamed(s.zone)
+	if err != nil {
+		return fmt.Errorf("--%w", err)
+	}
+	now := time.Now()
+	for _, end := range []struct {
+		flag, text string
+		set        func(period) time.Time
+	}{
+		{"--from", s.from, func(p period) time.Time { s.From = p.first; return s.From }},
+		{"--to", s.to, func(p period) time.Time { s.To = p.last; return s.To }},
+	} {
+		// An empty text is an error too: an unset variable in a script must not select everything.
+		if !cmd.Flag(end.flag[2:]).Changed {
+			continue
+		}
+		p, err := parsePeriod(end.text, now, zone)
+		if err != nil {
+			return fmt.Errorf("%s: %w", end.flag, err)
+		}
+		t, note := end.set(p), ""
+		if _, offset := t.Zone(); offset != 0 {
+			note = t.Format(", which is 2006-01-02 15:04:05 -07:00")
+		}
+		if p.assumedZone && !cmd.Flag("timezone").Changed {
+			note += " (UTC was assumed; --timezone changes that)"
+		}
+		say(cmd, "%-6s %s UTC%s", end.flag, t.UTC().Format(time.DateTime), note)
+	}
+	if !s.To.IsZero() && s.From.After(s.To) {
+		return errors.New("--from is later than --to")
+	}
+	return nil
+}
+
+// require refuses to act on everything for want of a flag.
+func (s *selection) require(cmd *cobra.Command) error {
+	if s.from == "" && s.to == "" && len(s.Kinds) == 0 && s.Sink == "" && !s.Held && !s.Owed {
+		return fmt.Errorf("say what to %s, with --from, --to, --kind, --sink, --held or --owed", cmd.Name())
+	}
+	return s.resolve(cmd)
+}

@@ -1,0 +1,189 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"stationgate/gateway/admin"
+	"stationgate/plugins"
+	"stationgate/plugins/bulletin"
+)
+
+func submitCommand() *cobra.Command {
+	var settings bulletin.Settings
+	cmd := &cobra.Command{
+		Use:   "submit FILE...",
+		Short: "Hand in files, or an export from another gateway",
+		Long: `Hand files to the running daemon, which accepts and delivers them like any others. "-" is stdin.
+
+A file is one bulletin, known by its name, unless --format cuts several out of it. An export is
+recognised by itself: its bulletins keep their envelopes and UUIDs, and handing it in twice sends
+each once. The exit status is 1 if anything was held or could not be read.`,
+		Example: `  stationgate submit Z_SURF_I_57494_20270101080000_O_AWS_FTM.txt
+  stationgate submit --format cma capture.txt
+  stationgate submit /media/usb/57494.jsonl`,
+		Args:    cobra.MinimumNArgs(1),
+		PreRunE: func(*cobra.Command, []string) error { return settings.Validate() },
+		RunE: withDaemon(func(cmd *cobra.Command, client *admin.Client, paths []string) (failed error) {
+			for _, path := range paths {
+				s := submission{cmd: cmd, client: client, settings: settings}
+				err := s.file(path)
+				if s.report(path, err); err != nil || s.Held > 0 || s.Bad > 0 {
+					failed = &exitError{code: 1}
+				}
+			}
+			return failed
+		}),
+	}
+	cmd.Flags().StringVar(&settings.Format, "format", "", "cut bulletins of this `format` out of each file: cma, gts, bufr, toa5 or lines")
+	cmd.Flags().StringVar(&settings.Timezone, "timezone", "", "the `zone` of the times inside bulletins, such as Asia/Shanghai or +08:00")
+	cmd.Flags().StringVar(&settings.Kind, "kind", "", "the `kind` to give them, instead of what the name or format says")
+	return cmd
+}
+
+// A submission is the handing in of one file.
+type submission struct {
+	cmd      *cobra.Command
+	client   *admin.Client
+	settings bulletin.Settings
+	admin.Outcome
+
+	source io.Reader
+	read   atomic.Int64
+
+	batch      []plugins.Bulletin
+	batchBytes int
+}
+
+func (s *submission) Read(p []byte) (int, error) {
+	n, err := s.source.Read(p)
+	s.read.Add(int64(n))
+	return n, err
+}
+
+func (s *submission) file(path string) error {
+	name, modified := "", time.Now()
+	if s.source = s.cmd.InOrStdin(); path != "-" {
+		f, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		info, err := f.Stat()
+		if err != nil {
+			return err
+		}
+		s.source, name, modified = f, filepath.Base(path), info.ModTime()
+	}
+	defer showProgress(func() string { return "Read " + plugins.Size(s.read.Load()).String() })()
+	content := bufio.NewReaderSize(s, 64<<10)
+	start, err := content.Peek(content.Size())
+	switch {
+	case len(start) == 0 && errors.Is(err, io.EOF):
+		return errors.New("it is empty")
+	case len(start) == 0:
+		return err
+	case isExport(start):
+		s.Outcome, err = s.client.Import(s.cmd.Context(), transform.NewReader(content, unicode.BOMOverride(transform.Nop)))
+		return err
+	case s.settings.Format != "":
+		return s.cut(content, bulletin.Source{Name: name, Time: modified})
+	}
+	body, err := io.ReadAll(io.LimitReader(content, plugins.MaxBulletin+1))
+	if err != nil {
+		return err
+	}
+	if len(body) > plugins.MaxBulletin {
+		return fmt.Errorf("it is larger than the limit of %s for a bulletin; if it holds many, give --format", plugins.Size(plugins.MaxBulletin))
+	}
+	s.batch = append(s.batch, s.settings.Whole(name, body, modified))
+	return s.flush()
+}
+
+// isExport knows an export by the start of any early line, so that a damaged first line does not
+// turn all of it into one bulletin.
+func isExport(start []byte) bool {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), start) // it may end in mid-character
+	for line := range bytes.Lines(text) {
+		if bytes.HasPrefix(bytes.TrimSpace(line), []byte(`{"`)) && bytes.Contains(line, []byte(`"UUID"`)) && bytes.Contains(line, []byte(`"DataID"`)) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *submission) cut(content io.Reader, source bulletin.Source) error {
+	cutter, err := s.settings.NewCutter(source)
+	if err != nil {
+		return err
+	}
+	emit := func(p bulletin.Piece) {
+		if p.Class == bulletin.Frame {
+			b := p.Bulletin
+			b.Body, b.Aux = bytes.Clone(b.Body), slices.Clone(b.Aux)
+			s.batch, s.batchBytes = append(s.batch, b), s.batchBytes+len(b.Body)+256
+		}
+	}
+	for buffer := make([]byte, 64<<10); err == nil; {
+		n, readErr := content.Read(buffer)
+		if cutter.Feed(buffer[:n], emit); s.batchBytes >= admin.BatchBytes {
+			err = s.flush()
+		}
+		err = cmp.Or(err, readErr)
+	}
+	if !errors.Is(err, io.EOF) {
+		return err
+	}
+	cutter.Finish(emit)
+	if err = s.flush(); err == nil && s.Accepted+s.Repeats+s.Held == 0 {
+		return fmt.Errorf("it holds no %s bulletin; is --format right?", s.settings.Format)
+	}
+	return err
+}
+
+func (s *submission) flush() error {
+	if len(s.batch) == 0 {
+		return nil
+	}
+	receipt, err := s.client.Submit(s.cmd.Context(), s.batch)
+	s.Add(receipt)
+	s.batch, s.batchBytes = s.batch[:0], 0
+	return err
+}
+
+func (s *submission) report(path string, err error) {
+	path = printable(path)
+	for _, problem := range s.Problems {
+		say(s.cmd, "%s: %s", path, problem)
+	}
+	if err != nil {
+		say(s.cmd, "%s: %v", path, err)
+	}
+	if err != nil && s.Accepted+s.Repeats+s.Held == 0 {
+		return
+	}
+	text := grouped(s.Accepted) + " accepted"
+	if s.Repeats > 0 {
+		text += ", " + grouped(s.Repeats) + " already here"
+	}
+	if s.Held > 0 {
+		text += ", " + grouped(s.Held) + " held (see `stationgate list --held`)"
+	}
+	if s.Bad > 0 {
+		text += ", " + counted(s.Bad, "damaged line") + " left out"
+	}
+	say(s.cmd, "%s: %s.", path, text)
+}

@@ -1,0 +1,160 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+	"golang.org/x/text/runes"
+	"golang.org/x/text/transform"
+)
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) } //nolint:gosec // a descriptor fits
+
+// commandsTerminal reports whether a terminal would act on r rather than show it.
+func commandsTerminal(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
+
+// guarded keeps control characters from a terminal, whatever is written: JSON, for one, leaves some
+// raw. A file or a pipe gets every byte.
+func guarded(f *os.File) io.Writer {
+	if !isTerminal(f) {
+		return f
+	}
+	return transform.NewWriter(f, runes.Map(func(r rune) rune {
+		if commandsTerminal(r) && r != '\n' && r != '\t' {
+			return utf8.RuneError
+		}
+		return r
+	}))
+}
+
+// printable spells out control characters and stray bytes, as \x1b or \r.
+func printable(s string) string {
+	var out strings.Builder
+	for s != "" {
+		r, size := utf8.DecodeRuneInString(s)
+		if commandsTerminal(r) || r == utf8.RuneError && size == 1 {
+			out.WriteString(strings.Trim(strconv.QuoteToASCII(s[:size]), `"`))
+		} else {
+			out.WriteString(s[:size])
+		}
+		s = s[size:]
+	}
+	return out.String()
+}
+
+// printableLines is printable for text of several lines.
+func printableLines(s string) string {
+	lines := strings.Split(strings.TrimRight(s, "\r\n"), "\n")
+	for i, line := range lines {
+		lines[i] = printable(strings.TrimSuffix(line, "\r"))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// excerpt is the start of s, on one line.
+func excerpt(s string, width int) string {
+	s = strings.TrimSpace(s)
+	text := []rune(printable(s[:min(len(s), (width+1)*utf8.UTFMax)]))
+	if len(text) > width {
+		return string(text[:width-3]) + "..."
+	}
+	return string(text)
+}
+
+// say tells the person something, on stderr: stdout is for data.
+func say(cmd *cobra.Command, format string, args ...any) {
+	fmt.Fprintln(cmd.ErrOrStderr(), printableLines(fmt.Sprintf(format, args...)))
+}
+
+// prompt asks one question after another.
+type prompt struct {
+	cmd     *cobra.Command
+	answers *bufio.Scanner
+}
+
+func newPrompt(cmd *cobra.Command) prompt { return prompt{cmd, bufio.NewScanner(cmd.InOrStdin())} }
+
+// ask returns the answer; ok is false when there is no more input.
+func (p prompt) ask(question string) (answer string, ok bool) {
+	fmt.Fprint(p.cmd.ErrOrStderr(), question, " ")
+	if ok = p.answers.Scan(); !ok || !isTerminal(os.Stdin) {
+		fmt.Fprintln(p.cmd.ErrOrStderr())
+	}
+	return strings.TrimSpace(p.answers.Text()), ok
+}
+
+// showProgress keeps a line on a terminal up to date with what describe says, from another
+// goroutine, until stop is called. Short work shows nothing.
+func showProgress(describe func() string) (stop func()) {
+	if !isTerminal(os.Stderr) {
+		return func() {}
+	}
+	const clearLine = "\r\x1b[K"
+	done := make(chan struct{})
+	go func() {
+		for start, erase := time.Now(), ""; ; erase = clearLine {
+			select {
+			case <-time.After(400 * time.Millisecond):
+				fmt.Fprintf(os.Stderr, "%s%s, %s", clearLine, describe(), span(time.Since(start)))
+			case <-done:
+				fmt.Fprint(os.Stderr, erase)
+				done <- struct{}{}
+				return
+			}
+		}
+	}()
+	return func() { done <- struct{}{}; <-done }
+}
+
+// working is showProgress for work that has no count to show.
+func working(what string) (stop func()) { return showProgress(func() string { return what }) }
+
+// grouped writes 1600000 as 1,600,000.
+func grouped[N int | int64](n N) string {
+	text := strconv.FormatInt(int64(n), 10)
+	for i := len(text) - 3; i > 0 && n > 0; i -= 3 {
+		text = text[:i] + "," + text[i:]
+	}
+	return text
+}
+
+// counted writes "1 bulletin" or "2 bulletins".
+func counted[N int | int64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return grouped(n) + " " + noun
+}
+
+// span writes a length of time no more exactly than a person wants it.
+func span(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case d < 2*time.Minute:
+		return fmt.Sprintf("%d s", max(d, 0)/time.Second)
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%d min", d/time.Minute)
+	case d < 2*day:
+		return fmt.Sprintf("%d h", d/time.Hour)
+	}
+	return fmt.Sprintf("%d days", d/day)
+}
+
+// countProgress shows how many bulletins are done, unless they are scrolling by anyway.
+func countProgress(verb string, show bool) (done *atomic.Int64, stop func()) {
+	done = new(atomic.Int64)
+	if !show {
+		return done, func() {}
+	}
+	return done, showProgress(func() string { return verb + " " + counted(done.Load(), "bulletin") })
+}
