@@ -93,7 +93,7 @@ func (o *owner) fetchPiece(ctx context.Context, gap plugins.Gap) (next time.Time
 	pace := o.pace(key)
 	slots := min(int(min(o.room(o.nextLive()), time.Minute)/pace.each), max(int(longestPiece/pace.each), 2), pace.slots)
 	// Straight after a poll a piece goes even without room, or a line that is too slow would never fill.
-	if slots < 2 && !o.fresh {
+	if slots < 2 && !o.fresh || o.stillSending() {
 		o.crowded = true
 		return gap.From, nil
 	}
@@ -120,6 +120,15 @@ func (o *owner) fetchPiece(ctx context.Context, gap plugins.Gap) (next time.Time
 		o.paces[key] = paceRecord{max(x.lastFrame.Sub(began)/time.Duration(x.count), time.Microsecond), max(4*x.count, pace.slots)}
 	}
 	return next, err
+}
+
+// stillSending reports whether an earlier request for history, such as an operator's for three days,
+// is still being answered. The device would ignore another, which would count as a try.
+func (o *owner) stillSending() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.overran = o.overran && time.Since(o.historyHeard) < historyLingers
+	return o.overran
 }
 
 // pace goes by the line's speed until a piece has been timed.

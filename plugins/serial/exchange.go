@@ -69,7 +69,8 @@ func (o *owner) ask(ctx context.Context, r request, limit time.Duration) (*excha
 				return x, nil
 			}
 		}
-		if o.isComplete(x) || time.Now().After(end) {
+		if complete := o.isComplete(x); complete || time.Now().After(end) {
+			o.overran = o.overran || !complete && x.history()
 			return x, nil
 		}
 	}
@@ -85,7 +86,7 @@ func (o *owner) setExchange(x *exchange) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.exchange = x; x != nil && x.history() {
-		o.lastHistory, o.historyEnds = x.request, time.Now().Add(historyLingers+o.config.ReplyTimeout.Std())
+		o.lastHistory, o.historyHeard = x.request, time.Now()
 	}
 }
 
@@ -121,8 +122,8 @@ func (o *owner) awaitQuiet(ctx context.Context, progress <-chan struct{}) bool {
 func (o *owner) isHistory(b *plugins.Bulletin, now time.Time) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if now.Before(o.historyEnds) && o.lastHistory.answeredBy(b) {
-		o.historyEnds = now.Add(historyLingers)
+	if o.lastHistory.history() && now.Sub(o.historyHeard) < historyLingers+o.config.ReplyTimeout.Std() && o.lastHistory.answeredBy(b) {
+		o.historyHeard = now
 		return true
 	}
 	if b.Interval > 0 {

@@ -30,16 +30,17 @@ type owner struct {
 	nextPoll time.Time
 	fresh    bool                   // no history was asked for since the last poll
 	crowded  bool                   // no further piece fits before the next one
+	overran  bool                   // an answer of history went on after its turn
 	paces    map[paceKey]paceRecord // how long a frame of history takes
 	failure  error                  // of a write
 
 	// The reader shares these.
-	mu          sync.Mutex
-	exchange    *exchange // under way, or nil
-	lastHistory request   // marks its frames even if they come late
-	historyEnds time.Time // unless another of them comes first
-	lastPush    time.Time // when the last minute's live frames began to come
-	frameSize   int       // of the largest live frame
+	mu           sync.Mutex
+	exchange     *exchange // under way, or nil
+	lastHistory  request   // marks its frames even if they come late
+	historyHeard time.Time // when that was written, or its last frame came
+	lastPush     time.Time // when the last minute's live frames began to come
+	frameSize    int       // of the largest live frame
 }
 
 func newOwner(l *listener) *owner {

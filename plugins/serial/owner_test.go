@@ -133,6 +133,19 @@ func TestALoneSlotIsFetchedFromADeviceThatWantsARange(t *testing.T) {
 	})
 }
 
+func TestBackfillWaitsForALongAnswerToACommand(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, _ := simulated(t, simulator.Options{Dialect: simulator.Plain}, nil)
+		_, err := b.command("DOWN,2027-07-01,01:00:00,2027-07-01,06:00:00")
+		must(t, err)
+		gap := plugins.Gap{Interval: time.Minute, From: minute(-9), To: minute(-5)}
+		must(t, b.input.(plugins.Backfiller).Backfill(t.Context(), gap))
+		if got := slices.DeleteFunc(b.Bulletins(), func(got plugins.Bulletin) bool { return !got.Backfill }); len(got) != 301+5 {
+			t.Errorf("%d frames of history", len(got))
+		}
+	})
+}
+
 func TestANameFromAFrameCannotAddToARequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, line := simulated(t, simulator.Options{Dialect: simulator.Addressed}, func(c *Config) { c.Poll = 0 })

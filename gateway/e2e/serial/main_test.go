@@ -18,7 +18,7 @@ import (
 	"stationgate/plugins"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) { rig.MainWide(m) }
 
 const outbox = `
 [sink.out]
@@ -27,7 +27,7 @@ dir = "out"
 format = "jsonl"
 `
 
-// delivered returns what has reached the outbox.
+// delivered returns what has reached the outbox, but for the results of commands.
 func delivered(t *testing.T, d *rig.Daemon) (all []plugins.Envelope) {
 	t.Helper()
 	names, err := filepath.Glob(d.Path("out/*.jsonl"))
@@ -39,7 +39,9 @@ func delivered(t *testing.T, d *rig.Daemon) (all []plugins.Envelope) {
 			if bytes.HasSuffix(line, []byte("\n")) {
 				var e plugins.Envelope
 				rig.Must(t, json.Unmarshal(line, &e))
-				all = append(all, e)
+				if e.Kind != plugins.Result {
+					all = append(all, e)
+				}
 			}
 		}
 	}
