@@ -203,7 +203,7 @@ func (c *Cutter) choose(first, last time.Time, previous *recent, sum uint32) tim
 	switch {
 	case previous == nil:
 		return first
-	case previous.Time.Equal(first) && (previous.Step == 0 || previous.Step >= shift):
+	case previous.Time.Add(previous.Step).Equal(last) && previous.Step >= shift, previous.Time.Equal(first) && previous.Step == 0:
 		return last // an hourly series shows the same time twice running
 	case previous.Time.Sub(first).Abs() < previous.Time.Sub(last).Abs():
 		return first

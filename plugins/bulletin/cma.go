@@ -23,8 +23,32 @@ const (
 	headerReach = 96 // a header's fields all stand within this many bytes of its tag
 )
 
-// cmaStops marks the bytes at which a piece can end or another begin.
-var cmaStops = [256]bool{'\r': true, '\n': true, 'B': true, 'D': true, 'E': true}
+// cmaStops finds the places worth a closer look. Each of the sequences BG, DAT DMx DHx and ED has a
+// bit, as has a line end, and the three tables say which of them a first, second and third byte fits.
+var cmaStops = func() (t [3][256]uint8) {
+	for bit, sequence := range []string{"BG,", "DAT", "DM", "DH", "ED", "\r", "\n"} {
+		for i := range t {
+			for b := range t[i] {
+				if i >= len(sequence) || sequence[i] == byte(b) {
+					t[i][b] |= 1 << bit
+				}
+			}
+		}
+	}
+	return t
+}()
+
+// skipPlain returns the first index from i on at which a piece could end or another begin.
+func skipPlain(w []byte, i int) int {
+	t := &cmaStops
+	for ; i+6 <= len(w); i += 4 {
+		p := (*[6]byte)(w[i:])
+		if t[0][p[0]]&t[1][p[1]]&t[2][p[2]]|t[0][p[1]]&t[1][p[2]]&t[2][p[3]]|t[0][p[2]]&t[1][p[3]]&t[2][p[4]]|t[0][p[3]]&t[1][p[4]]&t[2][p[5]] != 0 {
+			break
+		}
+	}
+	return i
+}
 
 func (s *cmaScanner) scan(c *Cutter, w []byte, end ending) int {
 	n := s.extent(c, w, end)
@@ -74,9 +98,7 @@ func (*cmaScanner) dollar(c *Cutter, p []byte, tag int) int {
 // extent finds where the piece at the start of w ends: at a line end, after ED, or before the next frame.
 func (*cmaScanner) extent(c *Cutter, w []byte, end ending) int {
 	for i := max(c.seen, 1); i < len(w); i++ {
-		for i < len(w)-1 && !cmaStops[w[i]] {
-			i++
-		}
+		i = skipPlain(w, i)
 		found, at := no, i
 		switch w[i] {
 		case '\r', '\n':
@@ -88,9 +110,6 @@ func (*cmaScanner) extent(c *Cutter, w []byte, end ending) int {
 		case 'B':
 			found = startsBG(w[i:], end)
 		case 'D':
-			if i+1 < len(w) && w[i+1] == ',' {
-				continue
-			}
 			if found = startsReply(w[i:], end); found == no {
 				found, at = startsData(w, i, end)
 			}
@@ -113,6 +132,13 @@ func (*cmaScanner) extent(c *Cutter, w []byte, end ending) int {
 func endsFrame(p []byte, end ending) answer {
 	if found := hasPrefix(p, "ED", end); found != yes {
 		return found
+	}
+	switch startsReply(p[1:], end) { // whose D may follow a frame that was cut at its E
+	case yes:
+		return no
+	case maybe:
+		return maybe
+	case no:
 	}
 	for i := 2; i < headerReach; i++ {
 		switch {

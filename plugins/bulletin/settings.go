@@ -1,5 +1,5 @@
 // Package bulletin turns bytes into identified bulletins, for serial lines, files and inspect alike.
-// It frames and identifies; it decodes no measurement, changes no byte, and does no I/O.
+// It frames and identifies; it decodes no measurement, changes no byte, and opens nothing.
 //
 // A [Cutter] cuts a stream into pieces, and [Settings.Whole] takes a file as one bulletin. What is
 // damaged comes out too, with a Fault that names the cause, so that the gateway can hold it.

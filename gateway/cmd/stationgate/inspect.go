@@ -1,0 +1,185 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"stationgate/gateway/config"
+	"stationgate/gateway/envelope"
+	"stationgate/plugins/bulletin"
+)
+
+func inspectCommand() *cobra.Command {
+	var in inspection
+	var input string
+	cmd := &cobra.Command{
+		Use:   "inspect FILE...",
+		Short: "Show how files would be framed and labelled",
+		Long: `Print the envelope of each bulletin in the files, as a line of JSON. "-" is stdin. Nothing is sent,
+and neither a config nor a daemon is needed.
+
+A file is one bulletin, known by its name, unless --format cuts several out of it. What would be held
+goes to stderr with its reason, and makes the exit status 1.`,
+		Example: `  stationgate inspect Z_SURF_I_57494_20270101080000_O_AWS_FTM.txt
+  stationgate inspect --format cma capture.txt | jq -r .OBSTime
+  stationgate inspect --format toa5 --timezone +02:00 --body Hourly.dat
+  stationgate inspect --format custom --start '\x02' --end '\x03' capture.bin
+  stationgate inspect --input isos META_57494.xml`,
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			in.cmd = cmd
+			if err := in.configure(input); err != nil {
+				return err
+			}
+			return in.run(paths)
+		},
+	}
+	flags, s := cmd.Flags(), &in.settings
+	flags.SortFlags = false
+	flags.StringVar(&s.Format, "format", "", "cut bulletins of this `format` out of each file: "+strings.Join(bulletin.Formats(), ", "))
+	flags.StringVar(&s.Timezone, "timezone", "", "the `zone` of the times inside bulletins, such as Asia/Shanghai or +08:00")
+	flags.BoolVar(&in.body, "body", false, "print each body too")
+	flags.StringVar(&s.Checksum, "checksum", "verify", "verify or ignore")
+	flags.StringVar(&s.Start, "start", "", "the start `marker` of the custom format; escapes such as \\x02 work")
+	flags.StringVar(&s.End, "end", "", "its end `marker`")
+	flags.StringVar(&s.Pattern, "pattern", "", "a `regexp` that captures station, time and device, for lines and custom")
+	flags.StringVar(&s.TimeLayout, "time-layout", "", "the `layout` of that time (default yyyyMMddHHmmss)")
+	flags.StringVar(&input, "input", "", "take all settings from the input of this `name` in the config")
+	for _, name := range []string{"format", "timezone", "checksum", "start", "end", "pattern", "time-layout"} {
+		cmd.MarkFlagsMutuallyExclusive("input", name)
+	}
+	return cmd
+}
+
+// An inspection prints the envelopes of some files.
+type inspection struct {
+	cmd      *cobra.Command
+	settings bulletin.Settings
+	body     bool
+
+	sealer *envelope.Sealer
+	out    *bufio.Writer
+	done   *atomic.Int64
+	faulty bool
+}
+
+func (in *inspection) configure(input string) (err error) {
+	cfg := config.Default()
+	if input != "" || in.cmd.Flags().Changed("config") {
+		if cfg, err = loadConfig(in.cmd); err != nil {
+			return err
+		}
+	}
+	in.sealer = envelope.NewInputSealer(cfg, input)
+	if input != "" {
+		chosen, found := cfg.Inputs[input]
+		if !found {
+			return fmt.Errorf("the config has no input %q; %s", input, config.Suggest(input, slices.Sorted(maps.Keys(cfg.Inputs))))
+		}
+		framer, frames := chosen.Plugin.(interface{ Framing() bulletin.Settings })
+		if !frames {
+			return fmt.Errorf("the input %q is of type %s, which frames its bulletins itself", input, chosen.Type)
+		}
+		in.settings = framer.Framing()
+		return nil
+	}
+	for _, marker := range []*string{&in.settings.Start, &in.settings.End} {
+		text, err := strconv.Unquote(`"` + strings.NewReplacer(`"`, `\"`, "\n", `\n`).Replace(*marker) + `"`)
+		if err != nil {
+			return fmt.Errorf(`the marker %s has a bad escape; write them as \r, \n, \x02 or \\`, *marker)
+		}
+		*marker = text
+	}
+	return in.settings.Validate()
+}
+
+func (in *inspection) run(paths []string) error {
+	in.out = bufio.NewWriterSize(in.cmd.OutOrStdout(), 64<<10)
+	var stop func()
+	in.done, stop = countProgress("Inspected", !isTerminal(os.Stdout))
+	defer stop()
+	for _, path := range paths {
+		err := in.file(path)
+		if outErr := in.out.Flush(); outErr != nil {
+			return outErr
+		}
+		if pathErr, ok := errors.AsType[*os.PathError](err); ok {
+			err = pathErr.Err
+		}
+		if err != nil {
+			in.faulty = true
+			say(in.cmd, "%s: %v", printable(path), err)
+		}
+	}
+	if in.faulty {
+		return &exitError{code: 1}
+	}
+	return nil
+}
+
+func (in *inspection) file(path string) error {
+	now := time.Now()
+	content, source := in.cmd.InOrStdin(), bulletin.Source{Time: now}
+	if path != "-" {
+		f, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		info, err := f.Stat()
+		if err != nil {
+			return err
+		}
+		content, source = f, bulletin.Source{Name: filepath.Base(path), Time: info.ModTime()}
+	}
+	var stray, firstStray int64
+	err := in.settings.Read(content, source, func(p bulletin.Piece) error {
+		at := p.End - int64(len(p.Raw))
+		if p.Class == bulletin.Frame {
+			return in.show(&p, path, at, now)
+		}
+		if p.Class != bulletin.Filler {
+			if stray == 0 {
+				firstStray = at
+			}
+			stray += int64(len(p.Raw))
+		}
+		return nil
+	})
+	if err == nil && stray > 0 {
+		say(in.cmd, "%s: %s outside any bulletin, the first at byte %d", printable(path), counted(stray, "byte"), firstStray)
+	}
+	return err
+}
+
+func (in *inspection) show(p *bulletin.Piece, path string, at int64, now time.Time) error {
+	in.done.Add(1)
+	e, held := in.sealer.Preview(p.Bulletin, now)
+	if held != "" {
+		in.faulty = true
+		err := in.out.Flush() // so that a terminal shows both streams in order
+		say(in.cmd, "%s: byte %d: would be held: %s", printable(path), at, printable(held))
+		return err
+	}
+	if !in.body {
+		e.Body = nil
+	}
+	if in.out.Available() < 2<<10 { // room to write the line in place
+		if err := in.out.Flush(); err != nil {
+			return err
+		}
+	}
+	_, err := in.out.Write(append(e.AppendJSON(in.out.AvailableBuffer()), '\n'))
+	return err
+}

@@ -1,0 +1,56 @@
+package bulletin
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"stationgate/plugins"
+)
+
+// Framing returns the settings themselves, to get at them in any config that embeds them.
+func (s Settings) Framing() Settings { return s }
+
+// Read visits the pieces of a finished file, in flat memory, until visit fails. Without a format
+// the file is one Frame. A file that gives no Frame at all is an error.
+func (s Settings) Read(r io.Reader, src Source, visit func(Piece) error) error {
+	if s.Format == "" {
+		return s.readWhole(r, src, visit)
+	}
+	c, err := s.NewCutter(src)
+	if err != nil {
+		return err
+	}
+	var failed error
+	framed := false
+	emit := func(p Piece) {
+		if framed = framed || p.Class == Frame; failed == nil {
+			failed = visit(p)
+		}
+	}
+	for buf := make([]byte, feedStep); err == nil && failed == nil; {
+		var n int
+		n, err = r.Read(buf)
+		c.Feed(buf[:n], emit)
+	}
+	if errors.Is(err, io.EOF) {
+		err = nil
+		if c.Finish(emit); !framed {
+			err = fmt.Errorf("it holds no %s bulletin: check the format, and that the file is not UTF-16 or compressed", s.format())
+		}
+	}
+	return errors.Join(failed, err)
+}
+
+func (s Settings) readWhole(r io.Reader, src Source, visit func(Piece) error) error {
+	body, err := io.ReadAll(io.LimitReader(r, plugins.MaxBulletin+1))
+	switch {
+	case err != nil:
+		return err
+	case len(body) == 0:
+		return errors.New("it is empty")
+	case len(body) > plugins.MaxBulletin:
+		return fmt.Errorf("it is over the limit of %v for a bulletin; if it holds many, name their format", plugins.Size(plugins.MaxBulletin))
+	}
+	return visit(Piece{Bulletin: s.Whole(src.Name, body, src.Time), Raw: body, End: int64(len(body))})
+}
