@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"stationgate/gateway/config"
 	"stationgate/gateway/envelope"
 	"stationgate/plugins"
 	"stationgate/spool"
@@ -141,7 +142,7 @@ func (g *Gateway) commitWithSlots(input string, p *parcel) error {
 func (g *Gateway) Submit(_ context.Context, bulletins []plugins.Bulletin) (Receipt, error) {
 	p := newParcel()
 	defer p.recycle()
-	if err := p.seal(g.plan.Load(), "submit", bulletins); err != nil {
+	if err := p.seal(g.plan.Load(), config.SubmitInput, bulletins); err != nil {
 		return Receipt{}, err
 	}
 	return g.commitByHand(p)

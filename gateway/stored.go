@@ -19,8 +19,9 @@ type Selection struct {
 	Kinds    []string  // wildcards
 	Sink     string    // owed or delivered to this sink; with Held, refused by it
 	Held     bool
-	Owed     bool // not yet delivered
-	Newest   int  // only so many, newest first
+	Owed     bool   // not yet delivered
+	Before   uint64 // only Tickets below this one; 0 is no limit
+	Newest   int    // only so many, newest first
 }
 
 // Stored is a bulletin in the spool, and where it stands.
@@ -45,7 +46,7 @@ func (sel Selection) search() spool.Search {
 			return slices.ContainsFunc(sel.Kinds, func(wildcard string) bool { return wildcardMatches(wildcard, kind) })
 		}
 	}
-	search.Sink = sel.covers
+	search.Sink, search.BeforeSeq = sel.covers, sel.Before
 	return search
 }
 
@@ -100,6 +101,9 @@ func (g *Gateway) walk(ctx context.Context, sel Selection, search spool.Search, 
 	}
 	return err
 }
+
+// NextTicket returns the Ticket that the next bulletin will get.
+func (g *Gateway) NextTicket() uint64 { return g.spool.NextSeq() }
 
 // List visits the chosen bulletins in the order in which they were accepted.
 func (g *Gateway) List(ctx context.Context, sel Selection, visit func(Stored) error) error {

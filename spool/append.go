@@ -223,7 +223,7 @@ func (p *packer) next(records []*Record) *block {
 		}
 		b.keys, p.raw = append(b.keys, key{rec.ID, rec.Time}), wire.AppendString(p.raw, rec.Data)
 	}
-	p.scratch = b.pack(p.raw, p.scratch)
+	p.scratch = b.pack(p.spool.codecs, p.raw, p.scratch)
 	p.seq += uint64(len(b.keys))
 
 	p.spool.mu.Lock()

@@ -46,21 +46,27 @@ const (
 	plainCodec, s2Codec, zstdCodec = 0, 1, 2
 )
 
-var (
-	zstdEncoder = sync.OnceValue(func() *zstd.Encoder {
+// codecs makes zstd's coders when they are first needed, since a station that never sends a large
+// bulletin can do without their memory.
+type codecs struct {
+	encoder func() *zstd.Encoder
+	decoder func() *zstd.Decoder
+}
+
+func newCodecs() codecs {
+	return codecs{sync.OnceValue(func() *zstd.Encoder {
 		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
 			zstd.WithWindowSize(128<<10), zstd.WithEncoderCRC(false), zstd.WithLowerEncoderMem(true)) // fails only on a bad option
 		return e
-	})
-	zstdDecoder = sync.OnceValue(func() *zstd.Decoder {
+	}), sync.OnceValue(func() *zstd.Decoder {
 		d, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecodeAllCapLimit(true)) // fails only on a bad option
 		return d
-	})
-)
+	})}
+}
 
 // pack sets the block's records, using scratch for the result. Large records are where the disk
 // goes, so they get zstd; small ones come in the greatest numbers, so they get the faster S2.
-func (b *block) pack(records, scratch []byte) (grown []byte) {
+func (b *block) pack(c codecs, records, scratch []byte) (grown []byte) {
 	b.size = len(records)
 	switch {
 	case len(records) < 2<<10:
@@ -69,13 +75,13 @@ func (b *block) pack(records, scratch []byte) (grown []byte) {
 	case len(records)/len(b.keys) < 2<<10:
 		b.codec, b.packed = s2Codec, s2.Encode(scratch[:cap(scratch)], records)
 	default:
-		b.codec, b.packed = zstdCodec, zstdEncoder().EncodeAll(records, scratch[:0])
+		b.codec, b.packed = zstdCodec, c.encoder().EncodeAll(records, scratch[:0])
 	}
 	return b.packed
 }
 
 // unpack returns each record's data.
-func (b *block) unpack() ([][]byte, error) {
+func (b *block) unpack(c codecs) ([][]byte, error) {
 	var r wire.Reader
 	switch b.codec {
 	case plainCodec:
@@ -86,7 +92,7 @@ func (b *block) unpack() ([][]byte, error) {
 		}
 		r.Rest, r.Err = s2.Decode(nil, b.packed)
 	case zstdCodec:
-		r.Rest, r.Err = zstdDecoder().DecodeAll(b.packed, make([]byte, 0, b.size+16)) // the slack lets it copy in wide steps
+		r.Rest, r.Err = c.decoder().DecodeAll(b.packed, make([]byte, 0, b.size+16)) // the slack lets it copy in wide steps
 	}
 	data := make([][]byte, len(b.keys))
 	for i := range data {

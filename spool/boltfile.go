@@ -167,7 +167,7 @@ func (f *boltFile) walkPage(page []byte, depth int, visit func(key, value []byte
 		return nil
 	}
 	flags, count := le.Uint16(page[8:]), int(le.Uint16(page[10:]))
-	if (flags != leafPage && (flags != branchPage || count == 0)) || pageHeader+count*elementSize > len(page) {
+	if (flags != leafPage && flags != branchPage) || (count == 0 && len(page) >= pageSize) || pageHeader+count*elementSize > len(page) {
 		f.sound = false
 		return nil
 	}
@@ -184,7 +184,8 @@ func (f *boltFile) walkPage(page []byte, depth int, visit func(key, value []byte
 		}
 		key, value := element[at:at+keySize], element[at+keySize:at+keySize+valueSize]
 		if i == 0 {
-			first = key
+			// The first key follows the last element, which vouches for their count.
+			first, f.sound = key, f.sound && at == uint64(count*elementSize)
 		}
 		switch {
 		case flags == branchPage:

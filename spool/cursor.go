@@ -115,7 +115,7 @@ func (c *Cursor) load(from uint64) error {
 	if err != nil {
 		return err
 	}
-	data, err := b.unpack()
+	data, err := b.unpack(c.spool.codecs)
 	if err != nil {
 		return err
 	}

@@ -25,6 +25,7 @@ type Spool struct {
 	lock     *os.File // the folder itself
 	diskSize int64
 	opened   time.Time
+	codecs   codecs
 
 	// The locks, in the order in which they are taken.
 
@@ -59,7 +60,7 @@ type Spool struct {
 // Open opens the spool in a folder, making it if need be. Damage is no reason to fail: see Damaged.
 func Open(dir string, limits Limits) (*Spool, error) {
 	s := &Spool{
-		dir: dir, limits: limits, opened: time.Now(), diskSize: 1 << 40,
+		dir: dir, limits: limits, opened: time.Now(), diskSize: 1 << 40, codecs: newCodecs(),
 		head: &head{seq: 1, queues: map[Queue]*queue{}}, state: state{recent: map[string]value{}},
 		lastHolder: map[Queue]*segment{}, changed: make(chan struct{}),
 	}

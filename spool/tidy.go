@@ -56,7 +56,7 @@ func (s *Spool) tidy() {
 		s.makeRoom(minSegment)
 	}
 	s.reclaim(func(seg *segment) bool {
-		if !seg.folded && seg.size < minSegment*4 {
+		if !seg.folded && seg.size < minSegment*4 && (seg.records == 0 || age-seg.oldest < tidyEvery) {
 			return false // not worth the writes that it would take
 		}
 		return seg.records == 0 || age-seg.newest >= keep

@@ -11,6 +11,7 @@ type Search struct {
 	Sink       func(string) bool // a sink that it is owed to, or has been delivered to; nil is any
 	Owed       bool              // and that sink has not had it yet
 	FromSeq    uint64
+	BeforeSeq  uint64 // 0 is no limit
 	Descending bool
 }
 
@@ -31,6 +32,9 @@ func (s *Spool) Walk(search Search, visit func(Item, Standing) error) error {
 	}
 	left := span{search.FromSeq, s.head.seq}
 	s.mu.Unlock()
+	if search.BeforeSeq > 0 {
+		left.hi = min(left.hi, search.BeforeSeq)
+	}
 
 	if search.Descending {
 		slices.Reverse(segments)
@@ -121,7 +125,7 @@ func (s *Spool) walkSegment(seg *segment, search Search, left *span, visit func(
 }
 
 func (s *Spool) walkBlock(b *block, search Search, left span, visit func(Item, Standing) error) error {
-	data, err := b.unpack()
+	data, err := b.unpack(s.codecs)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,138 @@
+package gateway
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"stationgate/gateway/config"
+	"stationgate/plugins"
+)
+
+func TestARemovedSinksBacklogShowsAndCanBeHandedOver(t *testing.T) {
+	simulate(t, func(t *testing.T, dir string) {
+		s := run(t, settings(dir, sinks{"old": sinkTo(isDown())}))
+		backlog, far := s.submit(minute, 50, 100), &farSide{}
+		changes := s.reload(settings(dir, sinks{"new": sinkTo(far)}))
+		pass(time.Second)
+		if old := s.Status().Sinks[1]; !old.Removed || old.Backlog != 50 || !s.alarmed("removed") || !slices.Equal(changes.Stopped, []string{"sink old"}) {
+			t.Fatalf("%+v, %+v", old, changes)
+		}
+		expect(t, far)
+		if n, err := s.Resend(t.Context(), Selection{Sink: "old"}, "new"); n != 50 || err != nil {
+			t.Fatal(n, err)
+		}
+		pass(time.Second)
+		if expect(t, far, backlog); !s.Status().Healthy || len(s.list(Selection{})) != 50 {
+			t.Fatalf("%+v; %d listed", s.Status().Alarms, len(s.list(Selection{})))
+		}
+	})
+}
+
+func TestAFailedReloadChangesNothingAndShows(t *testing.T) {
+	simulate(t, func(t *testing.T, dir string) {
+		far := &farSide{}
+		s := run(t, settings(dir, sinks{"up": sinkTo(far)}))
+		if _, err := s.Reload(func() (*config.Config, error) { return nil, errors.New("line 3") }); err == nil || !s.alarmed("invalid") {
+			t.Fatal(err)
+		}
+		changes := s.reload(settings(dir+"/moved", sinks{"up": sinkTo(far)}))
+		if s.alarmed("invalid") || far.opens != 1 || !slices.Equal(changes.NeedRestart, []string{"spool.dir"}) {
+			t.Fatalf("%+v, opened %d times", changes, far.opens)
+		}
+	})
+}
+
+func TestFiltersDecideWhoIsOwedAndTheRestIsHeld(t *testing.T) {
+	simulate(t, func(t *testing.T, dir string) {
+		surface, byType := &farSide{}, &farSide{}
+		s := run(t, settings(dir, sinks{
+			"surface": sinkTo(surface, func(c *config.Sink) { c.Match, c.Exclude = []string{"surface-*"}, []string{"station:9*"} }),
+			"by-type": sinkTo(byType, func(c *config.Sink) { c.Match = []string{"type:A.0001.0044.*"} }),
+		}))
+		first, second := s.submit(hourly, 1, 100), s.submit(minute, 1, 100)
+		receipt, err := s.Submit(t.Context(), []plugins.Bulletin{
+			{Kind: minute, Station: "90004", Body: []byte("excluded")}, {Kind: hourly, Station: "a.#", Body: []byte("hostile")},
+		})
+		pass(time.Second)
+		expect(t, surface, first, second)
+		expect(t, byType, first)
+		held := s.list(Selection{Held: true})
+		if receipt.Held != 2 || err != nil || !strings.Contains(held[0].Held, "no sink") || !strings.Contains(held[1].Held, `"a.#"`) {
+			t.Fatalf("%+v, %v, %+v", receipt, err, held)
+		}
+	})
+}
+
+func TestOnlyBulletinsWithATimeAreMerged(t *testing.T) {
+	simulate(t, func(t *testing.T, dir string) {
+		s := run(t, settings(dir, sinks{"up": sinkTo(&farSide{})}))
+		timed, untimed := plugins.Bulletin{Body: []byte("x"), Observed: time.Now()}, plugins.Bulletin{Body: []byte("x")}
+		corrected := timed
+		corrected.Correction = "CCA"
+		if got, err := s.Submit(t.Context(), []plugins.Bulletin{timed, untimed, timed, untimed, corrected}); got != (Receipt{Accepted: 4, Repeats: 1}) {
+			t.Fatal(got, err)
+		}
+	})
+}
+
+func TestAnExportImportedTwiceIsSentOnceAsItWas(t *testing.T) {
+	simulate(t, func(t *testing.T, dir string) {
+		cutOff, far := run(t, settings(dir+"/a", sinks{"up": sinkTo(isDown())})), &farSide{}
+		_, err := cutOff.Submit(t.Context(), []plugins.Bulletin{
+			{Kind: hourly, Observed: time.Now(), Body: []byte{0xff, 0}, Device: "YTMP,000"}, {Body: []byte("untimed")}, {Body: []byte("bad"), Fault: "checksum"},
+		})
+		must(t, err)
+		var export []plugins.Envelope
+		for _, stored := range cutOff.list(Selection{}) {
+			var e plugins.Envelope
+			must(t, json.Unmarshal(stored.Envelope.AppendJSON(nil), &e))
+			export = append(export, e)
+		}
+		s := run(t, settings(dir+"/b", sinks{"up": sinkTo(far)}))
+		for _, want := range []Receipt{{Accepted: 2, Held: 1}, {Repeats: 3}} {
+			if got, err := s.Import(t.Context(), export); got != want {
+				t.Fatal(got, err)
+			}
+		}
+		pass(time.Second)
+		for i, got := range far.arrivals() {
+			for _, f := range []plugins.Field{plugins.Ticket, plugins.MQSendTime} {
+				got.Set(f, export[i].Get(f))
+			}
+			if !slices.Equal(got.Headers, export[i].Headers) || i > 1 {
+				t.Fatalf("got %v\nwant %v", got.Headers, export[i].Headers)
+			}
+		}
+		export[0].Body[1]++
+		if _, err := s.Import(t.Context(), export); err == nil || !strings.Contains(err.Error(), "damaged") || len(far.arrivals()) != 2 {
+			t.Fatal(err)
+		}
+	})
+}
+
+func TestResendAndDropTouchOnlyWhatWasChosen(t *testing.T) {
+	simulate(t, func(t *testing.T, dir string) {
+		far, down := &farSide{}, isDown()
+		s := run(t, settings(dir, sinks{"up": sinkTo(far), "down": sinkTo(down)}))
+		sent := s.submit(minute, 10, 100)
+		pass(time.Second)
+		sel := Selection{From: time.Unix(1.7e9+3*60, 0), To: time.Unix(1.7e9+5*60, 0), Kinds: []string{"surface-*"}}
+		if n, err := s.Resend(t.Context(), sel, ""); n != 3 {
+			t.Fatal(n, err)
+		}
+		pass(time.Second)
+		for _, dryRun := range []bool{true, false} {
+			if byKind, err := s.Drop(t.Context(), sel, dryRun); byKind[minute] != 3 {
+				t.Fatal(byKind, err)
+			}
+		}
+		down.returns()
+		pass(11 * time.Second)
+		expect(t, far, sent, sent[2:5])
+		expect(t, down, sent[:2], sent[5:])
+	})
+}
