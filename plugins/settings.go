@@ -29,6 +29,9 @@ func (Secret) GoString() string { return stars }
 // LogValue hides the secret from log/slog.
 func (Secret) LogValue() slog.Value { return slog.StringValue(stars) }
 
+// MarshalJSON hides the secret within a struct that is logged as JSON.
+func (Secret) MarshalJSON() ([]byte, error) { return []byte(`"` + stars + `"`), nil }
+
 // Duration is a setting such as "500ms", "5m", "1h30m" or "30d".
 type Duration time.Duration
 
@@ -40,7 +43,7 @@ func (d Duration) String() string { return d.Std().String() }
 // UnmarshalText reads what time.ParseDuration does, or a number of days.
 func (d *Duration) UnmarshalText(text []byte) error {
 	s, scale := strings.ReplaceAll(strings.ToLower(string(text)), " ", ""), time.Duration(1)
-	if days, ok := strings.CutSuffix(s, "d"); ok {
+	if days, ok := strings.CutSuffix(s, "d"); ok && strings.Trim(days, "0123456789.") == "" {
 		s, scale = days+"h", 24
 	}
 	v, err := time.ParseDuration(s)
