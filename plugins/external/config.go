@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"stationgate/plugins"
 )
@@ -22,6 +23,9 @@ type Program struct {
 	SecretFiles map[string]plugins.File `toml:"secret_files"` // further settings, each read from a file
 	Env         map[string]string       `toml:"env"`          // its environment, beside PATH and LANG
 	SHA256      string                  `toml:"sha256"`       // of the program, or of the script that it runs
+
+	// Leeway is added to the time that the plugin has to stop in. It is for tests on busy machines.
+	Leeway time.Duration `toml:"-"`
 
 	base      string
 	allowance *allowance // shared by all its runs, so that crashing earns a plugin no more

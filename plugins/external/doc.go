@@ -24,9 +24,9 @@ const (
 	// window is both ends' flow-control window. gRPC's own starts at 64 KiB, which stalls a batch.
 	window = 8 << 20
 
-	// The gateway allows an input the sum of these as it stops.
+	// How long a plugin has to end Run, and to close.
 	stopGrace  = 2 * time.Second
-	closeGrace = 3 * time.Second
+	closeGrace = time.Second
 )
 
 var handshake = plugin.HandshakeConfig{ProtocolVersion: protocol.Version, MagicCookieKey: "STATIONGATE_PLUGIN", MagicCookieValue: "1"}

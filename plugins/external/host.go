@@ -29,6 +29,7 @@ const startLimit = 5 * time.Minute
 // A host is the gateway's end of one run of a plugin.
 type host struct {
 	env     plugins.Env
+	leeway  time.Duration
 	output  *output
 	process *process
 	client  *plugin.Client
@@ -64,7 +65,7 @@ func (p *Program) start(ctx context.Context, env plugins.Env, role protocol.Role
 	for name, value := range p.Env {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
-	h := &host{env: env, output: newOutput(env.Log, cmp.Or(p.allowance, newAllowance()), secrets)}
+	h := &host{env: env, leeway: p.Leeway, output: newOutput(env.Log, cmp.Or(p.allowance, newAllowance()), secrets)}
 	h.ctx, h.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
 	h.process = newProcess(cmd, h.output)
 	h.client = plugin.NewClient(h.clientConfig(sockets))
@@ -145,7 +146,7 @@ func (h *host) connect(ctx context.Context) error {
 	h.process.stop()
 	select {
 	case <-done:
-	case <-time.After(closeGrace):
+	case <-time.After(stopGrace):
 	}
 	return fmt.Errorf("the plugin did not start in time: it must print 1|%d|unix|PATH|grpc, flush it, and serve gRPC there: %w", protocol.Version, context.Cause(ctx))
 }
@@ -171,7 +172,7 @@ func (h *host) explainStart(err error) error {
 		return nil
 	case h.process.ID() == "":
 		return fmt.Errorf("command: %w", err)
-	case len(fields) == 1 && h.process.endsWithin(closeGrace):
+	case len(fields) == 1 && h.process.endsWithin(stopGrace):
 		return fmt.Errorf("before its handshake, %w", h.process.obituary())
 	case len(fields) > 1 && fields[1] != fmt.Sprint(protocol.Version):
 		return fmt.Errorf("the plugin speaks protocol version %.20q, and this gateway speaks version %d; use a build of it that is made for this gateway", h.output.clean(fields[1]), protocol.Version)
@@ -229,14 +230,14 @@ func (h *host) Close() error {
 	} else if !errors.Is(cause, errClosed) {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
+	ctx, cancel := context.WithTimeout(context.Background(), closeGrace+h.leeway)
 	defer cancel()
 	_, err := h.rpc.Close(ctx, &protocol.Empty{})
 	switch status.Code(err) {
 	case codes.OK, codes.Unimplemented, codes.Unavailable: // it may exit as it closes
 		return nil
 	case codes.DeadlineExceeded, codes.Canceled:
-		return fmt.Errorf("%w: it was still busy %v after it was told to close, and was killed", errDeaf, closeGrace)
+		return fmt.Errorf("%w: it was still busy %v after it was told to close, and was killed", errDeaf, closeGrace+h.leeway)
 	default:
 		return fmt.Errorf("closing the plugin: %s", h.output.clean(status.Convert(err).Message()))
 	}

@@ -30,8 +30,8 @@ func (in hostedInput) Run(ctx context.Context, intake plugins.Intake) error {
 	defer context.AfterFunc(ctx, func() {
 		select {
 		case <-returned:
-		case <-time.After(stopGrace):
-			in.cancel(fmt.Errorf("%w: it was still running %v after it was told to stop, and was killed", errDeaf, stopGrace))
+		case <-time.After(stopGrace + in.leeway):
+			in.cancel(fmt.Errorf("%w: it was still running %v after it was told to stop, and was killed", errDeaf, stopGrace+in.leeway))
 		}
 	})()
 	stream, err := in.rpc.Run(in.ctx)

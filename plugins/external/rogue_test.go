@@ -45,7 +45,7 @@ type stage struct {
 }
 
 func newStage(t *testing.T, mode string) *stage {
-	s := &stage{T: t, program: Program{Command: []string{rogue, mode}, Settings: map[string]any{}, allowance: newAllowance()}}
+	s := &stage{T: t, program: Program{Command: []string{rogue, mode}, Settings: map[string]any{}, Leeway: 2 * time.Second, allowance: newAllowance()}}
 	s.program.SetBase(t.TempDir())
 	s.env, s.monitor = plugintest.NewEnv()
 	s.env.Log = slog.New(slog.NewTextHandler(s, nil))

@@ -75,7 +75,8 @@ func (t *pluginTrial) program(command []string) (external.Program, error) {
 	}
 	env, envErr := namedValues[string]("--env", t.env)
 	secretFiles, filesErr := namedValues[plugins.File]("--secret-file", t.secretFiles)
-	return external.Program{Command: command, Settings: parsed.Settings, Env: env, SecretFiles: secretFiles}, errors.Join(envErr, filesErr)
+	program := external.Program{Command: command, Settings: parsed.Settings, Env: env, SecretFiles: secretFiles, Leeway: 2 * time.Second}
+	return program, errors.Join(envErr, filesErr)
 }
 
 func namedValues[V ~string](flag string, pairs []string) (map[string]V, error) {

@@ -41,7 +41,7 @@ const (
 type PluginClient interface {
 	// Open is the first call, and is made once. It returns when the plugin is connected.
 	Open(ctx context.Context, in *OpenRequest, opts ...grpc.CallOption) (*Empty, error)
-	// Close is the last call. It has 3 seconds, and the process is killed as soon as it returns.
+	// Close is the last call. It has one second, and the process is killed as soon as it returns.
 	Close(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Empty, error)
 	// Watch carries what the plugin has to say about its health.
 	Watch(ctx context.Context, in *Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Report], error)
@@ -174,7 +174,7 @@ func (c *pluginClient) Backfill(ctx context.Context, in *Gap, opts ...grpc.CallO
 type PluginServer interface {
 	// Open is the first call, and is made once. It returns when the plugin is connected.
 	Open(context.Context, *OpenRequest) (*Empty, error)
-	// Close is the last call. It has 3 seconds, and the process is killed as soon as it returns.
+	// Close is the last call. It has one second, and the process is killed as soon as it returns.
 	Close(context.Context, *Empty) (*Empty, error)
 	// Watch carries what the plugin has to say about its health.
 	Watch(*Empty, grpc.ServerStreamingServer[Report]) error
