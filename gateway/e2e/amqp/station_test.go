@@ -97,8 +97,8 @@ func checkMinuteFrame(t *testing.T, d amqp091.Delivery, frame []byte, id string,
 	}
 	aux, auxLength := 0, 0
 	for name := range d.Headers {
-		if strings.HasPrefix(name, "aux.") {
-			aux, auxLength = aux+1, auxLength+len(rig.Header(d, name))
+		if frame, ok := strings.CutPrefix(name, "aux."); ok {
+			aux, auxLength = aux+1, auxLength+len(frame)+len(rig.Header(d, name))
 		}
 	}
 	now := `\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{3}`
