@@ -206,10 +206,10 @@ func (c *Client) Resend(ctx context.Context, sel gateway.Selection, via string) 
 }
 
 // Drop counts the selected undelivered bulletins by kind and, if confirmed, gives them up.
-func (c *Client) Drop(ctx context.Context, sel gateway.Selection, confirm bool) (map[string]int, error) {
+func (c *Client) Drop(ctx context.Context, sel gateway.Selection, confirm bool) (Dropped, error) {
 	query := selectionQuery(sel)
 	query.Set("confirm", strconv.FormatBool(confirm))
-	return call[map[string]int](ctx, c, slowAnswer, "POST /v1/drop", query, nil)
+	return call[Dropped](ctx, c, slowAnswer, "POST /v1/drop", query, nil)
 }
 
 // Submit hands in about BatchBytes of bulletins, or a single larger one.
@@ -218,7 +218,7 @@ func (c *Client) Submit(ctx context.Context, bulletins []plugins.Bulletin) (gate
 	if err := gob.NewEncoder(&body).Encode(bulletins); err != nil {
 		return gateway.Receipt{}, err
 	}
-	return call[gateway.Receipt](ctx, c, 2*spoolWait, "POST /v1/submit", nil, &body)
+	return call[gateway.Receipt](ctx, c, 5*time.Minute, "POST /v1/submit", nil, &body)
 }
 
 // Import hands in what Export gave.

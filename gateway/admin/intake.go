@@ -3,14 +3,16 @@ package admin
 import (
 	"bufio"
 	"bytes"
-	"context"
 	"encoding/gob"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
-	"time"
+	"slices"
 
 	"stationgate/gateway"
+	"stationgate/gateway/config"
+	"stationgate/gateway/envelope"
 	"stationgate/plugins"
 )
 
@@ -21,7 +23,6 @@ const (
 	// A body of control characters takes six bytes for each in JSON.
 	longestLine = 6*plugins.MaxBulletin + 1<<20
 	maxProblems = 20
-	spoolWait   = 30 * time.Second
 )
 
 // Outcome says what became of what was handed in.
@@ -36,32 +37,19 @@ func (o *Outcome) Add(r gateway.Receipt) {
 	o.Accepted, o.Repeats, o.Held = o.Accepted+r.Accepted, o.Repeats+r.Repeats, o.Held+r.Held
 }
 
-func (o *Outcome) reject(line int, err error) {
-	if o.Bad++; o.Bad <= maxProblems {
-		o.Problems = append(o.Problems, fmt.Sprintf("line %d: %v", line, err))
-	}
-}
-
 // submit takes gob, since a file's name need not be UTF-8.
 func (s *Server) submit(r *http.Request) (any, error) {
 	var bulletins []plugins.Bulletin
 	if err := gob.NewDecoder(http.MaxBytesReader(nil, r.Body, longestLine)).Decode(&bulletins); err != nil {
 		return nil, err
 	}
-	return accept(r.Context(), s.Gateway.Submit, bulletins)
-}
-
-var errNoRoom = errors.New("the spool takes nothing now; see `stationgate status`, and hand it in again later")
-
-// accept does not wait for a full spool as an input would: a person is waiting.
-func accept[T any](ctx context.Context, take func(context.Context, []T) (gateway.Receipt, error), batch []T) (gateway.Receipt, error) {
-	ctx, cancel := context.WithTimeout(ctx, spoolWait)
-	defer cancel()
-	receipt, err := take(ctx, batch)
-	if err != nil && ctx.Err() != nil {
-		err = errNoRoom
+	kinds := s.Gateway.Config().Kinds
+	for _, b := range bulletins {
+		if _, known := kinds[b.Kind]; !known && b.Kind != "" {
+			return nil, fmt.Errorf("there is no kind %q; %s", b.Kind, config.Suggest(b.Kind, slices.Collect(maps.Keys(kinds))))
+		}
 	}
-	return receipt, err
+	return s.Gateway.Submit(r.Context(), bulletins)
 }
 
 // importLines takes an export. A damaged line costs that line only.
@@ -69,49 +57,47 @@ func (s *Server) importLines(r *http.Request) (any, error) {
 	var (
 		outcome Outcome
 		batch   []plugins.Envelope
-		numbers []int
 		size    int
 	)
+	flush := func() error {
+		receipt, err := s.Gateway.Import(r.Context(), batch)
+		outcome.Add(receipt)
+		batch, size = batch[:0], 0
+		return err
+	}
 	lines := bufio.NewScanner(r.Body)
 	lines.Buffer(make([]byte, 256<<10), longestLine)
-	for number := 1; lines.Scan(); number++ {
-		var e plugins.Envelope
-		if len(bytes.TrimSpace(lines.Bytes())) == 0 {
-			continue
-		} else if err := e.UnmarshalJSON(lines.Bytes()); err != nil {
-			outcome.reject(number, fmt.Errorf("cut off or damaged (%w)", err))
+	var err error
+	for number := 1; err == nil && lines.Scan(); number++ {
+		// Exports that were joined with cat can have a byte order mark on any line.
+		line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff")))
+		if len(line) == 0 {
 			continue
 		}
-		batch, numbers = append(batch, e), append(numbers, number)
-		if size += len(lines.Bytes()); size >= BatchBytes {
-			if err := s.importBatch(r.Context(), batch, numbers, &outcome); err != nil {
-				return nil, err
+		e, damage := readEnvelope(line)
+		if damage != nil {
+			if outcome.Bad++; outcome.Bad <= maxProblems {
+				outcome.Problems = append(outcome.Problems, fmt.Sprintf("line %d: %v", number, damage))
 			}
-			batch, numbers, size = batch[:0], numbers[:0], 0
+			continue
+		}
+		if batch, size = append(batch, e), size+len(line); size >= BatchBytes {
+			err = flush()
 		}
 	}
-	err := errors.Join(lines.Err(), s.importBatch(r.Context(), batch, numbers, &outcome))
-	return outcome, err
+	if len(batch) > 0 {
+		err = flush()
+	}
+	if err = errors.Join(err, lines.Err()); err != nil {
+		return nil, fmt.Errorf("stopped after %d were accepted; it is safe to hand it in again: %w", outcome.Accepted, err)
+	}
+	return outcome, nil
 }
 
-// importBatch halves a batch that is refused, until it has found the lines that are to blame.
-func (s *Server) importBatch(ctx context.Context, batch []plugins.Envelope, numbers []int, outcome *Outcome) error {
-	if len(batch) == 0 {
-		return nil
+func readEnvelope(line []byte) (e plugins.Envelope, err error) {
+	if err := e.UnmarshalJSON(line); err != nil {
+		return e, fmt.Errorf("cut off or damaged: %w", err)
 	}
-	receipt, err := accept(ctx, s.Gateway.Import, batch)
-	switch half := len(batch) / 2; {
-	case err == nil:
-		outcome.Add(receipt)
-	case errors.Is(err, errNoRoom):
-		return err
-	case half == 0:
-		outcome.reject(numbers[0], err)
-	default:
-		if err := s.importBatch(ctx, batch[:half], numbers[:half], outcome); err != nil {
-			return err
-		}
-		return s.importBatch(ctx, batch[half:], numbers[half:], outcome)
-	}
-	return nil
+	_, err = envelope.Import(&e)
+	return e, err
 }

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -59,7 +60,7 @@ func appendEnvelope(dst []byte, b *gateway.Stored) []byte {
 
 func selectionQuery(sel gateway.Selection) url.Values {
 	query := url.Values{
-		"kind": sel.Kinds, "sink": {sel.Sink}, "newest": {strconv.Itoa(sel.Newest)},
+		"kind": sel.Kinds, "sink": {sel.Sink}, "newest": {strconv.Itoa(sel.Newest)}, "before": {strconv.FormatUint(sel.Before, 10)},
 		"held": {strconv.FormatBool(sel.Held)}, "owed": {strconv.FormatBool(sel.Owed)},
 	}
 	for name, t := range map[string]time.Time{"from": sel.From, "to": sel.To} {
@@ -74,6 +75,7 @@ func selectionQuery(sel gateway.Selection) url.Values {
 func (s *Server) selection(query url.Values) (sel gateway.Selection, err error) {
 	sel.Held, sel.Owed = query.Get("held") == "true", query.Get("owed") == "true"
 	sel.Newest, _ = strconv.Atoi(query.Get("newest")) // without a number, all
+	sel.Before, _ = strconv.ParseUint(query.Get("before"), 10, 64)
 	if sel.From, sel.To, err = timeRange(query); err != nil {
 		return sel, err
 	}
@@ -183,10 +185,18 @@ func (s *Server) resend(r *http.Request) (any, error) {
 	return s.Gateway.Resend(r.Context(), sel, via)
 }
 
+// Dropped counts the bulletins of a drop by kind.
+type Dropped struct {
+	ByKind map[string]int `json:"by_kind"`
+	Before uint64         `json:"before"` // in a Selection, it spares all that has come in since
+}
+
 func (s *Server) drop(r *http.Request) (any, error) {
 	sel, err := s.selection(r.URL.Query())
 	if err != nil {
 		return nil, err
 	}
-	return s.Gateway.Drop(r.Context(), sel, r.URL.Query().Get("confirm") != "true")
+	sel.Before = cmp.Or(sel.Before, s.Gateway.NextTicket())
+	byKind, err := s.Gateway.Drop(r.Context(), sel, r.URL.Query().Get("confirm") != "true")
+	return Dropped{byKind, sel.Before}, err
 }

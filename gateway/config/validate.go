@@ -33,6 +33,7 @@ func (l *loader) validate() {
 	}
 	for name, input := range c.Inputs {
 		l.validateAux("input."+name+".aux", input.Aux)
+		l.validateKindNames(name)
 		if slices.ContainsFunc(input.Allow, func(s string) bool { return strings.TrimSpace(s) == "" }) {
 			l.fault("input."+name+".allow", `an entry is empty; each names a command, such as "DATETIME"`)
 		}
@@ -144,6 +145,27 @@ func (l *loader) validateKind(key string, k Kind) {
 	}
 	if k.Priority < 0 || k.Priority > 9 {
 		l.fault(key+".priority", "%d is not from 0 (last) to 9 (first)", k.Priority)
+	}
+}
+
+// validateKindNames checks the kinds that an input's settings name. A misspelt one would go up as "other".
+func (l *loader) validateKindNames(input string) {
+	settings, kinds := l.config.source.get("input").get(input), slices.Collect(maps.Keys(l.config.Kinds))
+	check := func(n *node, key string, also ...string) {
+		if n != nil && n.text != "" && !slices.Contains(kinds, n.text) && !slices.Contains(also, n.text) {
+			l.reject(n, []string{"input", input, key}, "there is no [kind.%s]; add one, or else %s", n.text, Suggest(n.text, append(also, kinds...)))
+		}
+	}
+	check(settings.get("kind"), "kind")
+	if rules := settings.get("names"); rules != nil {
+		for _, rule := range append(slices.Clone(rules.items), rules) {
+			check(rule.get("kind"), "names")
+		}
+	}
+	if devices := settings.get("device_kinds"); devices != nil {
+		for _, kind := range devices.fields {
+			check(kind, "device_kinds", "surface", "radiation")
+		}
 	}
 }
 

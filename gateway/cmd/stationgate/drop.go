@@ -29,7 +29,9 @@ It says what it would drop, and asks first. To keep a copy, export them with the
 		RunE: withDaemon(func(cmd *cobra.Command, client *admin.Client, _ []string) error {
 			drop := func(confirm bool) (map[string]int, error) {
 				defer working("Going through the spool")()
-				return client.Drop(cmd.Context(), chosen.Selection, confirm)
+				dropped, err := client.Drop(cmd.Context(), chosen.Selection, confirm)
+				chosen.Before = dropped.Before // what comes in while the question stands is not part of it
+				return dropped.ByKind, err
 			}
 			byKind, err := drop(false)
 			if err != nil {

@@ -90,6 +90,7 @@ them to RabbitMQ, Kafka and other sinks, through outages and power cuts.`,
 		commandCommand(),
 	)
 	addGroup(root, "Tools:",
+		inspectCommand(),
 		simulateCommand(),
 		centreCommand(),
 		pluginCommand(),

@@ -103,7 +103,9 @@ func printVerdict(verdict, text string) {
 func headline(r admin.Report) string {
 	var waiting int64
 	for _, sink := range r.Sinks {
-		waiting += sink.Backlog
+		if sink.FallbackFor == "" { // a fallback's backlog is its primary's over again
+			waiting += sink.Backlog
+		}
 	}
 	alarms := "no alarms"
 	if len(r.Alarms) > 0 {
