@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"flag"
 	"fmt"
 	"os/exec"
 	"slices"
@@ -24,8 +23,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "8") // these mostly wait
-	rig.Main(m)
+	rig.MainWide(m)
 }
 
 type broker struct {
