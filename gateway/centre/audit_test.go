@@ -83,14 +83,6 @@ func TestHourlyRadiationIsDueBySolarTime(t *testing.T) {
 	}
 }
 
-func TestAReplyCannotActOnTheTerminal(t *testing.T) {
-	var out strings.Builder
-	Outcome{Station: "57494", State: "done\x1b[2J", Reply: "<T>\r\n57461 done\x07"}.Print(&out)
-	if strings.ContainsAny(out.String(), "\x1b\r\x07") || !strings.Contains(out.String(), "<T>\n\t57461") {
-		t.Errorf("%q", &out)
-	}
-}
-
 func BenchmarkAuditAMinuteOf70000Stations(b *testing.B) {
 	for b.Loop() {
 		tally := newTally(Audit{}, DefaultNames().kinds(), noon)

@@ -12,7 +12,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/google/uuid"
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -44,21 +43,6 @@ type Outcome struct {
 	State   string  `json:"state"`
 	Reply   string  `json:"reply"`
 	Seconds float64 `json:"seconds"`
-}
-
-// Print writes the outcome for a terminal, on which a reply cannot act.
-func (o Outcome) Print(w io.Writer) {
-	reply := strings.NewReplacer("\r\n", "\n\t", "\r", "\n\t", "\n", "\n\t").Replace(strings.TrimSpace(o.Reply))
-	fmt.Fprintf(w, "%-6s  %-10s  %6.2fs  %s\n", o.Station, harmless(o.State), o.Seconds, harmless(reply))
-}
-
-func harmless(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) || r == '\n' || r == '\t' {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, text)
 }
 
 // Choose picks the named stations or, with none named, all of a province. Without a list, it takes

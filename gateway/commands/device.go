@@ -113,18 +113,27 @@ func (x *Executor) choose(cfg *config.Config, named string) (string, error) {
 		}
 		return named, nil
 	}
-	names = slices.DeleteFunc(names, func(name string) bool {
-		_, err := x.host.Commander(name)
+	var able []string
+	var down error // of an input that might take commands, were it up
+	for _, name := range names {
 		dialect, known := dialectOf(cfg.Inputs[name])
-		return errors.Is(err, plugins.ErrUnsupported) || known && dialect == ""
-	})
-	switch len(names) {
-	case 0:
-		return "", judge(Refused, "no input takes commands; a serial input does once it has a dialect")
-	case 1:
-		return names[0], nil
+		_, err := x.host.Commander(name)
+		switch {
+		case dialect != "", !known && err == nil:
+			able = append(able, name)
+		case !known && !errors.Is(err, plugins.ErrUnsupported):
+			down = err
+		}
 	}
-	return "", judge(Refused, "several inputs may take it; name one in Receiver: %s", strings.Join(names, ", "))
+	switch {
+	case len(able) == 1:
+		return able[0], nil
+	case len(able) > 1:
+		return "", judge(Refused, "several inputs take commands; name one in Receiver: %s", strings.Join(able, ", "))
+	case down != nil:
+		return "", down
+	}
+	return "", judge(Refused, "no input takes commands; a serial input does once it has a dialect")
 }
 
 // permit applies the input's allow list, and reports whether the command can change the device.

@@ -49,6 +49,7 @@ func inBubble(t *testing.T, test func(s *station)) {
 		s.cfg.Station = plugins.Station{ID: "57494", Also: []string{"57495"}}
 		s.cfg.Inputs["aws"] = config.Input{Allow: []string{"datetime"}, Plugin: dialect{name: "plain"}}
 		s.cfg.Inputs["folder"] = config.Input{}
+		s.cfg.Inputs["unmounted"] = config.Input{}
 		s.cfg.Inputs["ear"] = config.Input{Plugin: dialect{}}
 		s.start()
 		defer func() { s.end() }()
@@ -123,7 +124,7 @@ func (s *station) Commander(input string) (plugins.Commander, error) {
 	switch {
 	case input == "folder":
 		return nil, plugins.ErrUnsupported
-	case s.down:
+	case s.down, input == "unmounted":
 		return nil, errors.New("input is down")
 	}
 	return s, nil

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"os/user"
@@ -42,17 +43,19 @@ func topologyCommand() *cobra.Command {
 				return err
 			}
 			if len(ignored) > 0 {
-				cmd.PrintErrf("Columns not used: %q\n", ignored)
+				say(cmd, "Columns not used: %q", ignored)
 			}
+			stop := working("Writing passwords and definitions")
 			written, err := plan.Write(dir, stations)
+			stop()
 			if err != nil {
 				return err
 			}
 			for _, note := range written.Notes {
-				cmd.PrintErrln(note)
+				say(cmd, "%s", note)
 			}
-			cmd.PrintErrf("Stations: %d. New passwords: %d. Import these in order, each with `rabbitmqctl import_definitions < FILE` on its broker:\n",
-				len(stations), written.NewPasswords)
+			say(cmd, "%s, %s. Import these in order, each on its broker, with `rabbitmqctl import_definitions < FILE`:",
+				counted(len(stations), "station"), counted(written.NewPasswords, "new password"))
 			_, err = fmt.Fprintln(cmd.OutOrStdout(), strings.Join(written.Files, "\n"))
 			return err
 		},
@@ -102,7 +105,7 @@ func sendCommand() *cobra.Command {
 				if n.json {
 					printErr = json.NewEncoder(cmd.OutOrStdout()).Encode(o)
 				} else {
-					o.Print(cmd.OutOrStdout())
+					printOutcome(cmd.OutOrStdout(), o)
 				}
 			})
 			if err == nil && done < len(order.To) {
@@ -118,6 +121,12 @@ func sendCommand() *cobra.Command {
 	flags.DurationVar(&order.Life, "life", commands.DefaultLife, "how long the command stays valid")
 	flags.DurationVar(&order.Wait, "wait", time.Minute, "how long to wait for results")
 	return cmd
+}
+
+// printOutcome indents a reply's further lines, so that none can pass for another station's.
+func printOutcome(w io.Writer, o centre.Outcome) {
+	reply := strings.ReplaceAll(printableLines(o.Reply), "\n", "\n\t")
+	fmt.Fprintf(w, "%-6s  %-10s  %6.2fs  %s\n", o.Station, printable(o.State), o.Seconds, reply)
 }
 
 func auditCommand() *cobra.Command {
@@ -139,10 +148,15 @@ func auditCommand() *cobra.Command {
 				return err
 			}
 			audit.Province = n.province
-			audit.Started = func() { cmd.PrintErrln("Listening. Ctrl-C ends the audit and prints its report.") }
+			stopProgress := func() {}
+			audit.Started = func() {
+				say(cmd, "Listening. Ctrl-C ends the audit and prints its report.")
+				stopProgress = working("Auditing")
+			}
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
 			report, err := n.broker.Audit(ctx, audit)
+			stopProgress()
 			switch {
 			case report == nil:
 				return err

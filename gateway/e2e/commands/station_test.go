@@ -16,7 +16,7 @@ import (
 	"stationgate/gateway/simulator"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) { rig.MainWide(m) }
 
 const setClock = "DATETIME,2027-01-01,13:30:00"
 
@@ -52,7 +52,7 @@ func newStation(t *testing.T, id, config string, polling ...string) *station {
 		}
 	})
 	t.Cleanup(func() { unplug(); serving.Wait() })
-	rig.Eventually(t, "the device", func() bool { return s.device.Connections() > 0 })
+	rig.Eventually(t, "the device", func() bool { _, err := os.Stat(s.Path("tty")); return err == nil })
 	return s
 }
 
