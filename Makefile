@@ -9,12 +9,11 @@ VERSION ?= $(or $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null | sed 
 
 ROOT := $(filter 0,$(shell id -u))
 TOOLS := $(CURDIR)/.cache/bin
-PYTHON_TOOLS := $(CURDIR)/.cache/python-tools/bin
+PYTHON := $(CURDIR)/.cache/python/bin/python
 # Linting with the release's settings shares its compiled packages.
 STATIC := CGO_ENABLED=0 GOFLAGS="$(shell go env GOFLAGS) -trimpath"
 BUILD = $(STATIC) go build -tags grpcnotrace -ldflags '-s -w -X main.version=$(VERSION)'
 MODULES = $(patsubst %/go.mod,%,$(shell find . -name '.?*' -prune -o -name go.mod -print))
-PYTHON = $(shell find . -name '.?*' -prune -o -name '*.py' ! -name '*_pb2*' -print)
 
 comma := ,
 SERVER_TAGS := servers$(if $(ROOT),$(comma)root)
@@ -37,9 +36,11 @@ lint: ## check the Go, the Python and the shell scripts
 	@.ci/install lint
 	for module in $(MODULES); do (cd $$module && export $(STATIC) && \
 		go vet -tags servers,root,samples,bench,grpcnotrace ./... && "$(TOOLS)/golangci-lint" run ./...) || exit; done
-	"$(PYTHON_TOOLS)/ruff" check $(PYTHON)
-	"$(PYTHON_TOOLS)/ruff" format --check $(PYTHON)
-	"$(PYTHON_TOOLS)/mypy" $(PYTHON)
+	"$(PYTHON)" -m ruff check .
+	"$(PYTHON)" -m ruff format --check plugins/examples/sqlite
+	mkdir -p .cache/stubs && "$(PYTHON)" -m grpc_tools.protoc -I plugins/external/protocol \
+		--pyi_out .cache/stubs --grpc_python_out .cache/stubs plugin.proto
+	cd plugins/examples/sqlite && MYPYPATH="$(CURDIR)/.cache/stubs" "$(PYTHON)" -m mypy
 	shellcheck .ci/run .ci/install packaging/build packaging/demo packaging/scripts/*
 
 # Most tests wait on servers and timers, so more packages run at once than there are cores.
@@ -62,6 +63,10 @@ bench: build ## measure the binary beside the peers on PATH
 faults: build ## break everything at random, and check that nothing accepted is lost
 	@.ci/install servers
 	$(BLACK_BOX) -timeout 2h -v -tags $(SERVER_TAGS) -run TestNothingAcceptedIsLost ./gateway/e2e/faults -args -full $(ARGS)
+
+pilot: build ## run many gateways through provincial brokers to a national one
+	@.ci/install servers
+	$(BLACK_BOX) -timeout 15m -v -tags bench -run TestPilot ./gateway/e2e/pilot $(ARGS)
 
 package: build ## build a deb and an rpm for each of ARCHES, in DIST
 	@.ci/install nfpm

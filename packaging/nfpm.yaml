@@ -22,6 +22,7 @@ contents:
     type: config|noreplace
     file_info: { mode: 0640 }
   - { dst: /usr/lib/stationgate/plugins, type: dir, file_info: { mode: 0755 } }
+  - { src: plugin.proto, dst: /usr/share/stationgate/plugin.proto }
   - { src: man/*.gz, dst: /usr/share/man/man1/ }
   - { src: completion.bash, dst: /usr/share/bash-completion/completions/stationgate }
   - { src: completion.fish, dst: /usr/share/fish/vendor_completions.d/stationgate.fish }

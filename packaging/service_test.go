@@ -40,7 +40,7 @@ dir = "/srv/outbox"
 [sink.mine]
 type = "plugin"
 command = ["/usr/lib/stationgate/plugins/example"]
-settings = { PLUGINSETTINGS }
+settings = { dir = "/var/lib/stationgate/mine" }
 
 [sink.province]
 type = "amqp"
@@ -82,17 +82,19 @@ func installs(_ *testing.T, m *machine) {
 	m.sh("dpkg --install /packages/" + debName(version, runtime.GOARCH))
 	m.expect("systemctl is-enabled stationgate; systemctl is-active stationgate", "enabled\ninactive")
 	m.expect("systemd-analyze verify --man=no stationgate.service", "")
+	m.sh("systemctl start stationgate; systemctl stop stationgate") // as a reboot before any set-up would
 	m.sh("systemd-analyze security --threshold=25 stationgate.service")
 	m.expect("systemctl show stationgate -p After -p Wants | grep -c network", "0")
 
 	m.sh("echo secret >/etc/stationgate/amqp.password")
+	m.sh(`stationgate init --station 57494 --province BCWH --amqp amqp://127.0.0.1:5672/ --password-file /etc/stationgate/amqp.password </dev/null
+		stationgate check`)
 	m.expect("runuser -u stationgate cat /etc/stationgate/amqp.password", "secret")
 	m.expect("for f in /etc/stationgate/* /var/lib/stationgate; do runuser -u nobody -- test ! -r $f || echo $f; done", "")
 }
 
 func collects(t *testing.T, m *machine) {
-	run(t, "env", "-C", filepath.Join(rig.Root(), "PLUGINDIR"), "CGO_ENABLED=0",
-		"go", "build", "-trimpath", "-tags", "grpcnotrace", "-o", m.root+"/usr/lib/stationgate/plugins/example", ".")
+	run(t, "env", "CGO_ENABLED=0", "go", "build", "-trimpath", "-tags", "grpcnotrace", "-o", m.root+"/usr/lib/stationgate/plugins/example", "./testdata/plugin")
 	m.write(configPath, serviceConfig)
 	m.sh(`chmod 755 /usr/lib/stationgate/plugins/example
 		install -d -o stationgate /srv/isos /srv/outbox /run/station
@@ -213,7 +215,7 @@ func (m *machine) awaitFile(dir, content string) {
 // owed returns the UUID and the body of each bulletin that waits for the broker.
 func (m *machine) owed() string {
 	m.t.Helper()
-	owed := m.sh(`stationgate export --sink province 2>/dev/null | grep -oE '"(UUID|body)":"[^"]+"'`)
+	owed := m.sh(`stationgate export --owed --sink province 2>/dev/null | grep -oE '"(UUID|body)":"[^"]+"'`)
 	if n := strings.Count(owed, "UUID"); n < 5 {
 		m.t.Fatalf("only %d bulletins are owed", n)
 	}
