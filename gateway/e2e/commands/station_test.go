@@ -213,7 +213,7 @@ func TestASilentDeviceFailsTheCommandAndPollingGoesOn(t *testing.T) {
 	s := newStation(t, rig.Station, folderSink, `poll = "1s"`, `poll_delay = "0"`, `reply_timeout = "300ms"`)
 	s.device.SetFaults(simulator.Faults{Mute: true})
 	s.Start()
-	s.drop("read", "QZ").is(t, "failed", "reply")
+	s.drop("read", "QZ").is(t, "failed", "did not answer")
 	s.device.SetFaults(simulator.Faults{})
 	s.WaitStatus("a poll to be answered", func(st rig.Status) bool { return st.Input("aws").Accepted > 0 })
 	if sent := s.device.Commands(); strings.Count(strings.Join(sent, " "), "QZ") != 1 {
