@@ -19,9 +19,9 @@ import (
 // shell runs a script in dir, as an author who has stationgate and its source would.
 func shell(t *testing.T, dir, script string) string {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), "sh", "-ec", script)
+	cmd := exec.CommandContext(t.Context(), "sh", "-ec", `stationgate() { "$STATIONGATE_BIN" "$@"; }; `+script)
 	cmd.Dir = dir
-	cmd.Env = append(os.Environ(), "STATIONGATE_SOURCE="+rig.Root(), "PATH="+filepath.Dir(rig.Binary(t))+":"+os.Getenv("PATH"))
+	cmd.Env = append(os.Environ(), "STATIONGATE_SOURCE="+rig.Root(), "STATIONGATE_BIN="+rig.Binary(t))
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		t.Fatalf("%s\n%v\n%s", script, err, out)
