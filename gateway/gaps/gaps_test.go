@@ -160,6 +160,7 @@ func TestWrongTimesOpenNoGapAndHideNone(t *testing.T) {
 		"a clock reset and set":     {[]int{0, 1, y2000, y2000 + 1, y2000 + 2, 102, 103}, 100},
 		"a clock reset for good":    {[]int{0, 1, y2000, y2000 + 1, y2000 + 5}, 3},
 		"a clock in 2099 and set":   {[]int{0, 1, y2099, y2099 + 1, y2099 + 2, 102, 103}, 100},
+		"a poll every hour":         {[]int{-9000, 0, 20, 80, 140, 200}, 196},
 		"a late frame":              {[]int{0, 1, 182, 183, 5}, 179},
 		"three months of downtime":  {[]int{0, 1, 90 * day, 90*day + 1}, 31*day - 1},
 	} {

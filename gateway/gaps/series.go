@@ -45,6 +45,7 @@ const (
 func (m mark) state() mark    { return m & stateBits }
 func (m mark) received() bool { return m.state() == live || m.state() == backfilled }
 func (m mark) lacking() bool  { return m.state() == missing || m.state() == unfillable }
+func (m mark) isLive() bool   { return m.state() == live }
 func (m mark) believed() bool { return m.received() && m&stray == 0 }
 
 // name tells the series of one input apart.
@@ -200,11 +201,12 @@ func (d *draft) receive(observed int64, fetched bool, now int64) {
 
 func (d *draft) receiveLive(observed int64, was mark, clocksAgree bool) {
 	slot := floorDiv(observed, d.seconds)
-	follows := d.previous < slot && d.previous >= slot-nearSlots
+	within := d.witnessRange(slot)
+	follows := d.previous < slot && d.previous >= slot-within
 	d.previous = slot
 	d.arrivals++
 
-	witness, witnessed := d.before(slot, nearSlots, func(m mark) bool { return m.state() == live })
+	_, witnessed := d.before(slot, within, mark.isLive)
 	if !witnessed && !clocksAgree && !was.lacking() {
 		d.set(slot, live|stray)
 		return
@@ -212,8 +214,15 @@ func (d *draft) receiveLive(observed int64, was mark, clocksAgree bool) {
 	d.set(slot, live)
 	if start, ok := d.before(slot, longestOutage/d.seconds, mark.believed); ok {
 		d.expect(max(start+1, slot-d.span()), slot-1)
-	} else if witnessed {
-		d.expect(witness, slot-1)
+	} else {
+		// The series begins here, or at the first of the bulletins that vouch for each other.
+		for start, ok = slot, true; ok && start > slot-d.span(); {
+			var earlier int64
+			if earlier, ok = d.before(start, within, mark.isLive); ok {
+				start = earlier
+			}
+		}
+		d.expect(start, slot-1)
 	}
 
 	setBack := slot < d.head-nearSlots
@@ -229,6 +238,19 @@ func (d *draft) receiveLive(observed int64, was mark, clocksAgree bool) {
 	if slot > d.head || setBack && (follows || clocksAgree) {
 		d.moveHead(observed)
 	}
+}
+
+// witnessRange is how far before slot a bulletin can vouch for it. That is further than nearSlots
+// when it makes the second of two like steps, as when a device is polled only now and then.
+func (s *series) witnessRange(slot int64) int64 {
+	if s.previous >= slot-nearSlots || s.previous < slot-s.span() {
+		return nearSlots
+	}
+	step := slot - s.previous
+	if earlier, ok := s.before(s.previous, 2*step, mark.isLive); ok && s.previous-earlier >= step/2 {
+		return 2 * step
+	}
+	return nearSlots
 }
 
 func (d *draft) moveHead(observed int64) {
