@@ -251,9 +251,9 @@ func (c *Cutter) label(b *plugins.Bulletin, overrun bool) {
 		b.Station, b.Regional = cmp.Or(c.named.Station, c.settings.Station), c.named.Regional
 	}
 	if b.Interval == 0 && !b.Observed.IsZero() {
-		b.Interval = c.settings.Interval.Std()
+		b.Interval = cmp.Or(c.named.Interval, c.settings.Interval.Std())
 	}
-	b.Filename = c.source.Name
+	b.Filename, b.Device = c.source.Name, cmp.Or(b.Device, c.named.Device)
 	b.Correction = cmp.Or(b.Correction, c.named.Correction)
 	kind := cmp.Or(c.mapped, c.deviceKind(b.Device), c.settings.Kind, b.Kind, c.named.Kind, plugins.Other)
 	b.Kind = seriesKind(kind, b.Interval)
@@ -323,71 +323,3 @@ func (c *Cutter) line(w []byte, end ending) int {
 	}
 	return len(w)
 }
-
-// indexLineEnd searches in blocks, so that a file with only one kind of line end is not read to
-// its end in search of the other.
-func indexLineEnd(p []byte) int {
-	const size = 512
-	for at := 0; at < len(p); at += size {
-		block := p[at:min(at+size, len(p))]
-		lf := bytes.IndexByte(block, '\n')
-		if lf >= 0 {
-			block = block[:lf]
-		}
-		if cr := bytes.IndexByte(block, '\r'); cr >= 0 {
-			return at + cr
-		}
-		if lf >= 0 {
-			return at + lf
-		}
-	}
-	return -1
-}
-
-// answer is to a question that the bytes so far may not settle.
-type answer int
-
-const (
-	no answer = iota
-	yes
-	maybe
-)
-
-// undecided is the answer when the bytes ran out.
-func undecided(end ending) answer {
-	if end == flowing {
-		return maybe
-	}
-	return no
-}
-
-func hasPrefix(p []byte, prefix string, end ending) answer {
-	n := min(len(p), len(prefix))
-	switch {
-	case string(p[:n]) != prefix[:n]:
-		return no
-	case n < len(prefix):
-		return undecided(end)
-	}
-	return yes
-}
-
-// hasShape is hasPrefix for a shape, in which 9 stands for a digit and @ for a capital letter.
-func hasShape(p []byte, shape string, end ending) answer {
-	for i := range len(shape) {
-		if i == len(p) {
-			return undecided(end)
-		}
-		if b, want := p[i], shape[i]; !(want == '9' && isDigit(b) || want == '@' && 'A' <= b && b <= 'Z' || want == b && want != '@') {
-			return no
-		}
-	}
-	return yes
-}
-
-func isDigit(b byte) bool   { return '0' <= b && b <= '9' }
-func isLineEnd(b byte) bool { return b == '\r' || b == '\n' }
-func isWord(b byte) bool    { return isDigit(b) || 'a' <= b|0x20 && b|0x20 <= 'z' || b == '_' }
-
-// excerpt shortens data for a message. Print it with %q.
-func excerpt(p []byte) []byte { return p[:min(len(p), 40)] }

@@ -92,6 +92,7 @@ func TestDamageNamesItsCauseAndTheNextBulletinArrives(t *testing.T) {
 		{cma, "BG," + endless, minuteFrame("20260314120000"), tooLong},
 		{lines, endless + "\n", "a\n", tooLong},
 		{stxEtx, "\x02" + endless + "\x03", "\x02a\x03", tooLong},
+		{lines, "\xf8\x80x\xfe\x1e\n", "12\xb0C\n", `held: the line "\xf8\x80x\xfe\x1e" is not text`},
 		{stxEtx, "\x02cut", "\x02a\x03", "held: cut off"},
 		{gts, "\x01\r\r\n" + endless, goodGTS, tooLong},
 		{gts, goodGTS[:35], goodGTS, "held: cut off"},

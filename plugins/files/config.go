@@ -15,6 +15,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fsnotify/fsnotify"
+
 	"stationgate/plugins"
 	"stationgate/plugins/bulletin"
 )
@@ -97,7 +99,7 @@ func (c *Config) Open(_ context.Context, env plugins.Env) (plugins.Input, error)
 	if err := c.Validate(); err != nil {
 		return nil, err
 	}
-	return &input{config: c, env: env}, nil
+	return &input{config: c, env: env, newWatcher: fsnotify.NewWatcher}, nil
 }
 
 func (c *Config) appends() bool { return c.Format != "" }

@@ -7,12 +7,15 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/fsnotify/fsnotify"
+
 	"stationgate/plugins"
 )
 
 type input struct {
-	config *Config
-	env    plugins.Env
+	config     *Config
+	env        plugins.Env
+	newWatcher func() (*fsnotify.Watcher, error)
 }
 
 // watch is what the scanner and the reader of one run share.
@@ -40,7 +43,7 @@ func (in *input) Run(ctx context.Context, intake plugins.Intake) error {
 	}
 	var workers sync.WaitGroup
 	failed := make(chan error, 1)
-	workers.Go(func() { newScanner(w, homes).run(ctx) })
+	workers.Go(func() { newScanner(w, homes).run(ctx, in.newWatcher) })
 	workers.Go(func() { failed <- newReader(w).run(ctx) })
 	select {
 	case <-ctx.Done():

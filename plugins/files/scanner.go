@@ -22,7 +22,7 @@ import (
 // A sweep costs one for each file, and so comes the more rarely the longer it takes.
 type scanner struct {
 	*watch
-	homes    map[uint64]bool
+	homes    map[uint64]bool   // where files were last seen
 	watcher  *fsnotify.Watcher // nil if the system has none to spare
 	watchdog *watchdog
 	folders  map[string]*folder
@@ -46,17 +46,17 @@ const (
 	shareRescan     = time.Second
 	glancesPerSweep = 6
 	mostHints       = 1000
-	mostRecent      = 256
+	mostRecent      = 32
 )
 
 func newScanner(w *watch, homes map[uint64]bool) *scanner {
 	return &scanner{watch: w, homes: homes, folders: map[string]*folder{}, recent: map[string]sighting{}}
 }
 
-func (s *scanner) run(ctx context.Context) {
+func (s *scanner) run(ctx context.Context, newWatcher func() (*fsnotify.Watcher, error)) {
 	s.watchdog = newWatchdog(ctx, s.watch, "folder-hung")
 	defer s.watchdog.rest()
-	if watcher, err := fsnotify.NewWatcher(); err != nil {
+	if watcher, err := newWatcher(); err != nil {
 		s.env.Log.Warn("no change notifications, so the folder is polled", "error", err)
 	} else {
 		s.watcher = watcher
@@ -187,7 +187,9 @@ func (s *scanner) sweep(ctx context.Context) {
 		s.env.Alarm(alarm, fmt.Sprintf("the folder %s is empty, and is not the one that held the earlier files", s.Dir), "check that its share is mounted")
 	default:
 		s.env.Clear(alarm)
-		s.homes[home], s.found.anyGone = true, s.index.age()
+		if s.found.anyGone = s.index.age(); s.entries > 0 {
+			s.homes = map[uint64]bool{home: true}
+		}
 	}
 	s.keepOldest()
 	found := s.found

@@ -2,12 +2,15 @@ package files
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/fsnotify/fsnotify"
 
 	"stationgate/plugins"
 	"stationgate/plugins/plugintest"
@@ -20,6 +23,7 @@ type station struct {
 	intake  plugintest.Intake
 	monitor *plugintest.Monitor
 	stop    func()
+	deaf    bool // as on a share, no change is notified
 }
 
 const never = plugins.Duration(time.Hour)
@@ -47,8 +51,11 @@ func (s *station) start() {
 	s.stop()
 	env, monitor := plugintest.NewEnv()
 	config := *s.Config
-	in, err := config.Open(s.Context(), env)
-	s.must(err)
+	s.must(config.Validate())
+	in := &input{config: &config, env: env, newWatcher: fsnotify.NewWatcher}
+	if s.deaf {
+		in.newWatcher = func() (*fsnotify.Watcher, error) { return nil, errors.ErrUnsupported }
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
 	go func() { done <- in.Run(ctx, &s.intake) }()

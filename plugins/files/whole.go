@@ -82,6 +82,9 @@ func (r *reader) removeSent() {
 		r.watchdog.work()
 		info, err := os.Lstat(r.full(f.rel))
 		switch {
+		case errors.Is(err, fs.ErrNotExist): // its position stays, in case only the share is gone
+			r.index.set(f.rel, unread)
+			continue
 		case err != nil:
 		case stampOf(info) != f.stamp:
 			r.news.hint(f.rel)

@@ -3,8 +3,10 @@ package files
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -219,5 +221,25 @@ func TestBadSettingsNameTheirKey(t *testing.T) {
 		if err := c.Validate(); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
+	}
+}
+
+func TestWithoutNotificationsChangesAreFoundBetweenSweeps(t *testing.T) {
+	s := newStation(t, "")
+	s.write("m/a", "1"+ending)
+	env, _ := plugintest.NewEnv()
+	w := &watch{Config: s.Config, env: env, filter: newFilter(s.Config), index: newIndex(), news: newNews()}
+	scan := newScanner(w, map[uint64]bool{})
+	scan.watchdog = newWatchdog(t.Context(), w, "hung")
+	defer scan.watchdog.rest()
+	scan.sweep(t.Context())
+
+	s.add("m/a", "more")
+	s.write("m/b", "2")
+	s.write("new/deep/c", "3")
+	scan.glance(t.Context(), nil, false)
+	hints, _ := w.news.takeForReader()
+	if got := slices.Sorted(maps.Keys(hints)); !slices.Equal(got, []string{"m/a", "m/b", "new/deep/c"}) {
+		t.Fatalf("found %q", got)
 	}
 }

@@ -1,0 +1,77 @@
+package files
+
+import (
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"stationgate/gateway/e2e/rig"
+	"stationgate/plugins"
+)
+
+func TestATableWithoutATimezoneIsRefusedWithTheReason(t *testing.T) {
+	t.Parallel()
+	s := newStation(t, `format = "toa5"`)
+	s.add("t.dat", header+row(0))
+	for _, args := range [][]string{{"check"}, {"inspect", "--format", "toa5", s.in("t.dat")}} {
+		result := s.Run(args...)
+		if contains(t, result.Stderr+result.Stdout, "timezone", "does not say which zone"); result.Code != 1 {
+			t.Fatalf("%s: exit status %d", args[0], result.Code)
+		}
+	}
+	s.WriteConfig("[sink.out]\ntype = \"file\"\ndir = \"out\"\nformat = \"jsonl\"\n" + watched + toa5)
+	s.Start()
+	s.expect(header + row(0))
+}
+
+func TestBadRowsAreHeldWithTheirCauseAndTheNextArrives(t *testing.T) {
+	t.Parallel()
+	s := newStation(t, toa5)
+	s.add("t.dat", header+"\"2026-02-30 00:00:00\",1,2\r\n"+row(0)+strings.Repeat("x", 2*plugins.MaxBulletin+5)+"\r\n"+row(1))
+	s.Start()
+	s.expect(tableRows(2)...)
+	causes := []string{"impossible date", "2026-02-30", "does not end within the limit of 8 MiB"}
+	contains(t, s.MustRun("export", "--held"), causes...)
+
+	result := s.Run("inspect", "--input", "folder", s.in("t.dat"))
+	if contains(t, result.Stderr, causes...); result.Code != 1 || len(parseLines(t, []byte(result.Stdout))) != 2 {
+		t.Fatalf("inspect: status %d, output %s", result.Code, result.Stdout)
+	}
+}
+
+func TestAFileOverTheLimitStaysAndTheNextArrives(t *testing.T) {
+	t.Parallel()
+	s := newStation(t, `after = "delete"`)
+	s.add("big", "")
+	rig.Must(t, os.Truncate(s.in("big"), 1<<30))
+	s.add("next", "1"+ending)
+	s.Start()
+	s.expect("1" + ending)
+	s.WaitStatus("an alarm", func(st rig.Status) bool { return st.Alarmed("over the limit of 8 MiB") })
+	if info, err := os.Stat(s.in("big")); err != nil || info.Size() != 1<<30 {
+		t.Fatalf("the source has changed: %v", err)
+	}
+
+	result := s.Run("inspect", s.in("big"), s.in("absent"), s.WriteFile("small", []byte("2")))
+	if contains(t, result.Stderr, "big: it is over the limit of 8 MiB", "absent: no such file"); result.Code != 1 || len(parseLines(t, []byte(result.Stdout))) != 1 {
+		t.Fatalf("inspect: status %d, output %s", result.Code, result.Stdout)
+	}
+}
+
+func TestInspectNeedsNoConfigAndShowsBodiesOnRequest(t *testing.T) {
+	t.Parallel()
+	s := newStation(t, "")
+	rig.Must(t, os.Remove(s.Config))
+	path := s.WriteFile("capture", []byte("junk\x02K1 202603141200 \xff\x03"))
+	cmd := exec.CommandContext(t.Context(), s.Binary, "inspect", "--body", "--format", "custom", "--start", `\x02`, "--end", `\x03`,
+		"--pattern", `(?P<station>\w+) (?P<time>\d+)`, "--time-layout", "yyyyMMddHHmm", "--timezone", "Asia/Shanghai", path)
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	rig.Must(t, err)
+	contains(t, stderr.String(), "4 bytes outside any bulletin")
+	if e := parseLines(t, out)[0]; e.Get(plugins.IIIII) != "K1" || e.Get(plugins.OBSTime) != "2026-03-14 04:00:00" || string(e.Body) != "K1 202603141200 \xff" {
+		t.Fatalf("got %s", out)
+	}
+}
