@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
+	"slices"
 	"strconv"
 	"time"
 
@@ -81,7 +82,11 @@ func (s *cmaScanner) scan(c *Cutter, w []byte, end ending) int {
 		s.replied = replied - 1
 		return c.take(Filler, len(p))
 	case bytes.HasSuffix(p, []byte(cmaEnd)):
-		return c.take(Noise, len(p)) // the tail of a frame, which must not pass for a reply
+		var f [8][]byte
+		if split(p, ',', f[:]); c.overrun || !slices.ContainsFunc([][]byte{f[3], f[6], f[7]}, isDeviceType) {
+			return c.take(Noise, len(p)) // the tail of a frame, which must not pass for a reply
+		}
+		c.fault("damaged: the frame starts with %q in place of BG", excerpt(f[0]))
 	default:
 		return c.stray(p)
 	}

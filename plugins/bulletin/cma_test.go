@@ -45,6 +45,7 @@ func TestEachCMAFormIsIdentified(t *testing.T) {
 		minuteFrame("20260314120000")[:40]:                                "held: cut off",
 		sealed("BG,57494,01,02"):                                          "held: the header fits no BG layout",
 		sealed("BG,../..,01,YTMP,000,20260314120000,001,0"):               "held: the station id",
+		"bg" + minuteFrame("20260314120000")[2:]:                          "held: damaged",
 		"DMGD K1234 2026-03-14":                                           "held: cut off",
 		"DMGD K1234 2026-03-14 12:00 11 1\xfe 2":                          "held: line noise",
 	} {

@@ -220,7 +220,8 @@ func (c *Cutter) cut(end ending, emit func(Piece)) {
 }
 
 func (c *Cutter) next(w []byte, end ending) int {
-	if c.offset == 0 && c.seen == 0 {
+	// Files that were joined keep their BOMs, but between a site's own markers any byte may be data.
+	if w[0] == bom[0] && c.seen == 0 && (c.offset == 0 || c.filler['\n']) {
 		switch hasPrefix(w, bom, end) {
 		case yes:
 			return c.take(Filler, len(bom))

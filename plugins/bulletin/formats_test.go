@@ -53,7 +53,7 @@ func TestEachTOA5RowCarriesItsHeader(t *testing.T) {
 	first, second := row("2026-03-14 12:00:00", 1), row("2026-03-14 24:00:00", 2)
 	for _, lineEnd := range []string{"\r\n", "\n", "\r"} {
 		saved := strings.NewReplacer("\r\n", lineEnd).Replace
-		got := frames(t, toa5, file, "\xef\xbb\xbf"+saved(tableHeader+first+"\r\n,,\r\n"+other+strings.TrimSpace(second)))
+		got := frames(t, toa5, file, "\xef\xbb\xbf"+saved(tableHeader+first+"\r\n,,\r\n\xef\xbb\xbf"+other+strings.TrimSpace(second)))
 		expect(t, got, "other 2026-03-14T10:00 Minute", "other 2026-03-14T22:00 Daily")
 		expectBodies(t, got, saved(tableHeader+first), saved(other+second))
 	}

@@ -99,7 +99,7 @@ const (
 )
 
 func classifyLine(p []byte, end ending) (lineStart, heading) {
-	if len(p) > 0 && !isWord(p[0]) || len(p) > 0 && isDigit(p[0]) {
+	if len(p) > 0 && (!isWord(p[0]) || isDigit(p[0])) {
 		return plainLine, heading{}
 	}
 	if len(p) >= 4 {
@@ -160,13 +160,13 @@ func (s *gtsScanner) scan(c *Cutter, w []byte, end ending) int {
 			s.heading = h
 		case line == bufrLine:
 			// Binary data may hold any marker, so it is passed over by its length.
-			n, problem := measureBUFR(w[i:], c.source.Limit-i, end)
-			if problem != "" {
+			switch n, problem := measureBUFR(w[i:], c.source.Limit-i, end); {
+			case problem != "":
 				s.broken = problem
-			} else if n == 0 {
+			case n == 0:
 				c.seen = i
 				return 0
-			} else {
+			default:
 				s.tail = i + n
 				i += n - 1
 			}

@@ -125,10 +125,10 @@ func identifyZ(name string) (b plugins.Bulletin) {
 	origin, b.Regional = strings.CutSuffix(origin, "-REG")
 	rest = strings.TrimSuffix(rest, "-REG")
 	b.Product = class + "_" + sort + "_" + rest
-	switch what, _, _ := strings.Cut(rest, "_"); {
-	case sort == "O":
+	switch what, _, _ := strings.Cut(rest, "_"); sort {
+	case "O":
 		b.Kind, b.Interval = product(class, what)
-	case sort == "R":
+	case "R":
 		b.Kind = plugins.Status
 	}
 	if f[2] == "I" {

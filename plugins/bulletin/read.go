@@ -8,6 +8,8 @@ import (
 	"stationgate/plugins"
 )
 
+var errEmpty = errors.New("it is empty")
+
 // Framing returns the settings themselves, to get at them in any config that embeds them.
 func (s Settings) Framing() Settings { return s }
 
@@ -35,7 +37,9 @@ func (s Settings) Read(r io.Reader, src Source, visit func(Piece) error) error {
 	}
 	if errors.Is(err, io.EOF) {
 		err = nil
-		if c.Finish(emit); !framed {
+		if c.Finish(emit); c.offset == 0 {
+			err = errEmpty
+		} else if !framed {
 			err = fmt.Errorf("it holds no %s bulletin: check the format, and that the file is not UTF-16 or compressed", s.format())
 		}
 	}
@@ -48,7 +52,7 @@ func (s Settings) readWhole(r io.Reader, src Source, visit func(Piece) error) er
 	case err != nil:
 		return err
 	case len(body) == 0:
-		return errors.New("it is empty")
+		return errEmpty
 	case len(body) > plugins.MaxBulletin:
 		return fmt.Errorf("it is over the limit of %v for a bulletin; if it holds many, name their format", plugins.Size(plugins.MaxBulletin))
 	}

@@ -56,7 +56,14 @@ func hasShape(p []byte, shape string, end ending) answer {
 		if i == len(p) {
 			return undecided(end)
 		}
-		if b, want := p[i], shape[i]; !(want == '9' && isDigit(b) || want == '@' && 'A' <= b && b <= 'Z' || want == b && want != '@') {
+		fits := p[i] == shape[i]
+		switch shape[i] {
+		case '9':
+			fits = isDigit(p[i])
+		case '@':
+			fits = 'A' <= p[i] && p[i] <= 'Z'
+		}
+		if !fits {
 			return no
 		}
 	}
