@@ -71,35 +71,50 @@ func appendField[T string | []byte](dst []byte, tag byte, value T) []byte {
 func (b *wireBatch) append(dst []byte) []byte {
 	dst = binary.AppendUvarint(append(dst, tagID), b.id)
 	var before []plugins.Header
-	var fields []byte // all but the body, which is copied only once
 	for i := range b.envelopes {
 		e := &b.envelopes[i]
-		fields = fields[:0]
+		// The length is filled in afterwards, as a varint that is padded to four bytes.
+		dst = append(dst, tagEnvelope, 0, 0, 0, 0)
+		start := len(dst)
 		if !sameNames(before, e.Headers) {
 			for _, h := range e.Headers {
-				fields = appendField(fields, tagName, h.Name)
+				dst = appendField(dst, tagName, h.Name)
 			}
 		}
-		for _, h := range e.Headers {
-			fields = appendField(fields, tagValue, h.Value)
-		}
-		fields = appendField(appendField(appendField(fields, tagKind, e.Kind), tagLevel, e.Level), tagInput, e.Input)
-		if e.TTL > 0 {
-			fields = binary.AppendUvarint(append(fields, tagTTL), uint64(max(e.TTL.Milliseconds(), 1)))
-		}
-		fields = binary.AppendUvarint(append(fields, tagBody), uint64(len(e.Body)))
-		dst = binary.AppendUvarint(append(dst, tagEnvelope), uint64(len(fields)+len(e.Body))) //nolint:gosec // a length
-		dst, before = append(append(dst, fields...), e.Body...), e.Headers
+		dst, before = appendEnvelope(dst, e), e.Headers
+		n := len(dst) - start
+		binary.LittleEndian.PutUint32(dst[start-4:], uint32(n&0x7f|n>>7&0x7f<<8|n>>14&0x7f<<16|n>>21<<24|0x808080)) //nolint:gosec // far under 256 MiB
 	}
 	return dst
 }
 
+// appendEnvelope appends every field but the names.
+func appendEnvelope(dst []byte, e *plugins.Envelope) []byte {
+	for i := range e.Headers {
+		switch value := e.Headers[i].Value; {
+		case value == "":
+			dst = append(dst, tagValue, 0)
+		case len(value) == 1:
+			dst = append(dst, tagValue, 1, value[0])
+		default:
+			dst = appendField(dst, tagValue, value)
+		}
+	}
+	dst = appendField(appendField(appendField(dst, tagKind, e.Kind), tagLevel, e.Level), tagInput, e.Input)
+	if e.TTL > 0 {
+		dst = binary.AppendUvarint(append(dst, tagTTL), uint64(max(e.TTL.Milliseconds(), 1))) //nolint:gosec // positive
+	}
+	return appendField(dst, tagBody, e.Body)
+}
+
+// sameNames compares addresses first, since the envelopes of a batch share their names.
 func sameNames(a, b []plugins.Header) bool {
 	if len(a) != len(b) {
 		return false
 	}
 	for i := range a {
-		if a[i].Name != b[i].Name {
+		x, y := a[i].Name, b[i].Name
+		if (len(x) != len(y) || unsafe.StringData(x) != unsafe.StringData(y)) && x != y { //nolint:gosec // only compared
 			return false
 		}
 	}
@@ -135,7 +150,7 @@ func nextField(data []byte) (tag byte, number uint64, value, rest []byte, err er
 
 // decode takes data over: the envelopes' bodies and strings are views of it.
 func (b *wireBatch) decode(data []byte) error {
-	var encoded [][]byte
+	encoded := make([][]byte, 0, min(len(data)/256, 1024))
 	for len(data) > 0 {
 		tag, number, value, rest, err := nextField(data)
 		if data = rest; err != nil {
@@ -160,8 +175,8 @@ func (b *wireBatch) decode(data []byte) error {
 
 // An envelopeDecoder carries what the envelopes of a batch share.
 type envelopeDecoder struct {
-	names, values []string
-	room          []plugins.Header
+	names []string
+	room  []plugins.Header // empty, with the capacity for further envelopes' headers
 }
 
 // view is safe because nothing writes to a decoded batch. Bodies, which a sink could, lie apart from strings.
@@ -169,13 +184,16 @@ func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 // decode reads one envelope. left, the number still to be read, tells how much room to make.
 func (d *envelopeDecoder) decode(e *plugins.Envelope, data []byte, left int) error {
-	e.Body, d.values = []byte{}, d.values[:0]
-	named := 0
+	if n := max(len(d.names), plugins.Fields); cap(d.room) < n {
+		d.room = make([]plugins.Header, 0, max(n, min(n*left, 1<<14)))
+	}
+	headers, named := d.room, 0
+	e.Body = []byte{}
 	for len(data) > 0 {
 		// Nearly every field is a short value.
 		if len(data) >= 2 && data[0] == tagValue && data[1] < 0x80 && int(data[1])+2 <= len(data) {
 			end := int(data[1]) + 2
-			d.values, data = append(d.values, view(data[2:end])), data[end:]
+			headers, data = append(headers, plugins.Header{Value: view(data[2:end])}), data[end:]
 			continue
 		}
 		tag, number, value, rest, err := nextField(data)
@@ -186,7 +204,7 @@ func (d *envelopeDecoder) decode(e *plugins.Envelope, data []byte, left int) err
 		case tagName:
 			d.names, named = append(d.names[:named], view(value)), named+1
 		case tagValue:
-			d.values = append(d.values, view(value))
+			headers = append(headers, plugins.Header{Value: view(value)})
 		case tagBody:
 			e.Body = value[:len(value):len(value)]
 		case tagKind:
@@ -199,17 +217,14 @@ func (d *envelopeDecoder) decode(e *plugins.Envelope, data []byte, left int) err
 			e.TTL = time.Duration(min(number, 1<<43)) * time.Millisecond //nolint:gosec // clamped
 		}
 	}
-	n := len(d.values)
+	n := len(headers)
 	if n != len(d.names) || n < plugins.Fields {
 		return errGarbled
 	}
-	if len(d.room) < n {
-		d.room = make([]plugins.Header, max(n, min(n*left, 1<<14)))
+	for i, name := range d.names {
+		headers[i].Name = name
 	}
-	e.Headers, d.room = d.room[:n:n], d.room[n:]
-	for i := range e.Headers {
-		e.Headers[i] = plugins.Header{Name: d.names[i], Value: d.values[i]}
-	}
+	e.Headers, d.room = headers[:n:n], headers[n:]
 	return nil
 }
 

@@ -9,7 +9,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"runtime/debug"
+	"runtime"
 	"strings"
 	"sync"
 
@@ -59,10 +59,9 @@ func serve(role protocol.Role, config validator, open func(context.Context, plug
 		fmt.Fprintf(os.Stderr, "This is a plugin for Stationgate. Name it in the config, or try it with: stationgate plugin test -- %s\n", os.Args[0])
 		os.Exit(2)
 	}
-	if os.Getenv("GOGC") == "" {
-		// The live heap is little more than the batches in flight, so at 100 nearly each would cost a collection.
-		debug.SetGCPercent(300)
-	}
+	// The live heap is little more than the batches in flight, so nearly each would cost a collection.
+	// This spaces them out. It is never touched, and so takes no memory itself.
+	defer runtime.KeepAlive(make([]byte, 24<<20))
 	s := &server{role: role, config: config, open: open, reports: newReporter(), running: make(chan struct{})}
 	s.log = slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	s.closing, s.cancel = context.WithCancel(context.Background())
