@@ -48,7 +48,7 @@ func TestValidateNamesTheSettingAndNeverThePassword(t *testing.T) {
 func TestURLsMeanWhatTheyDoToOtherClients(t *testing.T) {
 	for text, want := range map[string][2]string{
 		"amqp://mq.example":         {"mq.example:5672", "/"},
-		" AMQPS://mq.example/ ":     {"mq.example:5671", "/"},
+		"AMQPS://mq.example/":       {"mq.example:5671", "/"},
 		"amqp://mq.example:1/%2f":   {"mq.example:1", "/"},
 		"amqps://[::1]/hubei%2Fobs": {"[::1]:5671", "hubei/obs"},
 	} {

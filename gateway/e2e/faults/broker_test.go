@@ -11,15 +11,21 @@ import (
 var _ = register("broker", func(w *world) part {
 	rabbit := w.vhost.Rabbit
 	return part{faults: []fault{
-		{name: "broker killed", short: 1, full: 25, strike: func() {
+		{name: "broker killed", short: 1, full: 20, strike: func() {
 			rabbit.Kill()
 			w.suffer(200 * time.Millisecond)
 			rabbit.Start(w.t)
 		}},
-		{name: "broker restarted", short: 0, full: 25, strike: func() {
+		{name: "broker shut down", short: 0, full: 5, strike: func() {
 			rabbit.Stop(w.t)
 			w.suffer(200 * time.Millisecond)
 			rabbit.Start(w.t)
+		}},
+		// RabbitMQ closes its listeners and its store, and recovers from disk, but Erlang need not boot again.
+		{name: "broker stop_app, start_app", short: 1, full: 25, strike: func() {
+			rabbit.Eval(w.t, "ok = rabbit:stop().")
+			w.suffer(200 * time.Millisecond)
+			rabbit.Eval(w.t, "ok = rabbit:start().")
 		}},
 		{name: "broker memory alarm", short: 1, full: 20, strike: func() {
 			rabbit.MemoryAlarm(w.t, true)
