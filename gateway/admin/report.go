@@ -2,6 +2,7 @@ package admin
 
 import (
 	"slices"
+	"strings"
 
 	"stationgate/gateway"
 )
@@ -33,6 +34,9 @@ func (s *Server) report() Report {
 	return r
 }
 
+// stoppages are the alarms under which data stands still, though everything is open.
+var stoppages = []string{"silent", "noise", "refused", "blocked", "write"}
+
 func verdict(s gateway.Status) string {
 	// What is down without an alarm is still opening.
 	alarmed := func(source string) bool {
@@ -40,7 +44,10 @@ func verdict(s gateway.Status) string {
 	}
 	switch {
 	case s.Spool.Full,
-		slices.ContainsFunc(s.Alarms, func(a gateway.Alarm) bool { return a.ID == "silent" }),
+		slices.ContainsFunc(s.Alarms, func(a gateway.Alarm) bool {
+			id, _, _ := strings.Cut(a.ID, ":")
+			return slices.Contains(stoppages, id)
+		}),
 		slices.ContainsFunc(s.Inputs, func(in gateway.InputStatus) bool { return !in.Up && alarmed("input "+in.Name) }),
 		slices.ContainsFunc(s.Sinks, func(out gateway.SinkStatus) bool {
 			return !out.Up && !out.Removed && out.FallbackFor == "" && alarmed("sink "+out.Name)

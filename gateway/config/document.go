@@ -15,8 +15,8 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 )
 
-// maxSyntaxErrors bounds how often a broken file is parsed anew.
-const maxSyntaxErrors = 30
+// maxMends bounds how often a broken file is parsed anew.
+const maxMends = 200
 
 // A node is one value of the file, with the line that it stands on.
 type node struct {
@@ -64,14 +64,15 @@ func (n *node) describe(w io.Writer) {
 
 var (
 	assignment  = regexp.MustCompile(`^\s*([\w.-]+)\s*=`)
-	leadingZero = regexp.MustCompile(`([=\[,]\s*|^\s*)(0\d+)\b`)
+	token       = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'[^']*'|#.*|[^\s=,\[\]{}#]+`)
+	leadingZero = regexp.MustCompile(`^0\d+$`)
 )
 
 // parse reads the text into a tree. It reports each line that is not TOML and goes on without it.
 // whole is false if that may have changed what the other lines mean.
 func (l *loader) parse(text []byte) (root *node, whole bool) {
 	lines, whole := bytes.Split(text, []byte("\n")), true
-	for errs := 0; errs < maxSyntaxErrors; {
+	for range maxMends {
 		text = bytes.Join(lines, []byte("\n"))
 		err := syntaxError(text)
 		if err == nil {
@@ -83,11 +84,14 @@ func (l *loader) parse(text []byte) (root *node, whole bool) {
 		}
 		line := lines[row-1]
 		// TOML has no 01001, but stations do.
-		if quoted := leadingZero.ReplaceAll(line, []byte(`$1"$2"`)); !bytes.ContainsAny(line, `"'`) && !bytes.Equal(quoted, line) {
+		if quoted := token.ReplaceAllFunc(line, quoteLeadingZero); !bytes.Equal(quoted, line) {
 			lines[row-1] = quoted
 			continue
 		}
-		errs++
+		if start := unclosed(lines, row); start > 0 {
+			clear(lines[start : row-1])
+			row, line = start, lines[start-1]
+		}
 		key := assignment.FindSubmatch(line)
 		faulty := syntaxError(append(bytes.Clone(line), '\n')) != nil
 		if whole {
@@ -103,8 +107,27 @@ func (l *loader) parse(text []byte) (root *node, whole bool) {
 		}
 		l.broken[row] = true
 	}
+	if whole {
+		l.problems = append(l.problems, Problem{File: l.path, Text: "too many lines are not TOML to go on"})
+	}
 	return newTable(0), false
 }
+
+// unclosed returns the line on which a list starts that has run on into the setting or section
+// at row, or 0. The parser blames row, which is not where the mend lies.
+func unclosed(lines [][]byte, row int) int {
+	if syntaxError(append(bytes.Clone(lines[row-1]), '\n')) != nil {
+		return 0
+	}
+	for start := row; start > max(0, row-20); start-- {
+		if syntaxError(append(bytes.Join(lines[:start-1], []byte("\n")), '\n')) == nil {
+			return start % row // 0 if row stands on its own
+		}
+	}
+	return 0
+}
+
+func quoteLeadingZero(token []byte) []byte { return leadingZero.ReplaceAll(token, []byte(`"$0"`)) }
 
 func syntaxError(text []byte) error {
 	var discard map[string]any

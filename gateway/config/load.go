@@ -211,8 +211,9 @@ func readPlugin[P interface{ Validate() error }](l *loader, n *node, key []strin
 	if written == nil {
 		if typo := nearest("type", n.keys()); typo != "" {
 			l.unknown(n.fields[typo], append(slices.Clone(key), typo), []string{"type"})
+		} else {
+			l.reject(n, typeKey, "required; choose from %s", strings.Join(names, ", "))
 		}
-		l.reject(n, typeKey, "required; choose from %s", strings.Join(names, ", "))
 		return "", plugin
 	}
 	pluginType = spelling(written.text, names)

@@ -22,6 +22,7 @@ type Outline struct {
 	AMQP, Kafka            []string
 	Topic                  string
 	Username, PasswordFile string
+	Password               string // goes into the text itself
 	Outbox                 string
 }
 
@@ -46,15 +47,17 @@ func (o Outline) TOML() []byte {
 		w.section("input.folder", "type", "files", "dir", o.Folder)
 		w.WriteString("# ignore_older = '1d'   # or else the first start sends every file that is there\n")
 	}
-	if o.PasswordFile != "" {
+	if o.PasswordFile != "" || o.Password != "" {
 		o.Username = cmp.Or(o.Username, o.Station)
 	}
 	if len(o.AMQP) > 0 {
-		w.section("sink.province", "type", "amqp", "urls", o.AMQP, "username", o.Username, "password_file", o.PasswordFile)
+		w.section("sink.province", "type", "amqp", "urls", o.AMQP,
+			"username", cmp.Or(o.Username, o.Station), "password", o.Password, "password_file", o.PasswordFile)
 		w.WriteString("# commands = true   # to take commands from the centre\n")
 	}
 	if len(o.Kafka) > 0 {
-		w.section("sink.kafka", "type", "kafka", "brokers", o.Kafka, "topic", o.Topic, "username", o.Username, "password_file", o.PasswordFile)
+		w.section("sink.kafka", "type", "kafka", "brokers", o.Kafka, "topic", o.Topic,
+			"username", o.Username, "password", o.Password, "password_file", o.PasswordFile)
 	}
 	if o.Outbox != "" {
 		w.section("sink.outbox", "type", "file", "dir", o.Outbox)

@@ -44,7 +44,7 @@ func (l *loader) validate() {
 			c.Sinks[name] = sink
 		}
 	}
-	if len(c.Sinks) == 0 && c.source.get("sink") == nil {
+	if sinks := c.source.get("sink"); len(c.Sinks) == 0 && (sinks == nil || len(sinks.fields) == 0) {
 		l.fault("sink", `bulletins have nowhere to go; add a section such as [sink.province], with type = "amqp"`)
 	}
 }

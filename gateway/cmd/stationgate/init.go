@@ -47,14 +47,13 @@ what the flags leave open. It replaces a config of yours only with --force, and 
 			for i, port := range ports {
 				say(cmd, "  %d  %s", i+1, port)
 			}
-			var password string
 			if isTerminal(os.Stdin) {
-				password = interview{newPrompt(cmd), &o}.run(ports)
+				o.Password = interview{newPrompt(cmd), &o}.run(ports)
 			}
 			if err := missingFlags(o); err != nil {
 				return err
 			}
-			return writeConfig(cmd, path, o, password)
+			return writeConfig(cmd, path, o)
 		},
 	}
 	f := cmd.Flags()
@@ -72,7 +71,7 @@ what the flags leave open. It replaces a config of yours only with --force, and 
 	f.StringSliceVar(&o.AMQP, "amqp", nil, "the `URL` of a RabbitMQ broker; repeat it for a standby")
 	f.StringSliceVar(&o.Kafka, "kafka", nil, "a Kafka broker, as `host:port`")
 	f.StringVar(&o.Topic, "topic", "obs", "its `topic`")
-	f.StringVar(&o.Username, "username", "", "the brokers' `user`; with a password, the station's number by default")
+	f.StringVar(&o.Username, "username", "", "the brokers' `user`; by default the station's number")
 	f.StringVar(&o.PasswordFile, "password-file", "", "a `file` that holds that user's password")
 	f.StringVar(&o.Outbox, "outbox", "", "a `folder` to deliver files to")
 	f.StringVar(&o.Spool, "spool", string(config.Default().Spool.Dir), "the `folder` in which bulletins wait")
@@ -161,7 +160,7 @@ func (v interview) askInputs(ports []string) {
 	v.fill(&v.Folder, "Folder in which bulletins appear as files (Enter for none):")
 }
 
-func writeConfig(cmd *cobra.Command, path string, o config.Outline, password string) error {
+func writeConfig(cmd *cobra.Command, path string, o config.Outline) error {
 	// What was typed counts from here; what is in a config counts from the config.
 	for _, place := range []*string{&o.Folder, &o.Outbox, &o.Spool, &o.PasswordFile, &o.Device} {
 		if *place != "" && !strings.Contains(*place, ":") {
@@ -178,8 +177,8 @@ func writeConfig(cmd *cobra.Command, path string, o config.Outline, password str
 	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
 		return fmt.Errorf("%w; use sudo, or name another file with --config", err)
 	}
-	if password != "" {
-		o.PasswordFile = "broker.password"
+	if password := o.Password; password != "" {
+		o.Password, o.PasswordFile = "", "broker.password" // configs get copied and shown
 		if err := replaceFile(cmd, filepath.Join(filepath.Dir(path), o.PasswordFile), []byte(password+"\n")); err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"stationgate/gateway"
 	"stationgate/gateway/admin"
 )
 
@@ -44,7 +45,21 @@ problems changes nothing: they are printed, and the exit status is 1.`,
 			if !changed {
 				fmt.Fprintln(out, "No input or sink had to restart.")
 			}
+			if len(changes.Stopped) > 0 {
+				return showStranded(cmd, client)
+			}
 			return nil
 		}),
 	}
+}
+
+// showStranded tells at once of a backlog whose sink has left the config.
+func showStranded(cmd *cobra.Command, client *admin.Client) error {
+	report, err := client.Status(cmd.Context())
+	for _, alarm := range report.Alarms {
+		if alarm.ID == "removed" {
+			printAlarms(cmd.OutOrStdout(), []gateway.Alarm{alarm}, report.Now)
+		}
+	}
+	return err
 }

@@ -42,6 +42,12 @@ func (s *selection) resolve(cmd *cobra.Command) error {
 	if err != nil {
 		return fmt.Errorf("--%w", err)
 	}
+	// An unset variable in a script must not widen the choice to everything.
+	if cmd.Flag("sink").Changed && s.Sink == "" {
+		return errors.New("--sink is empty")
+	} else if cmd.Flag("kind").Changed && len(s.Kinds) == 0 {
+		return errors.New("--kind is empty")
+	}
 	now := time.Now()
 	for _, end := range []struct {
 		flag, text string
@@ -50,7 +56,6 @@ func (s *selection) resolve(cmd *cobra.Command) error {
 		{"--from", s.from, func(p period) time.Time { s.From = p.first; return s.From }},
 		{"--to", s.to, func(p period) time.Time { s.To = p.last; return s.To }},
 	} {
-		// An empty text is an error too: an unset variable in a script must not select everything.
 		if !cmd.Flag(end.flag[2:]).Changed {
 			continue
 		}

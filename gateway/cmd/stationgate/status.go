@@ -128,12 +128,14 @@ func printStatus(out io.Writer, r admin.Report) {
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
-	row()
-	row("INPUT", "TYPE", "STATE", "LAST BULLETIN", "ACCEPTED", "ALSO")
+	if len(r.Inputs) > 0 {
+		row()
+		row("INPUT", "TYPE", "STATE", "LAST BULLETIN", "ACCEPTED", "ALSO")
+	}
 	for _, in := range r.Inputs {
 		row(in.Name, in.Type, upOrDown(in.Up), ago(r.Now, in.Last), grouped(in.Accepted), inputNotes(in))
 	}
-	row("", "", "", "", "", "")
+	row()
 	row("SINK", "TYPE", "STATE", "LAST CONFIRMED", "DELIVERED", "WAITING")
 	for _, sink := range r.Sinks {
 		row(sink.Name, cmp.Or(sink.Type, "-"), sinkState(sink), ago(r.Now, sink.Last), grouped(sink.Delivered), backlog(sink, r.Now))
