@@ -45,7 +45,7 @@ func (r *route) launch(t turn, now time.Time) int {
 		delay = max(delay, r.config.After.Std())
 	}
 
-	f := &flight{lane: ln, link: l, ahead: l.bytes, sent: now}
+	f := &flight{lane: ln, link: l, landed: l.landed, sent: now}
 	var expired []refused
 	var size int
 	var unreadable error

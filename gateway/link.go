@@ -41,6 +41,7 @@ type link struct {
 	flights  []*flight
 	count    int // in flight
 	bytes    int
+	landed   int64     // all the bytes that have been answered
 	progress time.Time // of the last answer, or of the first send after being idle
 }
 
@@ -51,7 +52,7 @@ type flight struct {
 	items     []spool.Item
 	envelopes []plugins.Envelope
 	ends      []int // the bytes of the batch up to and with each item
-	ahead     int   // the bytes that were in flight before it
+	landed    int64 // the link's count when it was sent
 	sent      time.Time
 	answered  []bool // guarded by the route's inbox
 	left      int

@@ -62,7 +62,7 @@ func (f *flight) land(i, n int, now time.Time) {
 		bytes -= f.ends[i-1]
 	}
 	f.left, f.lane.inFlight = f.left-n, f.lane.inFlight-n
-	l.count, l.bytes, l.progress = l.count-n, l.bytes-bytes, now
+	l.count, l.bytes, l.landed, l.progress = l.count-n, l.bytes-bytes, l.landed+int64(bytes), now
 	if f.left == 0 {
 		l.flights = slices.DeleteFunc(l.flights, func(other *flight) bool { return other == f })
 	}
@@ -79,7 +79,8 @@ func (r *route) confirmed(f *flight, i, n int, now time.Time) {
 	}
 
 	f.link.worked.Store(true)
-	f.link.window.answered(f.ahead+f.ends[i+n-1], took)
+	// What was in flight ahead of it would overstate the link, where a sink lets one stream pass another.
+	f.link.window.answered(int(min(f.link.landed-f.landed, maxWindow)), took)
 	if r.traits.Pulled {
 		f.link.window.bytes = flightBytes // how soon a program fetches says nothing about a link
 	}

@@ -24,7 +24,7 @@ const (
 
 func newWindow() window { return window{bytes: minWindow, base: maxRoundTrip, rate: unknownLink} }
 
-// answered takes in that a bulletin, sent with so many bytes in flight, had its answer after so long.
+// answered takes in that a bulletin had its answer after so long, in which so many bytes were answered.
 func (w *window) answered(inFlight int, took time.Duration) {
 	took = max(took, time.Microsecond)
 	w.base, w.rate = min(w.base, took), max(float64(inFlight)/took.Seconds(), slowestLink)
