@@ -1,0 +1,146 @@
+//go:build bench
+
+package bench
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"stationgate/gateway/e2e/rig"
+	"stationgate/gateway/simulator"
+	"stationgate/plugins"
+)
+
+// load is a file of frames.
+type load struct {
+	path  string
+	count int
+	tally
+}
+
+func newLoad(t *testing.T, count int, nth func(int) []byte) *load {
+	l := &load{path: filepath.Join(t.TempDir(), "frames.txt"), count: count}
+	file, err := os.Create(l.path)
+	rig.Must(t, err)
+	out := bufio.NewWriter(file)
+	for n := range count {
+		body := nth(n)
+		l.send(body)
+		_, _ = out.Write(append(body, '\n')) // Flush reports it
+	}
+	rig.Must(t, errors.Join(out.Flush(), file.Sync(), file.Close()))
+	return l
+}
+
+// slowPeer is how long a peer is timed for, if it has not finished by then.
+const slowPeer = 12 * time.Second
+
+// rate runs one job, and returns the bulletins a second from the first arrival to the last.
+func (l *load) rate(t *testing.T, c contender, to *target) float64 {
+	l.reset()
+	p := c.start(t, job{source: l.path, to: to})
+	var first, last int
+	var began, ended time.Time
+	for launched := time.Now(); last < l.count && (first == 0 || time.Since(began) < slowPeer || strings.HasPrefix(c.name, "stationgate")); {
+		time.Sleep(10 * time.Millisecond)
+		if n := to.count(); n > last {
+			if last, ended = n, time.Now(); first == 0 {
+				first, began = last, ended
+			}
+		}
+		if time.Since(launched) > 2*rig.Patience {
+			t.Fatalf("%s has delivered %d of %d", c.name, last, l.count)
+		}
+	}
+	p.Kill()
+	to.consume(l.arrive)
+	l.settle(t, to.count())
+	return float64(last-first) / ended.Sub(began).Seconds()
+}
+
+// race takes turns between the contenders, and reports each one's median.
+func (l *load) race(t *testing.T, job string, newTarget targets, list ...contender) {
+	rates := make([][]float64, len(list))
+	for range *rounds {
+		for i, c := range list {
+			if len(rates[i]) > 0 && rates[i][0] < float64(l.count)/slowPeer.Seconds() {
+				continue // once is enough for one that is far behind
+			}
+			if !t.Run(c.name, func(t *testing.T) { rates[i] = append(rates[i], l.rate(t, c, newTarget(t))) }) {
+				t.FailNow()
+			}
+		}
+	}
+	var results []result
+	for i, c := range list {
+		t.Logf("%s: %.0f", c.name, rates[i])
+		results = append(results, result{c.name, median(rates[i])})
+	}
+	report(t, job, "%.0f/s", results...)
+}
+
+// bareClient is the limit for RabbitMQ: it publishes with confirms, from memory, and does nothing else.
+var bareClient = contender{name: "bare client", start: func(t *testing.T, j job) *rig.Process {
+	frames, err := os.ReadFile(j.source)
+	rig.Must(t, err)
+	headers := amqp.Table{}
+	for pair := range strings.Lines(fixedHeaders("%s=%s\n")) {
+		name, value, _ := strings.Cut(strings.TrimSpace(pair), "=")
+		headers[name] = value
+	}
+	conn, err := amqp.Dial("amqp://" + j.to.addr + "/" + j.to.name)
+	rig.Must(t, err)
+	t.Cleanup(func() { conn.Close() })
+	ch, err := conn.Channel()
+	rig.Must(t, err)
+	rig.Must(t, ch.Confirm(false))
+	go func() {
+		for body := range bytes.Lines(frames) {
+			message := amqp.Publishing{Headers: headers, Body: body[:len(body)-1], DeliveryMode: amqp.Persistent}
+			if _, err := ch.PublishWithDeferredConfirm(rig.Exchange, routingKey, true, false, message); err != nil {
+				return // the count falls short
+			}
+		}
+	}()
+	return nil
+}}
+
+func TestRabbitMQ(t *testing.T) {
+	l := newLoad(t, 40_000, frame)
+	l.race(t, "file of 40,000 to RabbitMQ", queues(0), append(contenders(t, false), bareClient, stationgate("stationgate, 20 ms syncs", slowDisk))...)
+	l.race(t, "the same over a 600 ms round trip", queues(600*time.Millisecond), contenders(t, false)...)
+}
+
+func TestKafka(t *testing.T) {
+	newTopic, l := topics(t), newLoad(t, 400_000, frame)
+	asPlugin := filepath.Join(t.TempDir(), "builtin")
+	if out, err := exec.Command("go", "build", "-o", asPlugin, "stationgate/gateway/e2e/plugins/builtin").CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	list := append(contenders(t, true), stationgate("stationgate, 20 ms syncs", slowDisk), stationgate("stationgate, as a plugin", func(_ *rig.Daemon, j job) string {
+		return fmt.Sprintf("[sink.out]\ntype = \"plugin\"\ncommand = [%q, \"kafka\"]\nsettings = { brokers = [%q], topic = %q }\n", asPlugin, j.to.addr, j.to.name)
+	}))
+	t.Run("warm up the JVM", func(t *testing.T) { l.rate(t, list[0], newTopic(t)) })
+	l.race(t, "file of 400,000 to Kafka", newTopic, list...)
+
+	kinds := []string{plugins.SurfaceMinute, plugins.RadiationMinute, plugins.Status}
+	mixed := newLoad(t, 60_000, func(n int) []byte {
+		const stations = 500
+		at := newYear.Add(time.Duration(n/len(kinds)/stations) * time.Minute)
+		return simulator.Station{ID: fmt.Sprint(50000 + n/len(kinds)%stations)}.Frame(kinds[n%len(kinds)], at)
+	})
+	mixed.race(t, "60,000 of mixed kinds from 500 stations, to Kafka", newTopic, append(contenders(t, true),
+		stationgate("stationgate, with two more sinks", func(d *rig.Daemon, j job) string {
+			return j.to.sink + "\n[sink.file]\ntype = \"file\"\ndir = \"out\"\nformat = \"jsonl\"\n" + rig.AMQPSink("amqp", rig.SharedRabbit(t).NewVhost(t).URL())
+		}))...)
+}

@@ -1,0 +1,148 @@
+//go:build bench
+
+package bench
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"stationgate/gateway/e2e/rig"
+)
+
+// line is a contender that listens to a serial line of its own.
+type line struct {
+	contender
+	*rig.Process
+	t        *testing.T
+	pty      *rig.Pty
+	arrivals chan arrival
+	sent     int
+}
+
+type arrival struct {
+	body []byte
+	at   time.Time
+}
+
+// lines starts the contenders side by side, and returns once each has forwarded a frame.
+func lines(t *testing.T, newTarget targets, kafka bool) (list []*line) {
+	for _, c := range contenders(t, kafka) {
+		l, to := &line{contender: c, t: t, pty: rig.NewPty(t), arrivals: make(chan arrival, 1000)}, newTarget(t)
+		to.consume(func(body []byte) { l.arrivals <- arrival{body, time.Now()} })
+		device, err := filepath.EvalSymlinks(l.pty.Path)
+		rig.Must(t, err)
+		l.Process = c.start(t, job{device, true, to})
+		rig.Eventually(t, c.name+" to forward a frame", func() bool {
+			_, ok := l.trip(time.Second)
+			return ok
+		})
+		list = append(list, l)
+	}
+	return list
+}
+
+// trip writes a frame, and times it until the consumer has it.
+func (l *line) trip(limit time.Duration) (took time.Duration, ok bool) {
+	l.sent++
+	body, end := frame(l.sent), "\n"
+	if l.name == "fluent-bit" {
+		end = serialEnd
+	}
+	text, deadline, began := append(bytes.Clone(body), end...), time.After(limit), time.Now()
+	for l.pty.Write(text); ; {
+		select {
+		case a := <-l.arrivals:
+			if bytes.Equal(a.body, body) {
+				return a.at.Sub(began), true
+			}
+		case <-deadline:
+			return 0, false
+		}
+	}
+}
+
+func (l *line) mustTrip() time.Duration {
+	took, ok := l.trip(rig.Patience)
+	if !ok {
+		l.t.Fatalf("%s: frame %d did not arrive intact", l.name, l.sent)
+	}
+	return took
+}
+
+// latency takes turns between the contenders, so that the machine's drift falls on all alike.
+func latency(t *testing.T, job string, list []*line, warmUp int) {
+	const trips = 400
+	times := make([][]float64, len(list))
+	for n := range warmUp + trips {
+		for i, l := range list {
+			if took := l.mustTrip(); n >= warmUp {
+				times[i] = append(times[i], milliseconds(took))
+				time.Sleep(5 * time.Millisecond)
+			}
+		}
+	}
+	var results []result
+	for i, l := range list {
+		results = append(results, result{l.name, median(times[i])})
+	}
+	report(t, job, "%.2f ms", results...)
+}
+
+func TestLatency(t *testing.T) {
+	t.Run("amqp", func(t *testing.T) { latency(t, "serial line to AMQP consumer, median", lines(t, queues(0), false), 50) })
+	t.Run("kafka", func(t *testing.T) {
+		latency(t, "serial line to Kafka consumer, median", lines(t, topics(t), true), 1500)
+	})
+}
+
+// cpuTime is exact, where the figures in stat come in ticks of 10 ms.
+func cpuTime(t *testing.T, p *rig.Process) (total time.Duration) {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.Pid()))
+	for _, path := range threads {
+		text, err := os.ReadFile(path)
+		rig.Must(t, err)
+		ns, err := strconv.Atoi(strings.Fields(string(text))[0])
+		rig.Must(t, err)
+		total += time.Duration(ns)
+	}
+	return total
+}
+
+func TestIdle(t *testing.T) {
+	list := lines(t, queues(0), false)
+	each := func(measure func(*line) float64) (results []result) {
+		for _, l := range list {
+			results = append(results, result{l.name, measure(l)})
+		}
+		return results
+	}
+	change := func(measure func(*line) float64, per float64, during func()) []result {
+		before := each(measure)
+		during()
+		after := each(measure)
+		for i := range after {
+			after[i].figure = (after[i].figure - before[i].figure) / per
+		}
+		return after
+	}
+	time.Sleep(5 * time.Second)
+	report(t, "CPU per idle minute", "%.1f ms", change(func(l *line) float64 { return milliseconds(cpuTime(t, l.Process)) }, 1,
+		func() { time.Sleep(time.Minute) })...)
+	report(t, "resident memory, idle", "%.1f MiB", each(func(l *line) float64 { return float64(l.ProcValue(t, "status", "VmRSS")) / 1024 })...)
+
+	const lone = 40
+	report(t, "written to disk per lone bulletin", "%.1f KB", change(func(l *line) float64 { return float64(l.ProcValue(t, "io", "write_bytes")) / 1000 }, lone, func() {
+		for range lone {
+			for _, l := range list {
+				l.mustTrip()
+			}
+			time.Sleep(300 * time.Millisecond) // long enough for its confirmation to be saved on its own
+		}
+	})...)
+}

@@ -1,0 +1,2 @@
+// Package spool tests what the built binary does with a spool that is damaged, large or contested.
+package spool
