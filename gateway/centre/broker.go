@@ -135,7 +135,7 @@ func (l *listener) lost() error {
 
 func (l *listener) close() {
 	go func() {
-		for range l.deliveries { //nolint:revive // the library closes only once they are taken
+		for range l.deliveries { // the library closes only once they are taken
 		}
 	}()
 	_ = l.conn.CloseDeadline(time.Now().Add(time.Second)) // the queue goes with the socket either way

@@ -193,7 +193,7 @@ func TestTheGatewaysVerbs(t *testing.T) {
 	s.drop("read", "READDATA").is(t, "done", "BG,57494")
 	s.WaitStatus("the frame to leave", func(st rig.Status) bool { return st.Input("aws").Accepted == 1 && st.Drained() })
 	now := time.Now()
-	s.drop("resend", fmt.Sprint("@resend ", stamp(now.Add(-time.Hour)), " ", stamp(now), " surface-*")).is(t, "done", "again: 1")
+	s.drop("resend", fmt.Sprint("@resend ", stamp(now.Add(-time.Hour)), " ", stamp(now.Add(time.Hour)), " surface-*")).is(t, "done", "again: 1")
 }
 
 func TestBackfillOnRequestFetchesHistory(t *testing.T) {
