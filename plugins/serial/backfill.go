@@ -98,7 +98,7 @@ func (o *owner) fetchPiece(ctx context.Context, gap plugins.Gap) (next time.Time
 		return gap.From, nil
 	}
 	o.fresh = false
-	slots = max(1, min(slots, int(gap.To.Sub(gap.From)/gap.Interval)+1))
+	slots = min(max(slots, 2), int(gap.To.Sub(gap.From)/gap.Interval)+1)
 	next = gap.From.Add(time.Duration(slots) * gap.Interval)
 
 	// Some devices give nothing unless the end is later than the start. A lone slot is therefore

@@ -31,7 +31,7 @@ func TestThreeHoursOfDowntimeFillThemselves(t *testing.T) {
 		s.runUntil(185)
 
 		uuids := map[string]bool{}
-		for _, e := range delivered(t, s.Daemon) {
+		for _, e := range s.delivered() {
 			at, err := time.Parse(plugins.TimeLayout, e.Get(plugins.OBSTime))
 			rig.Must(t, err)
 			if state := e.Get(plugins.TaskState); !at.After(minute(1)) && state != "live" || at.After(minute(1)) && at.Before(minute(180)) && state != "backfill" {
@@ -69,7 +69,7 @@ func TestAKillInMidBackfillLosesNothing(t *testing.T) {
 		withheld.Missing = minute(130).After
 		s.line.SetFaults(withheld)
 		s.Start()
-		rig.Eventually(t, "a live minute", func() bool { return len(delivered(t, s.Daemon)) >= 5*len(s.devices) })
+		rig.Eventually(t, "a live minute", func() bool { return len(s.delivered()) >= 5*len(s.devices) })
 		s.clock.Step(time.Minute)
 		before := slots(t, s.WaitStatus("some of the gap is filled", func(status rig.Status) bool { return slots(t, status).Backfilled >= 10 }))
 		s.Kill()
@@ -102,8 +102,11 @@ func TestWhatTheDeviceLacksIsRecordedAndCanBeAskedForAgain(t *testing.T) {
 	hole := func(at time.Time) bool { return at.After(minute(4)) && at.Before(minute(8)) }
 	s := newSite(t, simulator.Options{Dialect: simulator.Plain, Faults: simulator.Faults{Missing: hole}}, quick)
 	s.clock.Step(10 * time.Minute)
-	s.clock.SetSpeed(120)
-	s.WaitStatus("three minutes are given up", func(status rig.Status) bool { return slots(t, status).Unfillable == 3 })
+	s.ticking = true
+	s.WaitStatus("three minutes are given up", func(status rig.Status) bool {
+		s.tick()
+		return slots(t, status).Unfillable == 3
+	})
 	s.awaitAllUpTo(11, hole)
 
 	s.line.SetFaults(simulator.Faults{})
@@ -129,8 +132,9 @@ func TestCommandsShareTheLineWithPollsAndBackfill(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, simulator.Options{Dialect: simulator.Addressed, Faults: simulator.Faults{Interrupt: true}}, "")
 	s.clock.Step(3 * time.Hour)
-	s.clock.SetSpeed(300)
+	s.ticking = true
 	for range 10 {
+		s.tick()
 		if reply := s.MustRun("command", "QZ,YROS,000"); !strings.Contains(reply, "<YROS,000,57494>") || strings.Contains(reply, "BG,") {
 			t.Errorf("got %q", reply)
 		}

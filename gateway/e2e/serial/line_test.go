@@ -18,17 +18,16 @@ var hangUp = flag.Duration("hangup", 3*time.Second, "how long the line stays unp
 
 func TestTheHalvesOfAFrameCutByAnUnplugAreNeverJoined(t *testing.T) {
 	t.Parallel()
-	p := rig.NewPty(t)
-	d := rig.NewDaemon(t, outbox+p.Input("aws")).Start().WaitUp()
+	d, p := listening(t)
 	cut := rig.Frame(rig.Station, 1)
 	// One write, so that the half has been read once the whole frame has arrived.
 	p.Write(fmt.Appendf(nil, "%s\r\n%s", rig.Frame(rig.Station, 0), cut[:50]))
-	awaitDelivered(t, d, 1)
+	d.awaitDelivered(1)
 	p.Replug()
 	p.WriteLine(cut[50:])
 	p.WriteLine(rig.Frame(rig.Station, 2))
 
-	if got := awaitDelivered(t, d, 2); len(got) != 2 || !bytes.Equal(got[1].Body, rig.Frame(rig.Station, 2)) {
+	if got := d.awaitDelivered(2); len(got) != 2 || !bytes.Equal(got[1].Body, rig.Frame(rig.Station, 2)) {
 		t.Errorf("then came %q", got[1].Body)
 	}
 	if input := d.Status().Input("aws"); input.Held != 1 || input.Counters["noise_bytes"] != int64(len(cut)-50) {
@@ -41,8 +40,7 @@ func TestTheHalvesOfAFrameCutByAnUnplugAreNeverJoined(t *testing.T) {
 
 func TestAnUnpluggedLineIsClosedAndCostsNoCPU(t *testing.T) {
 	t.Parallel()
-	p := rig.NewPty(t)
-	d := rig.NewDaemon(t, outbox+p.Input("aws")).Start().WaitUp()
+	d, p := listening(t)
 	if n := terminalsOpen(d); n != 1 {
 		t.Fatalf("%d terminals are open", n)
 	}
@@ -59,10 +57,10 @@ func TestAnUnpluggedLineIsClosedAndCostsNoCPU(t *testing.T) {
 	}
 	p.Replug()
 	p.WriteLine(rig.Frame(rig.Station, 0))
-	awaitDelivered(t, d, 1)
+	d.awaitDelivered(1)
 }
 
-func terminalsOpen(d *rig.Daemon) (n int) {
+func terminalsOpen(d *gateway) (n int) {
 	links, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", d.Pid()))
 	for _, link := range links {
 		if target, _ := os.Readlink(link); strings.HasPrefix(target, "/dev/pts/") {
@@ -72,7 +70,7 @@ func terminalsOpen(d *rig.Daemon) (n int) {
 	return n
 }
 
-func cpuTime(t *testing.T, d *rig.Daemon) (sum time.Duration) {
+func cpuTime(t *testing.T, d *gateway) (sum time.Duration) {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", d.Pid()))
 	rig.Must(t, err)
 	// User and system time, in hundredths of a second, counted from the end of the program's name.
@@ -87,7 +85,7 @@ func cpuTime(t *testing.T, d *rig.Daemon) (sum time.Duration) {
 func TestAPortThatIsNotThereIsNamedWithItsMend(t *testing.T) {
 	t.Parallel()
 	for device, want := range map[string]string{"COM3": "/dev/ttyS0", "ttyUSB7": "ttyUSB7 does not exist"} {
-		got := rig.NewDaemon(t, outbox+fmt.Sprintf("[input.aws]\ntype = 'serial'\ndevice = %q\n", device)).Run("check")
+		got := newGateway(t, fmt.Sprintf("[input.aws]\ntype = 'serial'\ndevice = %q\n", device)).Run("check")
 		if said := got.Stdout + got.Stderr; got.Code == 0 || !strings.Contains(said, want) || !strings.Contains(said, "found") {
 			t.Errorf("%s: %+v", device, got)
 		}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -27,34 +28,51 @@ dir = "out"
 format = "jsonl"
 `
 
-// delivered returns what has reached the outbox, but for the results of commands.
-func delivered(t *testing.T, d *rig.Daemon) (all []plugins.Envelope) {
+// gateway is a daemon whose one sink is an outbox of JSON lines.
+type gateway struct {
+	*rig.Daemon
+	t    *testing.T
+	read map[string]int // how much of each file
+	got  []plugins.Envelope
+}
+
+func newGateway(t *testing.T, input string) *gateway {
 	t.Helper()
-	names, err := filepath.Glob(d.Path("out/*.jsonl"))
-	rig.Must(t, err)
+	return &gateway{Daemon: rig.NewDaemon(t, outbox+input), t: t, read: map[string]int{}}
+}
+
+// listening starts a gateway on a line where the test plays the device.
+func listening(t *testing.T) (*gateway, *rig.Pty) {
+	t.Helper()
+	p := rig.NewPty(t)
+	g := newGateway(t, p.Input("aws"))
+	g.Start().WaitUp()
+	return g, p
+}
+
+// delivered returns what has reached the outbox, but for the results of commands.
+func (g *gateway) delivered() []plugins.Envelope {
+	g.t.Helper()
+	names, err := filepath.Glob(g.Path("out/*.jsonl"))
+	rig.Must(g.t, err)
 	for _, name := range names {
 		content, err := os.ReadFile(name)
-		rig.Must(t, err)
-		for line := range bytes.Lines(content) {
-			if bytes.HasSuffix(line, []byte("\n")) {
-				var e plugins.Envelope
-				rig.Must(t, json.Unmarshal(line, &e))
-				if e.Kind != plugins.Result {
-					all = append(all, e)
-				}
+		rig.Must(g.t, err)
+		for line := range bytes.Lines(content[g.read[name] : bytes.LastIndexByte(content, '\n')+1]) {
+			var e plugins.Envelope
+			rig.Must(g.t, json.Unmarshal(line, &e))
+			if g.read[name] += len(line); e.Kind != plugins.Result {
+				g.got = append(g.got, e)
 			}
 		}
 	}
-	return all
+	return g.got
 }
 
-func awaitDelivered(t *testing.T, d *rig.Daemon, n int) (all []plugins.Envelope) {
-	t.Helper()
-	rig.Eventually(t, fmt.Sprint(n, " bulletins in the outbox"), func() bool {
-		all = delivered(t, d)
-		return len(all) >= n
-	})
-	return all
+func (g *gateway) awaitDelivered(n int) []plugins.Envelope {
+	g.t.Helper()
+	rig.Eventually(g.t, fmt.Sprint(n, " bulletins in the outbox"), func() bool { return len(g.delivered()) >= n })
+	return g.got
 }
 
 // slots adds up the series in a status.
@@ -78,19 +96,20 @@ var (
 
 // site is a daemon that polls a simulated line, whose clock stands until a test moves it.
 type site struct {
-	*rig.Daemon
-	t       *testing.T
+	*gateway
 	line    *simulator.Line
 	clock   *simulator.Clock
 	dialect string
 	devices []simulator.Address
 	unplug  func()
+	ticking bool // see tick
+	ticked  int
 }
 
 // newSite returns once the first two minutes have arrived. Settings go into the input's table.
 func newSite(t *testing.T, opts simulator.Options, settings string) *site {
 	t.Helper()
-	s := &site{t: t, clock: simulator.NewClock(first, 0), dialect: opts.Dialect, devices: []simulator.Address{simulator.Collector}}
+	s := &site{clock: simulator.NewClock(first, 0), dialect: opts.Dialect, devices: []simulator.Address{simulator.Collector}}
 	switch s.dialect {
 	case simulator.Addressed:
 		s.devices, settings = append(s.devices, simulator.Radiometer), settings+"\ndevices = ['YACS,000', 'YROS,000']"
@@ -99,13 +118,13 @@ func newSite(t *testing.T, opts simulator.Options, settings string) *site {
 	}
 	opts.Station, opts.Clock, opts.Devices = station, s.clock, s.devices
 	s.line = simulator.NewLine(opts)
-	s.Daemon = rig.NewDaemon(t, outbox+fmt.Sprintf(`
+	s.gateway = newGateway(t, fmt.Sprintf(`
 [input.aws]
 type = "serial"
 device = "tty"
 baud = 921600
 dialect = %q
-poll = "100ms"
+poll = "250ms"
 max_drift = "0"
 %s`, s.dialect, settings))
 	s.plug()
@@ -161,24 +180,23 @@ func (s *site) awaitAllUpTo(last int, skip func(time.Time) bool) {
 			want = append(want, s.records(n)...)
 		}
 	}
-	var got map[string]string
-	rig.Eventually(s.t, fmt.Sprint("every record up to minute ", last), func() bool {
-		time.Sleep(50 * time.Millisecond) // reading the outbox is not cheap
-		got = map[string]string{}
-		for _, e := range delivered(s.t, s.Daemon) {
+	got := map[string]string{}
+	for progress, seen := time.Now(), 0; len(want) > 0; s.tick() {
+		for _, e := range s.delivered()[seen:] {
 			body, _, _ := bytes.Cut(e.Body, []byte(" *")) // a terminal's checksum
-			if uuid, seen := got[string(body)]; seen && uuid != e.Get(plugins.UUID) {
+			if uuid, known := got[string(body)]; known && uuid != e.Get(plugins.UUID) {
 				s.t.Fatalf("%s came twice", body)
 			}
 			got[string(body)] = e.Get(plugins.UUID)
+			seen++
 		}
-		for _, body := range want {
-			if got[body] == "" {
-				return false
-			}
+		owed := len(want)
+		if want = slices.DeleteFunc(want, func(body string) bool { return got[body] != "" }); len(want) < owed {
+			progress = time.Now()
+		} else if time.Since(progress) > rig.Patience {
+			s.t.Fatalf("%d records never came, such as %.70s; the status is\n%s", owed, want[0], s.Status().JSON)
 		}
-		return true
-	})
+	}
 	for n, now := -60, s.line.Now(); !minute(n).After(now); n++ {
 		for _, body := range s.records(n) {
 			delete(got, body)
@@ -189,9 +207,25 @@ func (s *site) awaitAllUpTo(last int, skip func(time.Time) bool) {
 	}
 }
 
-// runUntil lets the device's time run, five minutes a second, until the records up to last are in.
+// tick moves a ticking clock on by a minute, once the devices have been polled since it last did.
+// A clock that ran by itself would open gaps faster than a busy machine can fill them.
+func (s *site) tick() {
+	time.Sleep(100 * time.Millisecond)
+	polls := 0
+	for _, line := range s.line.Commands() {
+		if line == "READDATA" || line == "READDATA,YACS,000" || line == "DMGD" {
+			polls++
+		}
+	}
+	if s.ticking && polls > s.ticked {
+		s.ticked = polls
+		s.clock.Step(time.Minute)
+	}
+}
+
+// runUntil lets the device's time pass, until the records up to last are in.
 func (s *site) runUntil(last int) {
 	s.t.Helper()
-	s.clock.SetSpeed(300)
+	s.ticking = true
 	s.awaitAllUpTo(last, nil)
 }

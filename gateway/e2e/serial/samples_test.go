@@ -42,8 +42,7 @@ func TestFieldCapturesSurviveBeingSplitAtEveryByte(t *testing.T) {
 			t.Parallel()
 			capture, err := os.ReadFile(filepath.Join(os.Getenv("STATIONGATE_SAMPLES"), "cma", name))
 			rig.Must(t, err)
-			p := rig.NewPty(t)
-			d := rig.NewDaemon(t, outbox+p.Input("aws")).Start().WaitUp()
+			d, p := listening(t)
 			for i := range capture {
 				p.Write(capture[i : i+1])
 				time.Sleep(50 * time.Microsecond)
@@ -57,7 +56,7 @@ func TestFieldCapturesSurviveBeingSplitAtEveryByte(t *testing.T) {
 				t.Errorf("the status says %+v", input)
 			}
 			var times []string
-			for _, e := range awaitDelivered(t, d, len(want.times)) {
+			for _, e := range d.awaitDelivered(len(want.times)) {
 				times = append(times, strings.TrimSuffix(e.Get(plugins.OBSTime), ":00"))
 				if e.Get(plugins.IIIII) != want.station || e.Kind != want.kind || !bytes.Contains(capture, e.Body) {
 					t.Errorf("got %s", e.AppendJSON(nil))
