@@ -82,7 +82,7 @@ func (r *route) draw(links []*link) *link {
 		if l.endpoint.number < len(r.config.Weights) {
 			weight = r.config.Weights[l.endpoint.number]
 		}
-		if total += weight; weight > 0 && rand.N(total) < weight { //nolint:gosec // load spreading
+		if total += weight; weight > 0 && rand.N(total) < weight {
 			chosen = l
 		}
 	}

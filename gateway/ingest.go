@@ -36,7 +36,7 @@ var (
 	heldSinks = []string{spool.Held}
 )
 
-func newParcel() *parcel { return parcels.Get().(*parcel) } //nolint:forcetypeassert // as in New
+func newParcel() *parcel { return parcels.Get().(*parcel) }
 
 func (p *parcel) recycle() {
 	clear(p.State)

@@ -29,7 +29,7 @@ type endpoint struct {
 
 // link is one connection. It ends when its ctx does.
 type link struct {
-	ctx      context.Context //nolint:containedctx // the connection's lifetime
+	ctx      context.Context
 	fail     context.CancelCauseFunc
 	endpoint *endpoint
 	sink     plugins.Sink

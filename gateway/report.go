@@ -89,7 +89,7 @@ func (g *Gateway) reviewSpool(sp SpoolStatus, sinks []SinkStatus) {
 		fmt.Sprintf("there is room for %.1f days of outage (%s)", sp.DaysLeft, plugins.Size(sp.Room)), "free disk space, or raise the quota")
 
 	damaged := g.spool.Damaged()
-	loss := "nothing that was owed is known to be lost"
+	loss := "no loss could be counted, though the end of a file may have gone with its own record"
 	if sp.Damaged > 0 {
 		loss = "at least " + counted(sp.Damaged, "undelivered bulletin") + " could not be"
 	}

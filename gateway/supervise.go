@@ -48,7 +48,7 @@ type backoff struct {
 
 func (b *backoff) next() time.Duration {
 	b.last = min(max(2*b.last, 100*time.Millisecond), b.limit)
-	return b.last/2 + rand.N(b.last/2+1) //nolint:gosec // jitter
+	return b.last/2 + rand.N(b.last/2+1)
 }
 
 func sleep(ctx context.Context, d time.Duration) bool {

@@ -14,7 +14,7 @@ var smallSegments = Limits{Keep: time.Hour, Quota: 2 << 20}
 
 const damageRecords = 450
 
-// intactSpool returns a folder with finished segments, a newest one, and a state file with branches.
+// intactSpool returns a folder as a kill leaves it: finished segments, an unfinished one, and a state file with branches.
 func intactSpool(t *testing.T) string {
 	t.Helper()
 	s := open(t, t.TempDir(), smallSegments)
@@ -24,11 +24,10 @@ func intactSpool(t *testing.T) string {
 	}
 	must(t, s.Append(Batch{State: positions}))
 	fill(t, s, 0, damageRecords, 3)
-	must(t, s.Close())
 	if len(segmentFiles(s.dir)) < 3 {
 		t.Fatal("too few segments")
 	}
-	return s.dir
+	return crashCopy(t, s, t.TempDir())
 }
 
 var harms = map[string]func(file []byte, page int) []byte{

@@ -138,7 +138,7 @@ func (s *Spool) load() error {
 		if err != nil || filepath.Base(seg.path) != file.Name() {
 			continue
 		}
-		h, err := s.loadSegment(seg, own[summaryOf(id)].data, id <= headID && s.state.db != nil)
+		h, err := s.loadSegment(seg, own[summaryOf(id)].data, id <= headID && s.state.db != nil, id >= headID)
 		if err != nil {
 			return err
 		}
@@ -162,9 +162,9 @@ func (s *Spool) load() error {
 	return nil
 }
 
-// loadSegment takes a segment's summary from state.db if it can. Otherwise it scans the segment,
-// and returns its head.
-func (s *Spool) loadSegment(seg *segment, listed []byte, folded bool) (*head, error) {
+// loadSegment takes an older segment's summary from state.db if it can. Otherwise it scans the
+// segment, and returns its head.
+func (s *Spool) loadSegment(seg *segment, listed []byte, folded, newest bool) (*head, error) {
 	var info unix.Stat_t
 	if err := unix.Stat(seg.path, &info); err != nil {
 		return nil, fmt.Errorf("%s: %w", seg.path, err)
@@ -172,7 +172,7 @@ func (s *Spool) loadSegment(seg *segment, listed []byte, folded bool) (*head, er
 	s.segments, s.lastID = append(s.segments, seg), max(s.lastID, seg.id)
 	s.resize(seg, info.Blocks*512) // the file ends in a hole
 	seg.folded = folded
-	if known, err := decodeSummary(listed); err == nil && folded {
+	if known, err := decodeSummary(listed); err == nil && folded && !newest {
 		seg.summary, seg.listed = known, true
 		return nil, nil
 	}
@@ -258,7 +258,10 @@ func (s *Spool) Close() error {
 	s.closed = true
 	s.timer.Stop()
 	err := s.commit(nil)
-	s.finish()
+	if s.active != nil {
+		s.finish()
+		_ = s.fold() // it lets damage to this segment be counted; the next run folds it otherwise
+	}
 	s.release()
 	return err
 }

@@ -1,7 +1,7 @@
 package envelope
 
 import (
-	"crypto/md5" //nolint:gosec // CTS2.0's checksum, against accidents
+	"crypto/md5"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -57,7 +57,7 @@ func Import(e *plugins.Envelope) (Sealed, error) {
 	check(err == nil, plugins.UUID, "a UUID")
 	s := Sealed{
 		Kind: e.Kind, Observed: when(plugins.OBSTime).Unix(), Timed: true,
-		UUID: id, Sum: md5.Sum(e.Body), Sent: when(plugins.SendTime).UnixMilli(), Body: e.Body, //nolint:gosec // as imported
+		UUID: id, Sum: md5.Sum(e.Body), Sent: when(plugins.SendTime).UnixMilli(), Body: e.Body,
 		Labels: Labels{
 			Type: e.Get(plugins.Type), Station: name(plugins.IIIII), Level: e.Level, Sender: name(plugins.Sender),
 			Province: name(plugins.CCCC), Receiver: Text(e.Get(plugins.Receiver)), Input: e.Input, State: name(plugins.TaskState),

@@ -3,7 +3,8 @@ package envelope
 import (
 	"bytes"
 	"cmp"
-	"crypto/md5" //nolint:gosec // CTS2.0's checksum, against accidents
+	"crypto/md5"
+	"crypto/rand"
 	"encoding/binary"
 	"fmt"
 	"maps"
@@ -26,7 +27,12 @@ const (
 	maxFrames = 16
 )
 
-func init() { uuid.EnableRandPool() }
+// newUUID is uuid.New without its allocation and its lock.
+func newUUID() (id uuid.UUID) {
+	rand.Read(id[:])
+	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80 // version 4, variant 1
+	return id
+}
 
 // Sealer seals bulletins under one config. It is for one goroutine.
 type Sealer struct {
@@ -61,7 +67,7 @@ func (s *Sealer) Seal(b *plugins.Bulletin, now time.Time) Sealed {
 	station := s.config.Station
 	out := Sealed{
 		Kind: b.Kind, Observed: b.Observed.Unix(), Timed: !b.Observed.IsZero(),
-		UUID: uuid.New(), Sum: md5.Sum(b.Body), Sent: now.UnixMilli(), Body: b.Body, //nolint:gosec // as imported
+		UUID: newUUID(), Sum: md5.Sum(b.Body), Sent: now.UnixMilli(), Body: b.Body,
 		Labels: Labels{
 			Station: cmp.Or(b.Station, station.ID), Level: station.Level, Sender: station.ID, Province: station.Province,
 			Receiver: s.config.Envelope.Receiver, Input: s.input, State: Live,
@@ -107,7 +113,7 @@ func identify(s *Sealed, product string) spool.ID {
 	for _, part := range [...]string{s.Kind, s.Station, s.Correction, product} {
 		p = wire.AppendString(p, part)
 	}
-	return md5.Sum(p) //nolint:gosec // as imported
+	return md5.Sum(p)
 }
 
 // ClockIsUnset reports whether the PC's clock gives a time at which this program cannot be running.

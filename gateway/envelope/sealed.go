@@ -3,7 +3,7 @@ package envelope
 
 import (
 	"bytes"
-	"crypto/md5" //nolint:gosec // CTS2.0's checksum, against accidents
+	"crypto/md5"
 	"encoding/binary"
 	"time"
 

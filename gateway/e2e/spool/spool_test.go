@@ -2,6 +2,7 @@ package spool
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
@@ -69,7 +70,10 @@ func TestEveryBulletinOutsideTheDamageArrives(t *testing.T) {
 			clear(file[(used/page/4+random.IntN(used/page/2))*page:][:page])
 			return file
 		}, 120},
-		"a byte flipped":     {func(file []byte, used int) []byte { file[used/2+1000] ^= 1; return file }, 60},
+		"a byte flipped": {func(file []byte, used int) []byte {
+			file[used/2+bytes.Index(file[used/2:], []byte("BG,"))] ^= 1
+			return file
+		}, 60},
 		"the tail cut off":   {func(file []byte, used int) []byte { return file[:used*9/10] }, count / 8},
 		"both meta pages":    {func(file []byte, _ int) []byte { clear(file[:2*page]); return file }, 0},
 		"nothing left of it": {func([]byte, int) []byte { return nil }, count},
@@ -99,10 +103,10 @@ func TestEveryBulletinOutsideTheDamageArrives(t *testing.T) {
 			})
 			status, lost := d.Status(), count+1-arrived
 			aside, _ := filepath.Glob(d.Path("spool/damaged/*"))
-			if len(sent) > 0 || lost > c.mostLost || !status.Alarmed("set aside") || len(aside) != 1 || status.Spool.Damaged > int64(lost) {
+			if len(sent) > 0 || lost > c.mostLost || !status.Alarmed("set aside") || len(aside) != 1 || status.Spool.Damaged != int64(lost) {
 				t.Fatalf("%d lost; set aside %v; %s", lost, aside, status.JSON)
 			}
-			t.Logf("%d of %d lay in the damage; the status says at least %d", lost, count, status.Spool.Damaged)
+			t.Logf("%d of %d lay in the damage", lost, count)
 		})
 	}
 }
