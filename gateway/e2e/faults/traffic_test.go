@@ -43,6 +43,15 @@ func pause(ctx context.Context, d time.Duration) bool {
 	}
 }
 
+// pace is the pause between bulletins. It stretches while the backlog is long, or a broker that boots
+// slowly would leave the rest of the run with nothing but old bulletins to send.
+func (w *world) pace(ctx context.Context, d time.Duration) bool {
+	if w.province.Tally().Missing > 500 {
+		d *= 10
+	}
+	return pause(ctx, d)
+}
+
 // call connects to whichever run of the daemon is up, and calls f.
 func call(ctx context.Context, socket string, f func(*admin.Client) error) error {
 	client, err := admin.Dial(ctx, socket)
@@ -62,7 +71,7 @@ func (w *world) submit(ctx context.Context, socket string) {
 		name string
 		size int
 	}{{plugins.SurfaceHourly, 1300}, {plugins.RadiationMinute, 360}, {plugins.RadiationMinute, 360}, {plugins.Status, 9700}}
-	for n := 0; pause(ctx, time.Duration(random.IntN(30))*time.Millisecond); {
+	for n := 0; w.pace(ctx, time.Duration(random.IntN(30))*time.Millisecond); {
 		batch := make([]plugins.Bulletin, 1+random.IntN(5))
 		for i := range batch {
 			n++
@@ -87,7 +96,7 @@ func (w *world) submit(ctx context.Context, socket string) {
 // dropFiles writes reports into a folder from which the gateway deletes what it has accepted. Every one
 // must arrive, so a file that is deleted too soon shows as a loss.
 func (w *world) dropFiles(ctx context.Context) {
-	for n := 0; pause(ctx, 100*time.Millisecond); n++ {
+	for n := 0; w.pace(ctx, 100*time.Millisecond); n++ {
 		observed := rig.FirstFrame.Add(time.Duration(n) * time.Hour).Format("20060102150405")
 		body := fmt.Appendf(nil, "%s %s=\r\nNNNN\r\n", rig.Station, observed)
 		name := "Z_RADI_I_" + rig.Station + "_" + observed + "_O_ARS_FTM.txt"
@@ -103,7 +112,7 @@ func (w *world) dropFiles(ctx context.Context) {
 // sendFrames plays a device that pushes. What it sends as the daemon dies may never be accepted.
 func (w *world) sendFrames(ctx context.Context, line *rig.Pty) {
 	defer context.AfterFunc(ctx, func() { _ = line.Device.SetWriteDeadline(time.Now()) })() // frees a write to a full line
-	for n := 0; pause(ctx, 20*time.Millisecond); n++ {
+	for n := 0; w.pace(ctx, 20*time.Millisecond); n++ {
 		frame := rig.Frame(rig.Station, n)
 		w.offer(plugins.SurfaceMinute, frame)
 		if _, err := fmt.Fprintf(line.Device, "%s\r\n", frame); err != nil {

@@ -81,7 +81,7 @@ func NewRabbit(options RabbitOptions) (*Rabbit, error) {
 // prepare writes the node's files, and starts a port mapper of its own: the usual one would listen on
 // every interface and outlive the test.
 func (r *Rabbit) prepare(options RabbitOptions) error {
-	conf := "listeners.tcp.1 = " + r.Addr + "\nlog.console = true\nlog.file = false\n" + options.Conf + "\n"
+	conf := "listeners.tcp.1 = " + r.Addr + "\nlog.console = true\nlog.console.use_colors = false\nlog.file = false\n" + options.Conf + "\n"
 	if c := options.TLS; c != nil {
 		r.TLSAddr = Loopback(FreePort())
 		conf += fmt.Sprintf("listeners.ssl.1 = %s\nssl_options.cacertfile = %s\nssl_options.certfile = %s\n"+
@@ -149,7 +149,9 @@ func (r *Rabbit) start() (err error) {
 }
 
 func (r *Rabbit) await(p *Process, ready func() bool) error {
-	if !poll(func() bool { return !p.Running() || ready() }) || !p.Running() {
+	// Erlang boots many times more slowly on a busy machine than other programs do.
+	decided := func() bool { return !p.Running() || ready() }
+	if !pollFor(4*Patience, decided) || !p.Running() {
 		return fmt.Errorf("%s did not come up:\n%s", p.cmd.Args[1], tail(r.path("log")))
 	}
 	return nil

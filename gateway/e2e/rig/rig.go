@@ -59,10 +59,12 @@ func Eventually(t testing.TB, what string, done func() bool) {
 	}
 }
 
-// poll asks often at first and then rarely, so that a long wait leaves the CPU to what it waits for.
-func poll(done func() bool) bool {
+func poll(done func() bool) bool { return pollFor(Patience, done) }
+
+// pollFor asks often at first and then rarely, so that a long wait leaves the CPU to what it waits for.
+func pollFor(limit time.Duration, done func() bool) bool {
 	for start := time.Now(); !done(); time.Sleep(min(2*time.Millisecond+time.Since(start)/8, 250*time.Millisecond)) {
-		if time.Since(start) > Patience {
+		if time.Since(start) > limit {
 			return false
 		}
 	}
