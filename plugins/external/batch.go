@@ -83,7 +83,7 @@ func (b *wireBatch) append(dst []byte) []byte {
 		}
 		dst, before = appendEnvelope(dst, e), e.Headers
 		n := len(dst) - start
-		binary.LittleEndian.PutUint32(dst[start-4:], uint32(n&0x7f|n>>7&0x7f<<8|n>>14&0x7f<<16|n>>21<<24|0x808080)) //nolint:gosec // far under 256 MiB
+		binary.LittleEndian.PutUint32(dst[start-4:], uint32(n&0x7f|n>>7&0x7f<<8|n>>14&0x7f<<16|n>>21<<24|0x808080))
 	}
 	return dst
 }
@@ -102,7 +102,7 @@ func appendEnvelope(dst []byte, e *plugins.Envelope) []byte {
 	}
 	dst = appendField(appendField(appendField(dst, tagKind, e.Kind), tagLevel, e.Level), tagInput, e.Input)
 	if e.TTL > 0 {
-		dst = binary.AppendUvarint(append(dst, tagTTL), uint64(max(e.TTL.Milliseconds(), 1))) //nolint:gosec // positive
+		dst = binary.AppendUvarint(append(dst, tagTTL), uint64(max(e.TTL.Milliseconds(), 1)))
 	}
 	return appendField(dst, tagBody, e.Body)
 }
@@ -114,7 +114,7 @@ func sameNames(a, b []plugins.Header) bool {
 	}
 	for i := range a {
 		x, y := a[i].Name, b[i].Name
-		if (len(x) != len(y) || unsafe.StringData(x) != unsafe.StringData(y)) && x != y { //nolint:gosec // only compared
+		if (len(x) != len(y) || unsafe.StringData(x) != unsafe.StringData(y)) && x != y {
 			return false
 		}
 	}
@@ -131,7 +131,7 @@ func nextField(data []byte) (tag byte, number uint64, value, rest []byte, err er
 		return 0, 0, nil, nil, errGarbled
 	}
 	if field < 16 {
-		tag = byte(protowire.EncodeTag(field, kind)) //nolint:gosec // under 128
+		tag = byte(protowire.EncodeTag(field, kind))
 	}
 	data = data[n:]
 	switch kind {
@@ -180,7 +180,7 @@ type envelopeDecoder struct {
 }
 
 // view is safe because nothing writes to a decoded batch. Bodies, which a sink could, lie apart from strings.
-func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) } //nolint:gosec // see above
+func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 // decode reads one envelope. left, the number still to be read, tells how much room to make.
 func (d *envelopeDecoder) decode(e *plugins.Envelope, data []byte, left int) error {
@@ -214,7 +214,7 @@ func (d *envelopeDecoder) decode(e *plugins.Envelope, data []byte, left int) err
 		case tagInput:
 			e.Input = view(value)
 		case tagTTL:
-			e.TTL = time.Duration(min(number, 1<<43)) * time.Millisecond //nolint:gosec // clamped
+			e.TTL = time.Duration(min(number, 1<<43)) * time.Millisecond
 		}
 	}
 	n := len(headers)

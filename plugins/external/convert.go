@@ -19,7 +19,7 @@ const (
 // text makes s fit for a protobuf string. One bad byte would fail the whole message.
 func text(s string) string { return strings.ToValidUTF8(s, "\ufffd") }
 
-func seconds(d time.Duration) uint32 { return uint32(min(max(d/time.Second, 0), 1<<32-1)) } //nolint:gosec // clamped
+func seconds(d time.Duration) uint32 { return uint32(min(max(d/time.Second, 0), 1<<32-1)) }
 
 func encodeAccept(bulletins []plugins.Bulletin, positions []plugins.Position) *protocol.Accept {
 	accept := &protocol.Accept{Bulletins: make([]*protocol.Bulletin, len(bulletins))}

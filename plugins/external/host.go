@@ -60,7 +60,7 @@ func (p *Program) start(ctx context.Context, env plugins.Env, role protocol.Role
 	// The connection outlives its socket's name, so not even a killed gateway leaves one behind.
 	defer os.RemoveAll(sockets)
 
-	cmd := exec.Command(path, p.Command[1:]...) //nolint:gosec,noctx // the operator's own program, which kill ends
+	cmd := exec.Command(path, p.Command[1:]...)
 	cmd.Dir, cmd.Env = p.base, []string{"PATH=" + defaultPath, "LANG=C.UTF-8"}
 	for name, value := range p.Env {
 		cmd.Env = append(cmd.Env, name+"="+value)

@@ -61,13 +61,16 @@ func (c *SinkConfig) Open(ctx context.Context, env plugins.Env) (plugins.Sink, e
 
 // Send returns once the batch is on its way. The answers follow.
 func (s *hostedSink) Send(ctx context.Context, batch []plugins.Envelope, answer plugins.Answer) error {
+	if err := cmp.Or(context.Cause(s.ctx), ctx.Err()); err != nil {
+		return err
+	}
 	s.tied.Do(func() {
 		stop := context.AfterFunc(ctx, s.cut)
 		context.AfterFunc(s.ctx, func() { stop() })
 	})
 	for offset := 0; offset < len(batch); {
 		// An id that cannot be guessed keeps a plugin from confirming what it has not yet read.
-		part := &wireBatch{id: rand.Uint64(), envelopes: firstMessage(batch[offset:])} //nolint:gosec // no secret
+		part := &wireBatch{id: rand.Uint64(), envelopes: firstMessage(batch[offset:])}
 		n := len(part.envelopes)
 		s.mu.Lock()
 		s.flights[part.id] = &flight{answer: answer, offset: offset, answered: make([]bool, n), left: n}

@@ -58,7 +58,7 @@ type outbox struct {
 
 // add checks nothing: the gateway does, and says what was wrong.
 func (o *outbox) add(batch uint64, i int, err error) {
-	index := uint32(i) //nolint:gosec // a negative one stays out of range
+	index := uint32(i)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if n := len(o.answers); n > 0 && err == nil {
@@ -76,7 +76,7 @@ func (o *outbox) add(batch uint64, i int, err error) {
 	if refusal := plugins.AsRefusal(err); refusal != nil && refusal.Final {
 		answer.Verdict = protocol.Verdict_VERDICT_NEVER
 	} else if refusal != nil {
-		answer.Verdict, answer.WaitMs = protocol.Verdict_VERDICT_LATER, uint32(min(max(refusal.Wait, 0), maxWait).Milliseconds()) //nolint:gosec // clamped
+		answer.Verdict, answer.WaitMs = protocol.Verdict_VERDICT_LATER, uint32(min(max(refusal.Wait, 0), maxWait).Milliseconds())
 	}
 	o.answers = append(o.answers, answer)
 	o.news.ring()

@@ -1,7 +1,7 @@
 package plugintest
 
 import (
-	"crypto/md5" //nolint:gosec // CTS2.0 prescribes it
+	"crypto/md5"
 	"crypto/rand"
 	"encoding/hex"
 	"fmt"
@@ -19,7 +19,7 @@ func Envelope(kind string, body []byte) plugins.Envelope {
 	ticket := tickets.Add(1)
 	observed := time.Date(2026, time.March, 1, 0, int(ticket), 0, 0, time.UTC)
 	now := time.Now().UTC().Format(plugins.TimeLayout + ".000")
-	sum := md5.Sum(body) //nolint:gosec // CTS2.0 prescribes it
+	sum := md5.Sum(body)
 	id := make([]byte, 16)
 	_, _ = rand.Read(id) // never fails
 

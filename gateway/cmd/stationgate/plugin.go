@@ -118,7 +118,7 @@ func (t *pluginTrial) checks(command []string, log *slog.Logger) ([]plugintest.C
 
 // shellOutput returns what a command prints, or nil if that is nothing.
 func shellOutput(ctx context.Context, command string) ([]byte, error) {
-	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", command) //nolint:gosec // the user's own, from the command line
+	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", command)
 	cmd.Stderr, cmd.WaitDelay = os.Stderr, time.Second
 	out, err := cmd.Output()
 	if len(out) == 0 {

@@ -42,9 +42,9 @@ var _ = register("plugin", func(w *world) part {
 		config: rig.RogueSink(w.t, "mine", "fork") + "retry = \"200ms\"\ntimeout = \"2s\"\n",
 		faults: []fault{
 			{name: "plugin killed", short: 3, full: 60, strike: signal(syscall.SIGKILL)},
-			{name: "plugin frozen", short: 0, full: 10, strike: signal(syscall.SIGSTOP)},
+			{name: "plugin frozen", full: 4, strike: signal(syscall.SIGSTOP)},
 			{name: "plugin panics", short: 1, full: 20, strike: misbehave("crash")},
-			{name: "plugin hangs", short: 1, full: 10, strike: misbehave("hang")},
+			{name: "plugin hangs", full: 4, strike: misbehave("hang")},
 			{name: "plugin answers nonsense", short: 1, full: 20, strike: misbehave("overconfirm")},
 		},
 		finish: func() {

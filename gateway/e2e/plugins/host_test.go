@@ -150,6 +150,18 @@ func TestInputPluginResumesAfterEveryKill(t *testing.T) {
 	}
 }
 
+func TestPluginGetsOnlyItsOwnSettingsAndEnvironment(t *testing.T) {
+	t.Parallel()
+	d := rig.NewDaemon(t, fmt.Sprintf("[sink.mine]\ntype = \"plugin\"\ncommand = [%q, \"tell\"]\n", rig.Rogue(t))+
+		"env = { TZ = \"Asia/Shanghai\" }\n[sink.mine.settings]\ncount = 7\npause = \"1d\"\n")
+	d.Env = []string{"DAEMON_TOKEN=private"}
+	told, err := os.ReadFile(d.Start().WaitUp().Path("told"))
+	rig.Must(t, err)
+	if text := string(told); !strings.HasPrefix(text, "mine {57494 BCWH N []}  7 24h") || !strings.Contains(text, "\nTZ=Asia/Shanghai\n") || strings.Contains(text, "private") {
+		t.Errorf("the plugin was told:\n%s", text)
+	}
+}
+
 func TestUnsafeProgramIsRefusedByCheckAndByTheDaemon(t *testing.T) {
 	t.Parallel()
 	d := rig.NewDaemon(t, "[sink.mine]\ntype = \"plugin\"\ncommand = [\"./plugin\"]\n"+
