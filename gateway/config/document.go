@@ -144,6 +144,8 @@ func explainSyntax(line []byte, faulty bool, err error) string {
 	switch {
 	case !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0:
 		return "this is not UTF-8 text; in Notepad, choose Save As, and UTF-8 as the encoding"
+	case bytes.Contains(bytes.TrimSpace(line), []byte("\r")):
+		return "lines end in a bare carriage return; save the file with LF or CRLF line ends"
 	case !faulty && strings.Contains(err.Error(), "already"):
 		return key + "this is given twice; keep one"
 	case !faulty:

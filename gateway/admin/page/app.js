@@ -35,7 +35,7 @@ async function refreshMaps() {
   const end = mapEnd();
   const maps = await get(`completeness?from=${new Date(end - day).toISOString()}&to=${new Date(end - 1).toISOString()}`);
   if (end !== mapEnd()) return; // the reader has turned the page meanwhile
-  showMaps(maps, end - day, status.station);
+  showMaps(maps, end - day, status);
   fill("day", `${utc(end - day, 5, 16)} – ${utc(end, 5, 16)} UTC`);
   byId("later").disabled = daysBack === 0;
   byId("earlier").disabled = daysBack === daysKept - 1;

@@ -9,22 +9,29 @@ const shownSeries = 16;
 const worstLast = ".LBUM";
 
 // showMaps draws the 24 hours that begin at start.
-export function showMaps(maps, start, ownStation) {
+export function showMaps(maps, start, status) {
   const count = (map, letters) => [...map.slots].filter((slot) => letters.includes(slot)).length;
   const rows = maps.filter((map) => /[^.]/.test(map.slots)).map((map) => ({ ...map, missing: count(map, "MU") }));
   const shown = new Set([...rows].sort((a, b) => b.missing - a.missing).slice(0, shownSeries));
   rows.sort((a, b) => b.interval_seconds - a.interval_seconds || b.kind.localeCompare(a.kind));
   const hours = Array.from({ length: 24 }, (_, i) => html("span", utc(start + i * hour, 11, 13)));
   fill("maps",
-    rows.filter((map) => shown.has(map)).map((map) => html("div.map", mapName(map, ownStation), drawMap(map, start))),
+    rows.filter((map) => shown.has(map)).map((map) => html("div.map", mapName(map, start, status), drawMap(map, start))),
     rows.length ? html("div.map", html("span"), html("div.hours", hours)) : html("p.empty", say("noSeries")),
     rows.length > shownSeries && html("p.empty", say("moreSeries", rows.length - shownSeries)));
 }
 
-function mapName(map, ownStation) {
-  const source = [map.station !== ownStation && map.station, map.input, map.device].filter(Boolean).join(" · ");
-  const state = map.missing ? html("span.pill.warning", say("missingCount", map.missing)) : html("span.pill.ok", say("complete"));
-  return html("div.name", html("div", named("kind", map.kind)), map.interval_seconds < 3600 ? [html("div.soft", source), state] : map.missing > 0 && state);
+function mapName(map, start, status) {
+  const name = named("kind", map.kind);
+  const source = [map.station !== status.station && map.station, map.device || map.input].filter(Boolean).join(" · ");
+  // A slot counts as missing only once a later one has come, so a series that has stopped misses none.
+  const step = map.interval_seconds * 1000;
+  const newest = Date.parse(map.from) + (map.slots.replace(/\.+$/, "").length - 1) * step;
+  const stopped = Math.min(Date.parse(status.now), start + 24 * hour) - newest > 2 * step + 10 * minute;
+  const troubles = [map.missing && say("missingCount", map.missing), stopped && say("stopped", utc(newest, 11, 16))]
+    .filter(Boolean).map((text) => [html("span.pill.warning", text), " "]);
+  if (step >= hour) return html("div.name", html("span", name), " ", html("span.soft", source), " ", troubles);
+  return html("div.name", html("div", name), html("div.soft", source), troubles.length ? troubles : html("span.pill.ok", say("complete")));
 }
 
 // drawMap gives each minute the worst state of the slots in it, and draws each run of a state as one box.
@@ -72,7 +79,8 @@ function chart(all, samples, pick, leastTop, label) {
   const colour = (i) => colours[i % colours.length];
   const lines = sinks.map((sink, i) => {
     const points = samples.filter((s) => s.sink === sink).map(point);
-    return points.length > 0 && svg("path", { d: `M${points[0]}L${points.join("L")}`, stroke: colour(i) });
+    const path = (through, name) => svg("path", { d: `M${through[0]}L${through.join("L")}`, stroke: colour(i), class: name });
+    return points.length > 0 && [path(points, "line"), path(points.slice(-1), "end")];
   });
   const keys = sinks.map((sink, i) => {
     const swatch = html("i");

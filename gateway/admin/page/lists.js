@@ -22,7 +22,7 @@ function bulletin(b) {
   return row(b.observed, named("kind", b.kind), html("span.soft", reason || `${visible(b.filename)} · ${bytes(b.bytes)}`), tone, say(state),
     html("p", fate.filter(Boolean).join(" ")),
     pairs(b.headers.map((h) => [h.Name, h.Value])),
-    html("pre", visible(b.body), b.cut && `\n${say("cut")}`));
+    html(b.binary ? "pre.dump" : "pre", visible(b.body), b.cut && `\n${say("cut")}`));
 }
 
 export function showCommands(entries) {

@@ -53,13 +53,14 @@ function tiles(status, waiting, age) {
   };
   const [oldest] = times(status.sinks, "oldest");
   const missing = total(series, (s) => s.missing + s.unfillable);
-  const lasts = spool.full ? say("full") : spool.days_left > 3650 ? say("decade") : spool.days_left ? span(spool.days_left * 86400) : say("unknownYet");
+  const lasts = spool.full ? say("full") : spool.days_left > 3650 ? say("decade") : spool.days_left > 0 && span(spool.days_left * 86400);
+  const room = bytes(spool.room_bytes);
   return [
     flow("comingIn", inputs, "inputsUp"),
     flow("goingOut", sinks, "sinksUp"),
     tile("waiting", number(waiting), waiting && oldest ? say("oldest", age(oldest.toISOString())) : say("heldCount", spool.held), waiting && status.verdict !== "ok" && "warning"),
     tile("missing", number(missing), say("backfilledCount", total(series, (s) => s.backfilled)), missing && "warning"),
-    tile("disk", lasts, say("room", bytes(spool.room_bytes)), spool.full && "critical"),
+    tile("disk", lasts || room, lasts ? say("room", room) : say("unknownYet"), spool.full && "critical"),
   ];
 }
 

@@ -113,6 +113,15 @@ func TestMapTellsLiveBackfilledAndLostMinutesApart(t *testing.T) {
 	page.shows("#maps", "No regular bulletins")
 }
 
+func TestSeriesThatHasStoppedIsNotCalledComplete(t *testing.T) {
+	line, last := rig.NewPty(t), thisMinute().Add(-3*time.Hour)
+	d, page := open(t, line.Input("aws")+"max_drift = '0'"+outbox)
+	d.WaitUp()
+	play(line, last, 10, skipNone)
+	page.load("?lang=en")
+	page.shows("#maps", "None since "+last.UTC().Format("15:04"))
+}
+
 func TestMarkupInABulletinStaysText(t *testing.T) {
 	const markup = `<script>document.title="ran"</script><img src=x onerror="document.title='ran'">`
 	d, page := open(t, outbox+"exclude = ['other']")
