@@ -81,7 +81,7 @@ func NewRabbit(options RabbitOptions) (*Rabbit, error) {
 // prepare writes the node's files, and starts a port mapper of its own: the usual one would listen on
 // every interface and outlive the test.
 func (r *Rabbit) prepare(options RabbitOptions) error {
-	conf := "listeners.tcp.1 = " + r.Addr + "\nlog.console = true\nlog.console.use_colors = false\nlog.file = false\n" + options.Conf + "\n"
+	conf := "listeners.tcp.1 = " + r.Addr + "\nlog.console = true\nlog.console.use_colors = off\nlog.file = false\n" + options.Conf + "\n"
 	if c := options.TLS; c != nil {
 		r.TLSAddr = Loopback(FreePort())
 		conf += fmt.Sprintf("listeners.ssl.1 = %s\nssl_options.cacertfile = %s\nssl_options.certfile = %s\n"+
