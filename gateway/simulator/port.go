@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/creack/pty"
@@ -45,7 +47,6 @@ func (l *Line) ServePty(ctx context.Context, link string) error {
 	if info, err := os.Lstat(link); err == nil && (info.Mode()&fs.ModeSymlink == 0 || !leadsToPty(link)) {
 		return fmt.Errorf("%s exists and is not a link to a pseudo-terminal: choose another path", link)
 	}
-	defer os.Remove(link)
 	// Each client gets a new terminal: a killed client's exclusive lock would outlive it on the old one.
 	for ctx.Err() == nil {
 		master, err := openPty(link)
@@ -55,10 +56,21 @@ func (l *Line) ServePty(ctx context.Context, link string) error {
 		for ctx.Err() == nil && hungUp(master) {
 			pause(ctx, 10*time.Millisecond)
 		}
-		_ = l.Serve(ctx, master) // the client left
+		_ = l.Serve(ctx, terminal{master, sync.OnceValue(func() error {
+			// The link goes first: once the terminal is closed, anyone's next terminal may get its name.
+			return errors.Join(os.Remove(link), master.Close())
+		})}) // the client left
 	}
 	return nil
 }
+
+// terminal is a pseudo-terminal's master, with its own way of closing.
+type terminal struct {
+	io.ReadWriter
+	close func() error
+}
+
+func (t terminal) Close() error { return t.close() }
 
 func leadsToPty(link string) bool {
 	target, _ := os.Readlink(link)
