@@ -21,7 +21,7 @@ TEST_TAGS := $(SERVER_TAGS)$(if $(STATIONGATE_SAMPLES),$(comma)samples)
 # -count=1, because Go's test cache cannot see that the binary or a server has changed.
 BLACK_BOX := STATIONGATE_BIN="$(CURDIR)/bin/stationgate" go test -count=1
 
-.PHONY: build install run lint test test-quick test-packages bench faults pilot package clean help
+.PHONY: build install run lint test test-quick test-packages bench bench-more faults soak pilot package clean help
 
 build: ## build bin/stationgate, static and stripped
 	$(BUILD) -o bin/stationgate ./gateway/cmd/stationgate
@@ -58,11 +58,20 @@ test-packages: ## test the packages of all four architectures; needs root
 
 bench: build ## measure the binary beside the peers on PATH
 	@.ci/install servers peers
-	$(BLACK_BOX) -p 1 -timeout 3h -v -tags bench,$(SERVER_TAGS) ./gateway/e2e/bench/... $(ARGS)
+	$(BLACK_BOX) -p 1 -timeout 3h -v -tags bench,$(SERVER_TAGS) ./gateway/e2e/bench $(ARGS)
+
+bench-more: build ## measure backlogs, commands, inspect and large folders
+	@.ci/install servers
+	$(BLACK_BOX) -p 1 -timeout 3h -v -tags bench -run 'TestBacklog$$|TestRoundTrip$$' -bench . -benchtime 1x \
+		./gateway/e2e/sinks ./gateway/e2e/commands ./gateway/e2e/files
 
 faults: build ## break everything at random, and check that nothing accepted is lost
 	@.ci/install servers
 	$(BLACK_BOX) -timeout 2h -v -tags $(SERVER_TAGS) -run TestNothingAcceptedIsLost ./gateway/e2e/faults -args -full $(ARGS)
+
+soak: build ## run for long, and check that memory, descriptors and disk use stay flat
+	@.ci/install servers
+	$(BLACK_BOX) -timeout 0 -v -tags bench,$(SERVER_TAGS) ./gateway/e2e/soak $(ARGS)
 
 pilot: build ## run many gateways through provincial brokers to a national one
 	@.ci/install servers
