@@ -22,6 +22,8 @@ type state struct {
 	db      *bolt.DB // nil until there is a sound file
 	recent  map[string]value
 	suspect bool // using db has failed
+
+	sorted, added []string // the keys of recent; added are yet to be sorted in
 }
 
 // value is nil data for a deleted key.
@@ -77,9 +79,32 @@ func (st *state) apply(payload []byte, segment uint64) {
 }
 
 func (st *state) set(key string, v value) {
-	if v.segment >= st.recent[key].segment {
+	old, known := st.recent[key]
+	if !known {
+		st.added = append(st.added, key)
+	}
+	if v.segment >= old.segment {
 		st.recent[key] = v
 	}
+}
+
+// recentWith copies out what starts with prefix. It seeks, since an input may ask once for each of its files.
+func (st *state) recentWith(prefix string) map[string]value {
+	slices.Sort(st.added)
+	old, at := len(st.sorted), len(st.sorted)+len(st.added)
+	st.sorted = append(st.sorted, st.added...)
+	for _, key := range slices.Backward(st.added) {
+		i, _ := slices.BinarySearch(st.sorted[:old], key)
+		at -= copy(st.sorted[at-(old-i):at], st.sorted[i:old]) + 1
+		st.sorted[at], old = key, i
+	}
+	st.added = nil
+
+	found := map[string]value{}
+	for i, _ := slices.BinarySearch(st.sorted, prefix); i < len(st.sorted) && strings.HasPrefix(st.sorted[i], prefix); i++ {
+		found[st.sorted[i]] = st.recent[st.sorted[i]]
+	}
+	return found
 }
 
 // openState opens the file if it is sound, and otherwise moves what can be read of it into recent.
@@ -144,7 +169,7 @@ func (s *Spool) mendState() error {
 		return nil
 	}
 	closeBolt(old.db)
-	st := state{recent: maps.Clone(old.recent)}
+	st := state{recent: maps.Clone(old.recent), added: slices.Collect(maps.Keys(old.recent))}
 	if _, err := s.openState(&st); err != nil {
 		return err
 	}
@@ -247,14 +272,8 @@ func (s *Spool) Get(key string) ([]byte, error) {
 func (s *Spool) Scan(prefix string, visit func(key string, value []byte) error) error {
 	const chunk = 1024
 	prefix = userKey + prefix
-	recent := map[string]value{}
 	s.mu.Lock()
-	db := s.state.db
-	for key, v := range s.state.recent {
-		if strings.HasPrefix(key, prefix) {
-			recent[key] = v
-		}
-	}
+	db, recent := s.state.db, s.state.recentWith(prefix)
 	s.mu.Unlock()
 	newer := slices.Sorted(maps.Keys(recent))
 
