@@ -86,7 +86,8 @@ func writeRepeated(b *testing.B, path, start, item string, count int) {
 func BenchmarkOldFiles(b *testing.B) {
 	for _, c := range []struct{ name, settings string }{{"sent", ""}, {"ignored", `ignore_older = "1h"`}} {
 		b.Run(c.name, func(b *testing.B) {
-			d := rig.NewDaemon(b, "[sink.out]\ntype = \"file\"\ndir = \"out\"\nmatch = [\"other\"]\n"+watched+c.settings)
+			d := rig.NewDaemon(b, "[sink.out]\ntype = \"file\"\ndir = \"out\"\nmatch = [\"other\"]\n"+
+				"[sink.old]\ntype = \"file\"\ndir = \"old\"\nformat = \"jsonl\"\nexclude = [\"other\"]\n"+watched+c.settings)
 			s := station{d, b}
 			d.Mkdir("in")
 			for n := range *oldFiles {
