@@ -40,7 +40,7 @@ func withDaemon(run func(*cobra.Command, *admin.Client, []string) error) func(*c
 	return func(cmd *cobra.Command, args []string) error {
 		client, err := dial(cmd)
 		if errors.Is(err, admin.ErrStopped) {
-			return fmt.Errorf("%w; %s", err, startAdvice)
+			return fmt.Errorf("%w\n%s", err, startAdvice)
 		} else if err != nil {
 			return err
 		}
@@ -49,7 +49,8 @@ func withDaemon(run func(*cobra.Command, *admin.Client, []string) error) func(*c
 	}
 }
 
-const startAdvice = "start it with `sudo systemctl start stationgate`, or `stationgate run`"
+const startAdvice = "Start it with `sudo systemctl start stationgate`; `journalctl -u stationgate` says why it stopped.\n" +
+	"If it is running, spool.dir or admin.socket has changed, which needs a restart."
 
 // readSpool calls read with a client of the daemon or, if that is stopped, of the spool itself.
 func readSpool(cmd *cobra.Command, read func(*admin.Client) error) (err error) {

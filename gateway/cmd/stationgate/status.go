@@ -82,12 +82,14 @@ func askStatus(cmd *cobra.Command) (admin.Report, error) {
 	return client.Status(cmd.Context())
 }
 
+const frozenAdvice = "systemd's watchdog restarts a frozen daemon; otherwise restart it yourself. Nothing that was accepted is lost."
+
 func reportDown(cmd *cobra.Command, cause error, asJSON bool) error {
 	if asJSON {
 		return &exitError{exitCritical, cause}
 	}
 	printVerdict(admin.Critical, cause.Error())
-	fmt.Fprintln(cmd.OutOrStdout(), "See why with `journalctl -u stationgate`; "+startAdvice+".")
+	fmt.Fprintln(cmd.OutOrStdout(), map[bool]string{true: startAdvice, false: frozenAdvice}[errors.Is(cause, admin.ErrStopped)])
 	return &exitError{code: exitCritical}
 }
 

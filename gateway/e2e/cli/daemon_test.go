@@ -92,6 +92,9 @@ func TestReloadReportsTheOutcome(t *testing.T) {
 
 	d.WriteConfig(archive + "window = 5" + reader + "[log]\nformat = 'json'\n")
 	expect(t, d.Run("reload"), 0, "Started: sink reader", "Restarted: sink archive", "Needs a restart of the daemon: log.format")
+	d.WriteConfig(archive + "[spool]\ndir = 'moved'\n")
+	expect(t, d.Run("reload"), 1, "spool.dir or admin.socket has changed, which needs a restart")
+	expect(t, d.Run("reload", "--socket", "spool/admin.sock"), 0, "Needs a restart of the daemon: spool.dir")
 }
 
 func TestLogLevelChangesOnSIGHUP(t *testing.T) {

@@ -60,3 +60,26 @@ func TestOnlyTheDaemonsUserAndGroupReachIt(t *testing.T) {
 	expect(t, statusAs(owner), 0, "OK: ")
 	expect(t, statusAs(stranger), 3, "use sudo, or join the group")
 }
+
+func TestRootChecksAsTheServicesUserAndDoesNotRunOnItsSpool(t *testing.T) {
+	t.Parallel()
+	d := ownedDaemon(t)
+	d.Stop()
+	d.WriteConfig(reader + "[input.isos]\ntype = 'files'\ndir = 'private'\n")
+	rig.Must(t, os.Chmod(d.Config, 0o644))
+	rig.Must(t, os.Mkdir(d.Path("private"), 0o700))
+	rig.Must(t, os.Chmod(d.WriteFile("passwd", []byte("stationgate:x:54321:54321::/:/bin/false\n")), 0o644))
+	// The user exists only in the command's own mount namespace.
+	withUser := func(args ...string) rig.Result {
+		ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
+		defer cancel()
+		cmd := exec.CommandContext(ctx, "unshare", append([]string{
+			"--mount", "sh", "-c", `mount --bind "$0" /etc/passwd && exec "$@"`, d.Path("passwd"), d.Binary, "--config", d.Config,
+		}, args...)...)
+		out, _ := cmd.CombinedOutput()
+		return rig.Result{Stdout: string(out), Code: cmd.ProcessState.ExitCode()}
+	}
+	expect(t, d.Run("check", "--live"), 0)
+	expect(t, withUser("check", "--live"), 1, "as the user stationgate", "input.isos.dir: ")
+	expect(t, withUser("run"), 1, "sudo -u stationgate")
+}
