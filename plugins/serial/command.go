@@ -32,7 +32,9 @@ func (o *owner) Command(ctx context.Context, line string) (reply []byte, err err
 }
 
 func (o *owner) command(ctx context.Context, line string) ([]byte, error) {
-	x, err := o.ask(ctx, o.dialect.parse(line, o.zone), longestCommand)
+	r := o.dialect.parse(line, o.zone)
+	r.byHand = true
+	x, err := o.ask(ctx, r, longestCommand)
 	switch {
 	case x.mute && x.written && !x.refused:
 		return x.reply, nil // a device that restarts may take its USB port with it

@@ -102,6 +102,7 @@ type request struct {
 	line    string
 	address string // that its reply starts with, in the addressed dialect
 	mute    bool   // success is silence
+	byHand  bool   // an operator's, and so for any range
 	frames  bool   // it is answered by frames, which these describe:
 	device  string // empty for any
 	hourly  bool   // an hour or longer

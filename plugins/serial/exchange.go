@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,6 +22,8 @@ const (
 	// historyLingers is how long after a request, or its last frame, a frame of its range still counts
 	// as history. It is well under a minute, so a range that reaches the future claims no live ones.
 	historyLingers = 20 * time.Second
+	// recentRequests is how many earlier requests for history are remembered meanwhile.
+	recentRequests = 16
 )
 
 // exchange is one request and what has come of it. Until it is over it is under owner.mu.
@@ -86,8 +89,14 @@ func (o *owner) setExchange(x *exchange) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.exchange = x; x != nil && x.history() {
-		o.lastHistory, o.historyHeard = x.request, time.Now()
+		// An operator's range may reach the future, and must not go on claiming live frames.
+		o.asked = slices.DeleteFunc(o.asked, func(r request) bool { return r.byHand || !o.expectsHistory(time.Now()) })
+		o.asked, o.historyHeard = append(o.asked[max(0, len(o.asked)-recentRequests):], x.request), time.Now()
 	}
+}
+
+func (o *owner) expectsHistory(now time.Time) bool {
+	return now.Sub(o.historyHeard) < historyLingers+o.config.ReplyTimeout.Std()
 }
 
 func (o *owner) write(line string, patience time.Duration) error {
@@ -117,12 +126,12 @@ func (o *owner) awaitQuiet(ctx context.Context, progress <-chan struct{}) bool {
 	}
 }
 
-// isHistory reports whether a frame answers the last request for history. It runs in the reader, as
+// isHistory reports whether a frame answers a recent request for history. It runs in the reader, as
 // do hearFrame and hearText.
 func (o *owner) isHistory(b *plugins.Bulletin, now time.Time) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.lastHistory.history() && now.Sub(o.historyHeard) < historyLingers+o.config.ReplyTimeout.Std() && o.lastHistory.answeredBy(b) {
+	if o.expectsHistory(now) && slices.ContainsFunc(o.asked, func(r request) bool { return r.answeredBy(b) }) {
 		o.historyHeard = now
 		return true
 	}

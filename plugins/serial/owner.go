@@ -37,8 +37,8 @@ type owner struct {
 	// The reader shares these.
 	mu           sync.Mutex
 	exchange     *exchange // under way, or nil
-	lastHistory  request   // marks its frames even if they come late
-	historyHeard time.Time // when that was written, or its last frame came
+	asked        []request // the last few for history, whose frames may come late
+	historyHeard time.Time // when one was last written or answered
 	lastPush     time.Time // when the last minute's live frames began to come
 	frameSize    int       // of the largest live frame
 }

@@ -146,6 +146,21 @@ func TestBackfillWaitsForALongAnswerToACommand(t *testing.T) {
 	})
 }
 
+func TestHistoryThatComesLateIsStillMarked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, device := piped(t, func(c *Config) { c.Dialect, c.Poll = "plain", 0 })
+		go func() { _, _ = io.Copy(io.Discard, device) }()
+		for _, n := range []int{-30, -20} {
+			gap := plugins.Gap{Interval: time.Minute, From: minute(n), To: minute(n)}
+			must(t, b.input.(plugins.Backfiller).Backfill(t.Context(), gap))
+		}
+		send(t, device, frame(-30)+"\r\n"+frame(0)+"\r\n")
+		if got := b.await(2); !got[0].Backfill || got[1].Backfill {
+			t.Errorf("marked %v and %v", got[0].Backfill, got[1].Backfill)
+		}
+	})
+}
+
 func TestANameFromAFrameCannotAddToARequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, line := simulated(t, simulator.Options{Dialect: simulator.Addressed}, func(c *Config) { c.Poll = 0 })

@@ -145,6 +145,7 @@ func (s *site) plug() {
 		}
 	})
 	s.unplug = func() {
+		_ = os.Remove(s.Path("tty")) // first, since another terminal may get the number that it leads to
 		cancel()
 		serving.Wait()
 	}
