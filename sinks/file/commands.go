@@ -69,7 +69,7 @@ func (d dropFolder) Receive(ctx context.Context, take func(plugins.Command) erro
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-watcher.Events:
-		case <-watcher.Errors: // events were lost, which the scan makes up for
+		case <-watcher.Errors: //nolint:errcheck // events were lost, which the scan makes up for
 		case <-time.After(pause):
 		}
 	}

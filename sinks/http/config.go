@@ -97,7 +97,7 @@ func (c *Config) Traits() plugins.Traits {
 	return traits
 }
 
-// Check, when live, connects to each endpoint. It makes no request, and so cannot try the login.
+// Check connects to each endpoint, when live. It makes no request, and so cannot try the login.
 func (c *Config) Check(ctx context.Context, env plugins.Env, live bool) (notes []string, err error) {
 	if _, err := c.ClientConfig(); err != nil {
 		return nil, err

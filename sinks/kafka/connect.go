@@ -145,7 +145,7 @@ func (c *Config) explain(err error) error {
 	return fmt.Errorf("the greeting failed: if the link is up, check that tls and username suit the broker's port: %w", err)
 }
 
-// Check, when live, logs in and looks for the topic. It produces nothing.
+// Check logs in and looks for the topic, when live. It produces nothing.
 func (c *Config) Check(ctx context.Context, env plugins.Env, live bool) (notes []string, err error) {
 	if c.Username != "" && strings.EqualFold(c.SASL, saslPlain) && !c.encrypted() {
 		notes = append(notes, "the password travels unencrypted: set tls = true, or use SCRAM")

@@ -3,6 +3,7 @@
 package sinks
 
 import (
+	"flag"
 	"fmt"
 	"net/http"
 	"os"
@@ -19,10 +20,11 @@ import (
 	"stationgate/plugins"
 )
 
-const (
-	backlogDays = 30
-	liveSamples = 10
-	crawlTime   = 2 * time.Minute
+const liveSamples = 10
+
+var (
+	backlogDays  = flag.Int("days", 30, "how many days are queued")
+	crawlMinutes = flag.Int("minutes", 2, "how long the slowest link is watched")
 )
 
 var (
@@ -114,10 +116,10 @@ func TestBacklog(t *testing.T) {
 	rows, config := newTrials(t)
 	s := startStation(t, config)
 	const day = 24 * 60
-	for d := range backlogDays {
+	for d := range *backlogDays {
 		s.feed(slices.Concat(framesOf(everyMinute, d*day, day), framesOf(everyHour, d*24, 24))...)
 	}
-	minute := backlogDays * day
+	minute := *backlogDays * day
 	cells := make([][]any, len(rows))
 	open := func(c rig.Conditions, columns ...int) time.Time {
 		for _, row := range rows {
@@ -133,17 +135,17 @@ func TestBacklog(t *testing.T) {
 		return time.Now()
 	}
 
-	hourly := framesOf(everyHour, 0, backlogDays*24)
+	hourly := framesOf(everyHour, 0, *backlogDays*24)
 	start := open(megabit, 0, 1)
 	for i, row := range rows {
 		cells[i] = []any{row[0].name[:len(row[0].name)-1], row[0].last(t, hourly).Sub(start).Seconds()}
 	}
-	worst := make([]time.Duration, len(rows))
+	waits := make([][]float64, len(rows))
 	for range liveSamples {
 		live, sent := framesOf(everyMinute, minute, 1), time.Now()
 		s.write("feed", live...)
 		for i, row := range rows {
-			worst[i] = max(worst[i], row[1].last(t, live).Sub(sent))
+			waits[i] = append(waits[i], row[1].last(t, live).Sub(sent).Seconds())
 		}
 		minute++
 		time.Sleep(time.Second)
@@ -151,7 +153,7 @@ func TestBacklog(t *testing.T) {
 
 	open(crawl, 2, 3)
 	intake := 0
-	for range crawlTime / time.Minute {
+	for range *crawlMinutes {
 		live := framesOf(everyMinute, minute, 1)
 		s.write("feed", live...)
 		minute, intake = minute+1, intake+len(slices.Concat(live...))
@@ -160,15 +162,16 @@ func TestBacklog(t *testing.T) {
 	s.Kill()
 
 	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(out, "%d days queued\t1 Mbit/s: all hourly in\tfresh-first: slowest live\t9.6 kbit/s, 600 ms: bytes out / in\tstatus alone\n", backlogDays)
+	fmt.Fprintf(out, "%d days queued\t1 Mbit/s: all hourly in\tfresh-first: live, median\tslowest\t9.6 kbit/s, 600 ms: bytes out / in\tstatus alone\n", *backlogDays)
 	for i, row := range rows {
-		cells[i] = append(cells[i], worst[i].Seconds())
+		slices.Sort(waits[i])
+		cells[i] = append(cells[i], waits[i][liveSamples/2], waits[i][liveSamples-1])
 		for _, tr := range row[2:] {
 			tr.mu.Lock()
 			cells[i] = append(cells[i], float64(tr.bytes)/float64(intake))
 			tr.mu.Unlock()
 		}
-		fmt.Fprintf(out, "%s\t%.1f s\t%.2f s\t%.1fx\t%.1fx\n", cells[i]...)
+		fmt.Fprintf(out, "%s\t%.1f s\t%.2f s\t%.2f s\t%.1fx\t%.1fx\n", cells[i]...)
 	}
 	rig.Must(t, out.Flush())
 }
