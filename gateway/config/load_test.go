@@ -141,6 +141,7 @@ func TestKindOverridesOnlyWhatItNames(t *testing.T) {
 
 func TestOneMistakeGetsOneMessageWithItsPlaceAndMend(t *testing.T) {
 	const spare = "[sink.spare]\ntype = 'broker'\n"
+	sinkless, _, _ := strings.Cut(sample, "[sink")
 	for _, c := range [][2]string{
 		{edited("device", "devcie"), `:7: input.aws.devcie: unknown setting; did you mean "device"?`},
 		{edited("[station]", "[statoin]"), `:1: statoin: unknown section; did you mean "station"?`},
@@ -163,8 +164,8 @@ func TestOneMistakeGetsOneMessageWithItsPlaceAndMend(t *testing.T) {
 		{strings.ReplaceAll(sample, "\n", "\r"), `:1: lines end in a bare carriage return`},
 		{edited("57494", "57.494"), `:2: station.id: "57.494" is not 1 to 64`},
 		{edited("BCWH", "BC#"), `:3: station.province: "BC#" is not four letters`},
-		{sample[:strings.Index(sample, "[sink")], `: sink: bulletins have nowhere to go`},
-		{sample[:strings.Index(sample, "[sink")] + "[sink]", `:9: sink: bulletins have nowhere to go`},
+		{sinkless, `: sink: bulletins have nowhere to go`},
+		{sinkless + "[sink]", `:9: sink: bulletins have nowhere to go`},
 		{"keep = '1d'\n" + sample, `:1: keep: this stands above every section`},
 		{sample + "type = 'broker'", `:11: type: this is given twice`},
 		{sample + "TYPE = 'broker'", `:11: sink.up.TYPE: line 10 gives this too`},
@@ -173,7 +174,7 @@ func TestOneMistakeGetsOneMessageWithItsPlaceAndMend(t *testing.T) {
 		{sample + "window = 0", `:11: sink.up.window: 0 is not from 1`},
 		{sample + "delay = 30", `:11: sink.up.delay: "30" is not a length of time`},
 		{sample + "order = 'freshfirst'", `:11: sink.up.order: "freshfirst" is not known; did you mean "fresh-first"?`},
-		{sample + "match = ['surfce-minute']", `:11: sink.up.match: "surfce-minute" matches no kind; did you mean "surface-minute"?`},
+		{sample + "match = ['surface-minuet']", `:11: sink.up.match: "surface-minuet" matches no kind; did you mean "surface-minute"?`},
 		{sample + "exclude = ['input:awz']", `:11: sink.up.exclude: "awz" matches no input; did you mean "aws"?`},
 		{sample + "match = ['station:[']", `:11: sink.up.match: "station:[" is not a pattern`},
 		{sample + "compress = true", `:11: sink.up.compress: this broker sink cannot`},

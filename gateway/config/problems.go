@@ -51,7 +51,7 @@ func (c *Config) Locate(err error, section ...string) Problems {
 	if err == nil {
 		return nil
 	}
-	if joined, ok := err.(interface{ Unwrap() []error }); ok && strings.Contains(err.Error(), "\n") { //nolint:errorlint // only the outermost layer is a list
+	if joined, ok := err.(interface{ Unwrap() []error }); ok && strings.Contains(err.Error(), "\n") {
 		var all Problems
 		for _, part := range joined.Unwrap() {
 			all = append(all, c.Locate(part, section...)...)

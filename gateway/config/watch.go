@@ -65,8 +65,10 @@ func (w *Watch) run(watcher *fsnotify.Watcher, changed func()) {
 			if w.concerns(event.Name) {
 				settled = time.After(settleTime)
 			}
-		case <-watcher.Errors: // events were lost, and one may have been ours
-			settled = time.After(settleTime)
+		case err := <-watcher.Errors:
+			if errors.Is(err, fsnotify.ErrEventOverflow) { // one of the lost events may have been ours
+				settled = time.After(settleTime)
+			}
 		case <-settled:
 			changed()
 		}

@@ -63,17 +63,28 @@ const colours = ["#2f77d8", "#d97a1c", "#8e5bd0", "#1b9c84", "#cf4a86", "#7c8894
 export function showHistory(samples, status) {
   const present = status.sinks.map((s) => ({ time: status.now, sink: s.name, backlog: s.backlog, latency_seconds: s.latency_seconds, delivered: s.last && s.up }));
   const all = [...samples, ...present];
-  fill("backlog", chart(all, all, (s) => s.backlog, 10, number));
-  fill("latency", chart(all, all.filter((s) => s.delivered), (s) => s.latency_seconds, 0.01, delay));
+  fill("backlog", chart(all, all, (s) => s.backlog, roundCount, number));
+  fill("latency", chart(all, all.filter((s) => s.delivered), (s) => s.latency_seconds, roundDelay, delay));
 }
 
-function chart(all, samples, pick, leastTop, label) {
+// The top of a scale is a round figure whose half is one too.
+function round(n) {
+  const magnitude = 10 ** Math.floor(Math.log10(n));
+  return magnitude * [1, 2, 4, 6, 8, 10].find((m) => m * magnitude >= n * 0.999);
+}
+
+const roundCount = (n) => round(Math.max(n, 10));
+
+function roundDelay(seconds) {
+  const unit = [86400, 3600, 60].find((size) => seconds > 2 * size) ?? 1;
+  return unit * round(Math.max(seconds, 0.01) / unit);
+}
+
+function chart(all, samples, pick, roundUp, label) {
   if (!samples.length) return html("p.empty", say("noHistory"));
   const to = Date.parse(all[all.length - 1].time);
   const from = Math.min(Date.parse(all[0].time), to - 2 * minute);
-  const highest = samples.reduce((most, s) => Math.max(most, pick(s)), leastTop);
-  const magnitude = 10 ** Math.floor(Math.log10(highest));
-  const top = magnitude * [1, 2, 4, 6, 8, 10].find((m) => m * magnitude >= highest * 0.999);
+  const top = roundUp(samples.reduce((most, s) => Math.max(most, pick(s)), 0));
   const point = (s) => `${(((Date.parse(s.time) - from) / (to - from)) * 1000).toFixed(1)} ${(100 - (pick(s) / top) * 100).toFixed(1)}`;
   const sinks = [...new Set(all.map((s) => s.sink))];
   const colour = (i) => colours[i % colours.length];

@@ -40,7 +40,7 @@ const words = {
   removed: ["Removed", "已移除"],
   noInputs: ["The config has no inputs.", "配置中没有输入。"],
   accepted: ["{0} accepted", "已接收 {0} 份"],
-  repeats: ["{0} repeats", "重复 {0} 份"],
+  repeats: ["{0} repeated", "重复 {0} 份"],
   delivered: ["{0} delivered", "已送达 {0} 份"],
   waitingCount: ["{0} waiting", "待发 {0} 份"],
   last: ["last {0}", "最近一份 {0}"],

@@ -21,7 +21,9 @@ import (
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) } //nolint:gosec // a descriptor fits
 
 // commandsTerminal reports whether a terminal would act on r rather than show it.
-func commandsTerminal(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
+func commandsTerminal(r rune) bool {
+	return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)
+}
 
 // guarded keeps control characters from a terminal, whatever is written: JSON, for one, leaves some
 // raw. A file or a pipe gets every byte.
