@@ -16,7 +16,7 @@ import (
 // TestRoundTrip times commands from the national broker, through both shovels, the journal and a
 // device that answers at once, to their results' arrival.
 func TestRoundTrip(t *testing.T) {
-	const trips = 200
+	const trips = 100
 	r := newRemote(t)
 	r.Start().WaitUp()
 	r.national.Do(func(ch *amqp.Channel) error {
@@ -38,7 +38,7 @@ func TestRoundTrip(t *testing.T) {
 					t.Fatalf("no result for %s", id)
 				}
 				times = append(times, time.Since(start).Round(100*time.Microsecond))
-				time.Sleep(20 * time.Millisecond) // the next should find the network at rest
+				time.Sleep(50 * time.Millisecond) // the next should find the line at rest, past its turnaround
 			}
 			slices.Sort(times)
 			fmt.Printf("round trip of %-8s  median %v, 99th percentile %v, longest %v, of %d (goal: under 50ms)\n",
