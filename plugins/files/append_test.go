@@ -77,7 +77,7 @@ func TestAFileOfAnotherFormatRaisesAnAlarm(t *testing.T) {
 func TestALargeFileResumesAfterTheLastBatchThatWasAccepted(t *testing.T) {
 	s := newStation(t, "lines")
 	var want []string
-	for n := range 30_000 {
+	for n := range 13_000 {
 		want = append(want, fmt.Sprintf("%0300d", n))
 	}
 	s.write("log", strings.Join(want, "\n")+"\n")

@@ -69,6 +69,12 @@ func (x *index) see(rel string) (s stamp, known bool) {
 	return stamp(entry >> ageBits), known
 }
 
+func (x *index) size() int {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return len(x.entries)
+}
+
 func (x *index) set(rel string, s stamp) {
 	x.mu.Lock()
 	defer x.mu.Unlock()

@@ -63,6 +63,9 @@ func (s *scanner) run(ctx context.Context, newWatcher func() (*fsnotify.Watcher,
 		defer watcher.Close()
 		go s.listen()
 	}
+	if !s.appends() && s.index.size() > mostHints {
+		s.glance(ctx, []string{"."}, false) // after a restart, new names need not wait for a stat of every old file
+	}
 	var sweepAt time.Time
 	for ctx.Err() == nil {
 		start := time.Now()
@@ -144,6 +147,7 @@ func (s *scanner) glance(ctx context.Context, asked []string, sweepFollows bool)
 	if len(s.found.files) > mostHints {
 		s.news.askSweep()
 	} else {
+		s.keepOldest() // the reader may start on the first before it has the last
 		for _, f := range s.found.files {
 			s.news.hint(f.rel)
 		}

@@ -243,3 +243,23 @@ func TestWithoutNotificationsChangesAreFoundBetweenSweeps(t *testing.T) {
 		t.Fatalf("found %q", got)
 	}
 }
+
+func TestARestartOverManyFilesSendsJustTheNewAndTheChanged(t *testing.T) {
+	s := newStation(t, "")
+	for n := range mostHints + 1 {
+		s.write(fmt.Sprint("m/", n), "old"+ending)
+	}
+	s.start()
+	want := slices.Repeat([]string{"old"}, mostHints+1)
+	s.expect(want...)
+	s.stop()
+	s.write("m/"+hourly(2, ""), "2"+ending)
+	s.write("n/"+hourly(1, ""), "1"+ending)
+	s.write("m/7", "changed"+ending)
+	s.start()
+	s.eventually("three more", func() bool { return len(s.bodies()) >= len(want)+3 })
+	got := s.bodies()[len(want):]
+	if at := slices.Index(got, "changed"); at < 0 || !slices.Equal(slices.Delete(slices.Clone(got), at, at+1), []string{"1", "2"}) {
+		t.Fatalf("got %q", got)
+	}
+}
