@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"stationgate/gateway/e2e/rig"
 	"stationgate/plugins"
@@ -216,8 +217,14 @@ func (b broker) lowBrokerLimitRefusesOnlyTheLargeOne(t *testing.T) {
 }
 
 func (b broker) remake(t *testing.T, topic string) {
+	client := b.Client(t).SeedBrokers()[0] // which caches nothing
 	_, err := b.Admin().DeleteTopic(t.Context(), topic)
 	rig.Must(t, err)
+	// The controller answers before the broker has heard, and until then the old topic takes records.
+	rig.Eventually(t, "the topic to go", func() bool {
+		reply, err := kmsg.NewPtrMetadataRequest().RequestWith(t.Context(), client)
+		return err == nil && !slices.ContainsFunc(reply.Topics, func(m kmsg.MetadataResponseTopic) bool { return *m.Topic == topic })
+	})
 	b.CreateTopic(t, topic, 1)
 }
 

@@ -102,7 +102,7 @@ func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugin
 		}
 		p := slab.add(e, key)
 		p.record.Topic, p.record.Timestamp = l.topic, stamp
-		p.Context, p.lane, p.answer, p.index, p.size, p.alone = l.ctx, l, answer, i, size, alone
+		p.lane, p.answer, p.index, p.size, p.alone = l, answer, i, size, alone
 		s.client.Produce(l.ctx, &p.record, s.promise)
 	}
 	return nil
@@ -131,7 +131,7 @@ func (s *sink) lane(ctx context.Context, topic string) *lane {
 
 // settle is called once for each record, from one goroutine, and in order only within a partition.
 func (s *sink) settle(r *kgo.Record, err error) {
-	p, _ := r.Context.(*pending)
+	p := pendingOf(r)
 	if err != nil {
 		err = s.judge(p, err)
 	}

@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"context"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -18,17 +17,21 @@ const (
 	headerOverhead = 8
 )
 
-// pending is a record and what is needed to answer for it. It is the record's context, which is how
-// one promise serves every record without a closure for each.
+// pending is a record and what is needed to answer for it.
 type pending struct {
-	context.Context
-	record kgo.Record
+	record kgo.Record // first, for pendingOf
 	slab   *slab
 	lane   *lane
 	answer plugins.Answer
 	index  int
 	size   int64
 	alone  bool
+}
+
+// pendingOf lets one promise serve every record, without a closure for each. The record's context
+// cannot carry this: the client goes on using a context after the promise, when the slab is in new hands.
+func pendingOf(r *kgo.Record) *pending {
+	return (*pending)(unsafe.Pointer(r)) //nolint:gosec // every record is the first field of one
 }
 
 // A slab holds some records and their headers, and is used again once they are all answered.
@@ -60,7 +63,7 @@ func (s *slab) add(e *plugins.Envelope, key string) *pending {
 	}
 	s.records = s.records[:len(s.records)+1]
 	p := &s.records[len(s.records)-1]
-	p.slab, p.record = s, kgo.Record{Key: view(key), Value: e.Body, Headers: s.headers[first:], Context: p}
+	p.slab, p.record = s, kgo.Record{Key: view(key), Value: e.Body, Headers: s.headers[first:]}
 	if e.Body == nil {
 		p.record.Value = view("")
 	}
