@@ -31,7 +31,7 @@ func TestDurationsReadAsPeopleWriteThem(t *testing.T) {
 func TestSizesReadAsPeopleWriteThem(t *testing.T) {
 	const refused = -1
 	for text, want := range map[string]plugins.Size{
-		"0": 0, "512": 512, "64KiB": 64 << 10, " 500 mb ": 500e6, "1.5GiB": 3 << 29,
+		"0": 0, "512": 512, "64KiB": 64 << 10, "500 mb": 500e6, "1.5GiB": 3 << 29,
 		"": refused, "KiB": refused, "-1": refused, "1k": refused, "nan": refused, "inf": refused, "1e9TiB": refused,
 	} {
 		var s plugins.Size

@@ -136,10 +136,14 @@ func tameStreams(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientCo
 
 // connect starts the process and dials it. Go-plugin takes no context, but gives up when the process dies.
 func (h *host) connect(ctx context.Context) error {
-	done := make(chan error, 1)
-	go func() { done <- h.dial() }()
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		err = h.dial()
+	}()
 	select {
-	case err := <-done:
+	case <-done:
 		return h.explainStart(err)
 	case <-ctx.Done():
 	}

@@ -76,7 +76,7 @@ func TestCommandIsAcknowledgedOnlyOnceTaken(t *testing.T) {
 	s.wantError(source.Receive(t.Context(), func(plugins.Command) error { return errors.New("journal full") }), "journal full")
 
 	taken := make(chan plugins.Command, 1)
-	go source.Receive(t.Context(), func(c plugins.Command) error { taken <- c; return nil })
+	go func() { _ = source.Receive(t.Context(), func(c plugins.Command) error { taken <- c; return nil }) }()
 	select {
 	case c := <-taken:
 		if len(c.Body) != plugins.MaxCommand+1 || c.Origin != "centre" || c.Station != plugintest.StationID || c.Headers["lifeCycle"] != "600" {

@@ -219,7 +219,8 @@ func (c *connection) sendAndCancel(batch []plugins.Envelope, wait time.Duration)
 }
 
 func (c *connection) interrupt() error {
-	confirmed, err := c.sendAndCancel(Envelopes(2000), 200*time.Millisecond)
+	// A cancellation that overtook the batch would show nothing, so a silent sink gets time to begin.
+	confirmed, err := c.sendAndCancel(Envelopes(2000), promptly)
 	if err != nil {
 		return err
 	}

@@ -165,7 +165,7 @@ func (c *counter) Run(ctx context.Context, intake plugins.Intake) error {
 		body := []byte(strconv.FormatInt(at, 10))
 		bulletin := plugins.Bulletin{Body: body}
 		if c.flaw == "garbling" {
-			bulletin.Body = append(body, '\n')
+			bulletin.Body = append(bulletin.Body, '\n')
 		}
 		if err := intake.Accept(ctx, []plugins.Bulletin{bulletin}, []plugins.Position{{Key: "at", Value: body}}); err != nil {
 			return err

@@ -1,5 +1,6 @@
 //go:build servers
 
+//nolint:misspell // the broker is spelled so
 package plugins
 
 import (
