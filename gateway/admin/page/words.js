@@ -11,7 +11,7 @@ const words = {
   noAlarms: ["No alarms.", "没有告警。"],
   oneAlarm: ["1 alarm.", "1 条告警。"],
   alarms: ["{0} alarms.", "{0} 条告警。"],
-  allDelivered: ["Nothing is waiting to be sent.", "没有待发报文。"],
+  allDelivered: ["Nothing is waiting.", "没有待发报文。"],
   safe: ["Waiting on disk: {0}.", "{0} 份报文已存盘，等待发送。"],
   since: ["for {0}", "已持续 {0}"],
   toDo: ["To do: ", "处理办法："],
