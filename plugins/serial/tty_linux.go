@@ -48,7 +48,7 @@ func control(file *os.File, f func(fd int) error) error {
 }
 
 func setUp(fd int, c *Config, pseudo bool) error {
-	if _, err := unix.IoctlGetTermios(fd, unix.TCGETS2); err != nil {
+	if _, err := unix.IoctlGetTermios(fd, unix.TCGETS); err != nil {
 		return err
 	}
 	if err := unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB); err != nil {
@@ -98,7 +98,12 @@ func setRaw(c *Config) error {
 
 // setRest sets what tarm/serial cannot.
 func setRest(fd int, c *Config) error {
-	t, err := unix.IoctlGetTermios(fd, unix.TCGETS2)
+	// Only an odd speed needs the newer calls, which qemu-user lacks.
+	var get, set uint = unix.TCGETS, unix.TCSETS
+	if oddSpeed(c.Baud) {
+		get, set = unix.TCGETS2, unix.TCSETS2
+	}
+	t, err := unix.IoctlGetTermios(fd, get)
 	if err != nil {
 		return err
 	}
@@ -119,7 +124,7 @@ func setRest(fd int, c *Config) error {
 		t.Cflag = t.Cflag&^unix.CBAUD | unix.BOTHER
 		t.Ispeed, t.Ospeed = uint32(c.Baud), uint32(c.Baud)
 	}
-	return unix.IoctlSetTermios(fd, unix.TCSETS2, t)
+	return unix.IoctlSetTermios(fd, set, t)
 }
 
 // Close gives the port up. Both calls fail on a line that was hung up, where neither is needed.
