@@ -54,6 +54,9 @@ func Open(cfg *config.Config, log *slog.Logger) (*Gateway, error) {
 	if err != nil {
 		return nil, errors.Join(err, sp.Close())
 	}
+	if len(sp.Damaged()) > 0 {
+		g.commands.Distrust()
+	}
 	return g, nil
 }
 

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -18,7 +19,7 @@ import (
 //
 // A via replaces those destinations.
 func (g *Gateway) Resend(ctx context.Context, sel Selection, via string) (int, error) {
-	x := &resender{gateway: g, plan: g.plan.Load(), via: via, parcel: newParcel()}
+	x := &resender{gateway: g, plan: g.plan.Load(), via: via, bySink: sel.Sink != "", parcel: newParcel()}
 	defer x.parcel.recycle()
 	switch {
 	case sel.Held:
@@ -31,7 +32,9 @@ func (g *Gateway) Resend(ctx context.Context, sel Selection, via string) (int, e
 	if _, ok := x.plan.Sinks[x.via]; x.via != "" && !ok {
 		return 0, fmt.Errorf("there is no sink named %q in the config: name one with --via", x.via)
 	}
-	err := g.walk(ctx, sel, sel.search(), x.add)
+	search := sel.search()
+	search.Pin = true // or the copies would make room by deleting their originals
+	err := g.walk(ctx, sel, search, x.add)
 	if err == nil {
 		err = x.flush()
 	}
@@ -44,13 +47,14 @@ type resender struct {
 	plan    *plan
 	from    string // the queue that they leave, if they are moved rather than copied
 	via     string
+	bySink  bool // the selection names a sink
 	parcel  *parcel
 	moved   []spool.Item
 	count   int
 }
 
 func (x *resender) add(f *found) error {
-	if x.from == "" && (f.Held != "" || f.Again) {
+	if x.from == "" && (f.Held != "" || f.Copy.Hidden(x.bySink)) {
 		return nil // only --held releases what is held
 	}
 	sinks := x.destinations(f)
@@ -60,7 +64,12 @@ func (x *resender) add(f *found) error {
 	if len(sinks) > 0 {
 		s := f.Sealed
 		s.Held, s.HeldBy = "", ""
-		s.Again = x.from == "" || len(f.Delivered) > 0 || len(f.Owed) > 1
+		switch {
+		case x.from == "" && slices.Contains(f.Delivered, cmp.Or(x.via, sinks[0])):
+			s.Copy = envelope.Twin
+		case x.from == "" || len(f.Delivered) > 0 || len(f.Owed) > 1:
+			s.Copy = envelope.Cousin
+		}
 		if s.Kind != plugins.Result && (x.from == "" || x.from == spool.Held) {
 			s.State = envelope.Resend
 		}
@@ -79,10 +88,9 @@ func (x *resender) destinations(f *found) []string {
 	if _, configured := x.plan.Sinks[f.HeldBy]; one == "" && configured {
 		one = f.HeldBy
 	}
-	sinks := append([]string{one}, x.plan.fallbacks[one]...)
-	if one == "" {
-		sinks = x.plan.sinksFor(nil, &f.Sealed, "")
-	}
+	sinks := slices.DeleteFunc(x.plan.sinksFor(nil, &f.Sealed, one), func(sink string) bool {
+		return one != "" && sink != one && x.plan.Sinks[sink].FallbackFor != one
+	})
 	has := func(sink string) bool {
 		return slices.Contains(f.Owed, sink) || (x.from != "" && slices.Contains(f.Delivered, sink))
 	}

@@ -85,7 +85,7 @@ func (g *Gateway) walk(ctx context.Context, sel Selection, search spool.Search, 
 		if sel.Held && sel.Sink != "" && f.HeldBy != sel.Sink {
 			return nil
 		}
-		if f.Again && len(f.Owed) == 0 && search.FromSeq == 0 {
+		if f.Copy.Hidden(sel.Sink != "") && len(f.Owed) == 0 && search.FromSeq == 0 {
 			return nil // a resend that is done; the original is listed
 		}
 		if err := visit(&f); err != nil {
@@ -154,6 +154,7 @@ func (g *Gateway) Drop(ctx context.Context, sel Selection, dryRun bool) (map[str
 		return nil
 	})
 	if !dryRun {
+		g.spool.Recheck()
 		g.log.Warn("bulletins dropped by an operator", "by_kind", byKind, "sink", sel.Sink, "held", sel.Held)
 		_ = g.spool.Sync() // on a full disk it is saved once the drop has made room
 	}

@@ -3,6 +3,8 @@ package gateway
 import (
 	"encoding/json"
 	"errors"
+	"log/slog"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -134,5 +136,59 @@ func TestResendAndDropTouchOnlyWhatWasChosen(t *testing.T) {
 		pass(11 * time.Second)
 		expect(t, far, sent, sent[2:5])
 		expect(t, down, sent[:2], sent[5:])
+	})
+}
+
+func TestAHandOverKeepsToFiltersAndIsFoundUnderItsNewSink(t *testing.T) {
+	simulate(t, func(t *testing.T, dir string) {
+		far, folder, lake := isDown(), &farSide{}, sinkTo(&farSide{})
+		s := run(t, settings(dir, sinks{"old": sinkTo(isDown()), "lake": lake}))
+		backlog := s.submit(minute, 5, 100)
+		s.reload(settings(dir, sinks{"new": sinkTo(far), "lake": lake, "folder": sinkTo(folder, func(c *config.Sink) {
+			c.FallbackFor, c.CountsAsDelivery, c.Match = "new", true, []string{hourly}
+		})}))
+		_, err := s.Resend(t.Context(), Selection{Sink: "old"}, "new")
+		must(t, err)
+		pass(time.Hour)
+		far.returns()
+		pass(time.Minute)
+		_, err = s.Resend(t.Context(), Selection{Sink: "new"}, "")
+		must(t, err)
+		pass(time.Minute)
+		expect(t, far, backlog, backlog)
+		if all, its := len(s.list(Selection{})), len(s.list(Selection{Sink: "new"})); all != 5 || its != 5 {
+			t.Fatalf("%d listed, and %d under the new sink", all, its)
+		}
+	})
+}
+
+func TestWhatWasDroppedCanBeHandedInAgain(t *testing.T) {
+	simulate(t, func(t *testing.T, dir string) {
+		far := isDown()
+		s := run(t, settings(dir, sinks{"up": sinkTo(far)}))
+		s.submit(minute, 3, 100)
+		_, err := s.Drop(t.Context(), Selection{}, false)
+		must(t, err)
+		s.next = 0
+		again := s.submit(minute, 3, 100)
+		far.returns()
+		pass(time.Minute)
+		expect(t, far, again)
+	})
+}
+
+func TestAWaitingCommandIsNotRunAfterDamage(t *testing.T) {
+	simulate(t, func(t *testing.T, dir string) {
+		far := &farSide{}
+		cfg := settings(dir, sinks{"up": sinkTo(far)})
+		stopped, err := Open(cfg, slog.New(slog.DiscardHandler))
+		must(t, err)
+		must(t, stopped.Commands().Take("up", plugins.Command{Body: []byte("@ping"), Headers: map[string]string{"UUID": "1"}}))
+		pass(time.Second)
+		must(t, errors.Join(stopped.Close(), os.Truncate(dir+"/state.db", 100)))
+		run(t, cfg)
+		if got := far.arrivals(); len(got) != 1 || got[0].Get(plugins.TaskState) != "unknown" {
+			t.Fatalf("%+v", got)
+		}
 	})
 }

@@ -131,9 +131,16 @@ func (s *Spool) commit(group []*request) error {
 	if idle {
 		return nil
 	}
-	seg, err := s.writable(len(entries) > 0)
-	if err == nil {
-		err = s.write(seg, entries)
+	write := func() error {
+		seg, err := s.writable(len(entries) > 0)
+		if err != nil {
+			return err
+		}
+		return s.write(seg, entries)
+	}
+	err := write()
+	if isNoSpace(err) && s.dropBallast() {
+		err = write()
 	}
 	if err != nil {
 		s.repeats.reset() // it has noted records that are not stored
@@ -142,6 +149,7 @@ func (s *Spool) commit(group []*request) error {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	seg := s.active
 	for _, e := range entries {
 		if e.block != nil {
 			s.admit(seg, e)

@@ -33,7 +33,7 @@ func createBolt(path string, mapSize int, fill func(*bolt.Tx) error) (*bolt.DB, 
 		err = os.Rename(temp, path)
 	}
 	if err == nil {
-		err = syncDir(filepath.Dir(path))
+		err = syncPath(filepath.Dir(path))
 	}
 	if err != nil {
 		return nil, errors.Join(err, db.Close(), ignoreMissing(os.Remove(temp)))
@@ -41,8 +41,8 @@ func createBolt(path string, mapSize int, fill func(*bolt.Tx) error) (*bolt.DB, 
 	return db, nil
 }
 
-func syncDir(dir string) error {
-	f, err := os.Open(dir)
+func syncPath(path string) error {
+	f, err := os.Open(path)
 	if err != nil {
 		return err
 	}

@@ -2,16 +2,18 @@ package spool
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 )
 
 const damagedDir = "damaged"
 
 // setAside gives a damaged file a second name in the damaged folder, which takes no space, and keeps
-// it for whoever wants to look once the spool is done with it.
-func (s *Spool) setAside(path string) {
+// it for whoever wants to look once the spool is done with it. It reports whether it could.
+func (s *Spool) setAside(path string) bool {
 	s.damageMu.Lock()
 	defer s.damageMu.Unlock()
 	dir := filepath.Join(s.dir, damagedDir)
@@ -24,20 +26,23 @@ func (s *Spool) setAside(path string) {
 		other, statErr := os.Stat(aside)
 		if statErr != nil {
 			if err = os.Link(path, aside); err == nil {
-				return
+				return true
 			}
 		} else if os.SameFile(info, other) {
-			return
+			return true
 		}
 	}
-	s.notSetAside = append(s.notSetAside, path)
+	s.notSetAside[path] = time.Now()
+	return false
 }
 
-// Damaged returns the files that have been found damaged and that nobody has removed.
+// Damaged returns the files that have been found damaged and that nobody has removed. One that is
+// missing, or could not be set aside, is named for a day.
 func (s *Spool) Damaged() []string {
 	s.damageMu.Lock()
 	defer s.damageMu.Unlock()
-	paths := slices.Clone(s.notSetAside)
+	maps.DeleteFunc(s.notSetAside, func(_ string, found time.Time) bool { return time.Since(found) > 24*time.Hour })
+	paths := slices.Sorted(maps.Keys(s.notSetAside))
 	aside, _ := os.ReadDir(filepath.Join(s.dir, damagedDir)) // there is none until there is damage
 	for _, file := range aside {
 		paths = append(paths, filepath.Join(s.dir, damagedDir, file.Name()))

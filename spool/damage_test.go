@@ -2,11 +2,13 @@ package spool
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -183,5 +185,46 @@ func TestARecordThatContainsASegmentIsNotMistakenForOne(t *testing.T) {
 	carve(bytes.NewReader(inner), int64(len(inner)), 1, func(entry, int64) { found++ })
 	if found > 0 {
 		t.Fatalf("%d entries of segment 2 were taken for segment 1's", found)
+	}
+}
+
+func TestADiskThatRefusesForAWhileCostsNothing(t *testing.T) {
+	dir := intactSpool(t)
+	synctest.Test(t, func(t *testing.T) {
+		s := open(t, dir, smallSegments)
+		// Reading a folder fails, as reading a card with a bad contact does.
+		refuse := func(path string) { must(t, errors.Join(os.Rename(path, path+".away"), os.Mkdir(path, 0o700))) }
+		take := func() error { return s.Cursor(minute).Take(0, func(Item) bool { return true }) }
+		first, second := segmentFiles(dir)[0], segmentFiles(dir)[1]
+		if refuse(first); take() == nil {
+			t.Fatal("no error")
+		}
+		time.Sleep(readPatience / 2)
+		must(t, errors.Join(os.Remove(first), os.Rename(first+".away", first)))
+		if n := len(owed(t, s, minute)); n != damageRecords || len(s.Damaged()) > 0 {
+			t.Fatalf("%d owed; %v", n, s.Damaged())
+		}
+
+		if refuse(second); take() == nil {
+			t.Fatal("no error")
+		}
+		time.Sleep(readPatience)
+		left := len(owed(t, s, minute))
+		fill(t, s, 0, damageRecords, damageRecords)
+		if lost := s.Usage().Lost; lost == 0 || int(lost)+left != damageRecords || len(owed(t, s, minute)) != damageRecords {
+			t.Fatalf("%d lost and %d left; what was lost could not be handed in again", lost, left)
+		}
+	})
+}
+
+func TestFilesThatCannotBeOpenedDoNotStopTheStart(t *testing.T) {
+	dir := intactSpool(t)
+	for _, path := range []string{slices.Max(segmentFiles(dir)), filepath.Join(dir, stateFile)} {
+		must(t, errors.Join(os.Remove(path), os.Symlink(path, path)))
+	}
+	s := open(t, dir, smallSegments)
+	fill(t, s, 1000, 1003, 3)
+	if items := owed(t, s, minute); len(items) < damageRecords/2 || items[len(items)-1].Record().Time != 1002*60 || len(s.Damaged()) != 2 {
+		t.Fatalf("%d owed; %v", len(items), s.Damaged())
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
@@ -12,6 +13,10 @@ import (
 
 // errMoved says that a segment changed under a reader, who should look again.
 var errMoved = errors.New("segment changed while it was being read")
+
+// readPatience is how long a disk must refuse part of a segment before that counts as damage.
+// A card that has only lost its contact for a moment must cost nothing.
+const readPatience = 10 * time.Minute
 
 // view is a segment at one moment, good for reading blocks without the lock.
 type view struct {
@@ -30,10 +35,7 @@ func (s *Spool) view(seg *segment) (view, error) {
 	if v, ok := s.indexed(seg); ok {
 		return v, nil
 	}
-	found, err := scanSegment(seg, nil)
-	if err != nil {
-		return view{}, err
-	}
+	found := scanSegment(seg, nil)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -41,11 +43,19 @@ func (s *Spool) view(seg *segment) (view, error) {
 		return view{seg: seg, index: newIndex()}, nil
 	}
 	if found.entries < seg.entries {
+		if seg.unreadable.IsZero() {
+			seg.unreadable = time.Now()
+		}
+		if found.readErr != nil && time.Since(seg.unreadable) < readPatience {
+			return view{}, found.readErr
+		}
 		seg.summary, seg.listed = found.summary, false
-		s.setAside(seg.path)
+		seg.onlyCopy = !s.setAside(seg.path)
 		s.reconcile()
+		s.repeats.stale.Store(true)
 		s.tidySoon()
 	}
+	seg.unreadable = time.Time{}
 	s.cacheIndex(seg, found.index)
 	return view{seg: seg, index: found.index}, nil
 }
@@ -90,8 +100,6 @@ func (s *Spool) block(v view, where location) (*block, error) {
 		return decodeBlock(e.payload)
 	case errors.Is(err, bolterrors.ErrDatabaseNotOpen):
 		return nil, errMoved
-	case !errors.Is(err, errDamaged) && !os.IsNotExist(err):
-		return nil, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -1,6 +1,9 @@
 package spool
 
-import "slices"
+import (
+	"slices"
+	"sync/atomic"
+)
 
 // repeats is the duplicate check. The segments hold every record's ID, by time; this is the part
 // of them that is in memory: whole hours, loaded as records for them arrive. Spool.writing guards it.
@@ -8,6 +11,8 @@ type repeats struct {
 	ids   map[ID]struct{}
 	hours map[uint64]bool
 	limit int // forget everything beyond this many; 0 until the first commit after that
+
+	stale atomic.Bool // records have been lost or given up, and may be handed in again
 }
 
 const (
@@ -15,11 +20,18 @@ const (
 	mostIDs  = 500_000 // past this, older records of the hours in use go unchecked
 )
 
-func (r *repeats) reset() { *r = repeats{ids: map[ID]struct{}{}, hours: map[uint64]bool{}} }
+func (r *repeats) reset() { r.ids, r.hours, r.limit = map[ID]struct{}{}, map[uint64]bool{}, 0 }
+
+// Recheck makes the duplicate check forget the records that have been given up for every sink.
+func (s *Spool) Recheck() { s.repeats.stale.Store(true) }
 
 // trim runs between commits. The limit follows what one commit needs, or a crowded hour would be
 // loaded again for each.
 func (r *repeats) trim() {
+	if r.stale.Swap(false) {
+		r.reset()
+		return
+	}
 	if r.limit == 0 {
 		r.limit = max(usualIDs, 2*len(r.ids))
 	}
@@ -74,11 +86,15 @@ func (s *Spool) loadIDs(seg *segment, hour uint64) error {
 		if err != nil {
 			return err
 		}
-		for _, k := range b.keys {
-			if hourOf(k.time) == hour {
+		s.mu.Lock()
+		for i, k := range b.keys {
+			if hourOf(k.time) == hour && slices.ContainsFunc(b.places, func(at place) bool {
+				return !s.head.queue(Queue{at.sink, b.kind}).givenUp.has(at.index + uint64(i))
+			}) {
 				s.repeats.ids[k.id] = struct{}{}
 			}
 		}
+		s.mu.Unlock()
 	}
 	return nil
 }

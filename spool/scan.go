@@ -2,6 +2,7 @@ package spool
 
 import (
 	"cmp"
+	"errors"
 	"io"
 	"math"
 	"os"
@@ -14,6 +15,21 @@ type scan struct {
 	index   *index
 	head    *head // the newest, if any survives
 	damaged bool
+	readErr error // the disk would not give all of it, so what is missing may be there yet
+}
+
+// watchedFile remembers a failure that its readers have worked around.
+type watchedFile struct {
+	io.ReaderAt
+	err error
+}
+
+func (f *watchedFile) ReadAt(p []byte, at int64) (int, error) {
+	n, err := f.ReaderAt.ReadAt(p, at)
+	if err != nil && !errors.Is(err, io.EOF) {
+		f.err = err
+	}
+	return n, err
 }
 
 // sighting is one copy of an entry.
@@ -24,16 +40,16 @@ type sighting struct {
 }
 
 // scanSegment reads a segment without bbolt. It passes the state changes, in order, to apply.
-func scanSegment(seg *segment, apply func(payload []byte)) (*scan, error) {
+func scanSegment(seg *segment, apply func(payload []byte)) *scan {
 	file, size, err := openSized(seg.path)
-	if os.IsNotExist(err) {
-		return &scan{summary: newSummary(), index: newIndex(), damaged: true}, nil
-	}
 	if err != nil {
-		return nil, err
+		return &scan{summary: newSummary(), index: newIndex(), damaged: true, readErr: ignoreMissing(err)}
 	}
 	defer file.Close()
-	return scanFile(file, size, seg.id, apply), nil
+	watched := &watchedFile{ReaderAt: file}
+	found := scanFile(watched, size, seg.id, apply)
+	found.readErr = watched.err
+	return found
 }
 
 func scanFile(file io.ReaderAt, size int64, id uint64, apply func(payload []byte)) *scan {

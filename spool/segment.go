@@ -35,6 +35,10 @@ type segment struct {
 	folded  bool // state.db has its state changes
 	listed  bool // state.db has its summary
 	evicted bool
+	pins    int // walks that have yet to read it, and must not lose it
+
+	unreadable time.Time // since when the disk has refused to give all of it
+	onlyCopy   bool      // it is damaged and could not be set aside, so it is never unlinked
 
 	index *index // nil until it is needed, and again when it has not been for a while
 	used  uint64 // when the index was last needed

@@ -80,11 +80,18 @@ func (s *Spool) makeRoom(need int64) bool {
 		return true
 	}
 	s.reclaim(func(*segment) bool { return true }, fits)
+	room := s.room()
 	s.mu.Lock()
-	segments, drop := slices.Clone(s.segments), s.limits.DropOldest
+	var droppable []*segment
+	for _, seg := range s.segments {
+		if s.limits.DropOldest && seg.records > 0 && s.movable(seg) {
+			droppable, room = append(droppable, seg), room+seg.size
+		}
+	}
 	s.mu.Unlock()
-	for _, seg := range segments {
-		if drop && seg.records > 0 && !fits() {
+	// If something else has filled the disk, dropping all would gain nothing.
+	for _, seg := range droppable {
+		if room >= need && !fits() && s.carryHeld(seg) == nil {
 			s.evict(seg)
 		}
 	}
@@ -96,9 +103,7 @@ func (s *Spool) reclaim(due func(*segment) bool, done func() bool) {
 	s.mu.Lock()
 	var spent []*segment
 	for _, seg := range s.segments {
-		// A few held records move to the newest segment, or one bad frame a day would keep
-		// every segment for ever.
-		if owed, held := s.owedIn(seg); due(seg) && owed == 0 && held*4 <= seg.records && (seg.records > 0 || seg != s.active) {
+		if owed, _ := s.owedIn(seg); due(seg) && owed == 0 && s.movable(seg) && (seg.records > 0 || seg != s.active) {
 			spent = append(spent, seg)
 		}
 	}
@@ -111,6 +116,13 @@ func (s *Spool) reclaim(due func(*segment) bool, done func() bool) {
 			s.evict(seg)
 		}
 	}
+}
+
+// movable reports whether a segment has few enough held records for them to move to the newest.
+// Without that, one bad frame a day would keep every segment for ever. It needs mu.
+func (s *Spool) movable(seg *segment) bool {
+	_, held := s.owedIn(seg)
+	return held*4 <= seg.records && seg.pins == 0
 }
 
 // owedIn needs mu.
@@ -172,6 +184,9 @@ func (s *Spool) evict(seg *segment) {
 		dropped += s.head.queue(name).settle(stored, GivenUp)
 	}
 	s.head.dropped += dropped
+	if dropped > 0 {
+		s.Recheck()
+	}
 	s.unsaved += int(dropped)
 	s.mu.Unlock()
 	// If the head cannot be saved first, a crash just now makes these records look lost. That is
@@ -190,7 +205,9 @@ func (s *Spool) evict(seg *segment) {
 	}
 	s.announce()
 	s.mu.Unlock()
-	_ = os.Remove(seg.path) // if it stays, the next start finds nothing owed in it, and tries again
+	if !seg.onlyCopy {
+		_ = os.Remove(seg.path) // if it stays, the next start finds nothing owed in it, and tries again
+	}
 }
 
 // Usage is how much the spool holds, and what has gone wrong with it.

@@ -31,6 +31,7 @@ type Spool struct {
 
 	writing sync.Mutex // held through every change on disk
 	closed  bool
+	ballast bool // its file is known to be there
 	repeats repeats
 
 	scanning sync.Mutex // one scan at a time bounds their memory
@@ -54,7 +55,7 @@ type Spool struct {
 	tidyAt     time.Time
 
 	damageMu    sync.Mutex
-	notSetAside []string
+	notSetAside map[string]time.Time // damaged files, and when each was found
 }
 
 // Open opens the spool in a folder, making it if need be. Damage is no reason to fail: see Damaged.
@@ -62,7 +63,7 @@ func Open(dir string, limits Limits) (*Spool, error) {
 	s := &Spool{
 		dir: dir, limits: limits, opened: time.Now(), diskSize: 1 << 40, codecs: newCodecs(),
 		head: &head{seq: 1, queues: map[Queue]*queue{}}, state: state{recent: map[string]value{}},
-		lastHolder: map[Queue]*segment{}, changed: make(chan struct{}),
+		lastHolder: map[Queue]*segment{}, changed: make(chan struct{}), notSetAside: map[string]time.Time{},
 	}
 	s.repeats.reset()
 	if err := s.lockFolder(); err != nil {
@@ -109,7 +110,7 @@ func makeFolder(dir string) error {
 	if err := os.Mkdir(dir, 0o750); err != nil && !os.IsExist(err) {
 		return err
 	}
-	return syncDir(parent)
+	return syncPath(parent)
 }
 
 func (s *Spool) load() error {
@@ -120,6 +121,8 @@ func (s *Spool) load() error {
 	if err := s.checkFormat(files); err != nil {
 		return err
 	}
+	// As with a segment, what a killed run left may not be on the disk yet. Reading will tell of a fault.
+	_, _ = syncPath(filepath.Join(s.dir, stateFile)), s.lock.Sync()
 	own, err := s.openState(&s.state)
 	if err != nil {
 		return err
@@ -157,7 +160,7 @@ func (s *Spool) load() error {
 	}
 	s.head.resume()
 	if s.reconcile() > 0 && len(s.Damaged()) == 0 {
-		s.notSetAside = append(s.notSetAside, filepath.Join(s.dir, "(a missing segment)"))
+		s.notSetAside[filepath.Join(s.dir, "(a missing segment)")] = time.Now()
 	}
 	return nil
 }
@@ -166,28 +169,36 @@ func (s *Spool) load() error {
 // segment, and returns its head.
 func (s *Spool) loadSegment(seg *segment, listed []byte, folded, newest bool) (*head, error) {
 	var info unix.Stat_t
-	if err := unix.Stat(seg.path, &info); err != nil {
-		return nil, fmt.Errorf("%s: %w", seg.path, err)
-	}
+	_ = unix.Stat(seg.path, &info) // reading it will tell what is wrong
 	s.segments, s.lastID = append(s.segments, seg), max(s.lastID, seg.id)
 	s.resize(seg, info.Blocks*512) // the file ends in a hole
 	seg.folded = folded
-	if known, err := decodeSummary(listed); err == nil && folded && !newest {
-		seg.summary, seg.listed = known, true
+	known, unknown := decodeSummary(listed)
+	if seg.listed = unknown == nil && folded; seg.listed && !newest {
+		seg.summary = known
 		return nil, nil
 	}
-	found, err := scanSegment(seg, func(p []byte) {
-		if !folded {
-			s.state.apply(p, seg.id)
-		}
-	})
-	if err != nil {
-		return nil, err
+	// A kill can leave a commit that can be read and is not yet on the disk.
+	_ = syncPath(seg.path) // as above
+	var found *scan
+	for try := 0; try == 0 || (found.readErr != nil && try < 3); try++ {
+		time.Sleep(time.Duration(try) * 200 * time.Millisecond)
+		found = scanSegment(seg, func(p []byte) {
+			if !folded {
+				s.state.apply(p, seg.id)
+			}
+		})
 	}
-	if found.damaged {
-		s.setAside(seg.path)
+	switch {
+	case os.IsPermission(found.readErr):
+		return nil, found.readErr
+	case found.readErr != nil && seg.listed:
+		seg.summary = known
+		return nil, nil
+	case found.damaged:
+		seg.onlyCopy = !s.setAside(seg.path)
 	}
-	seg.summary = found.summary
+	seg.summary, seg.listed = found.summary, false
 	s.cacheIndex(seg, found.index)
 	return found.head, nil
 }

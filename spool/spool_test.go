@@ -319,3 +319,30 @@ func TestASearchReadsOnlyTheSegmentsItNeeds(t *testing.T) {
 		t.Fatalf("found %v, reading %d of %d segments", times, read, len(s.segments))
 	}
 }
+
+func TestDropOldestDropsNothingInVain(t *testing.T) {
+	s := open(t, t.TempDir(), forever)
+	fill(t, s, 0, 100, 10)
+	s.SetLimits(Limits{Reserve: 1 << 60, DropOldest: true})
+	if err := s.Append(Batch{Records: records(100, 101, 500)}); !errors.Is(err, ErrFull) || len(owed(t, s, minute)) != 100 {
+		t.Fatalf("%v; %+v", err, s.Usage())
+	}
+}
+
+func TestAPinnedWalkLosesNothingToItsOwnAppends(t *testing.T) {
+	s := open(t, t.TempDir(), Limits{Keep: time.Hour, Quota: 1 << 20})
+	fill(t, s, 0, 700, 20)
+	s.Settle("up", owed(t, s, minute), Delivered)
+	search, next := anyTime, 0
+	search.Pin = true
+	err := s.Walk(search, func(it Item, _ Standing) error {
+		if it.Record().Time != int64(next)*60 {
+			t.Fatalf("record %d was passed over", next)
+		}
+		next++
+		return s.Append(Batch{Records: records(1000+3*next, 1003+3*next, 500)})
+	})
+	if !errors.Is(err, ErrFull) {
+		t.Fatalf("after %d: %v", next, err)
+	}
+}

@@ -113,8 +113,12 @@ func (s *Spool) openState(st *state) (own map[string]value, err error) {
 	path := filepath.Join(s.dir, stateFile)
 	own = map[string]value{}
 	file, size, err := openSized(path)
-	if err != nil {
+	if os.IsNotExist(err) || os.IsPermission(err) {
 		return own, ignoreMissing(err)
+	}
+	if err != nil {
+		s.setAside(path)
+		return own, nil
 	}
 	defer file.Close()
 	walk := func(keep func(key string, v value)) (sound bool) {
@@ -175,9 +179,7 @@ func (s *Spool) mendState() error {
 	}
 	for _, seg := range segments {
 		if st.db == nil && seg.folded {
-			if _, err := scanSegment(seg, func(p []byte) { st.apply(p, seg.id) }); err != nil {
-				return err
-			}
+			scanSegment(seg, func(p []byte) { st.apply(p, seg.id) })
 		}
 	}
 	s.mu.Lock()

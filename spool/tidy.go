@@ -55,6 +55,9 @@ func (s *Spool) tidy() {
 	if isNoSpace(err) {
 		s.makeRoom(minSegment)
 	}
+	if err == nil {
+		s.layBallast()
+	}
 	s.reclaim(func(seg *segment) bool {
 		if !seg.folded && seg.size < minSegment*4 && (seg.records == 0 || age-seg.oldest < tidyEvery) {
 			return false // not worth the writes that it would take

@@ -13,6 +13,7 @@ type Search struct {
 	FromSeq    uint64
 	BeforeSeq  uint64 // 0 is no limit
 	Descending bool
+	Pin        bool // no segment is deleted before it has been read, even if the spool is full
 }
 
 // Standing is where a record stands with each of its sinks. One that gave it up is in neither list.
@@ -22,12 +23,16 @@ type Standing struct {
 
 // Walk visits the chosen records that were stored when it began, in the order of Seq. It holds no
 // lock meanwhile, so visit may be slow, and may append and settle.
-func (s *Spool) Walk(search Search, visit func(Item, Standing) error) error {
+func (s *Spool) Walk(search Search, visit func(Item, Standing) error) (err error) {
+	pin := 0
+	if search.Pin {
+		pin = 1
+	}
 	s.mu.Lock()
 	var segments []*segment
 	for _, seg := range s.segments {
 		if s.mayHold(seg, search) {
-			segments = append(segments, seg)
+			segments, seg.pins = append(segments, seg), seg.pins+pin
 		}
 	}
 	left := span{search.FromSeq, s.head.seq}
@@ -40,11 +45,14 @@ func (s *Spool) Walk(search Search, visit func(Item, Standing) error) error {
 		slices.Reverse(segments)
 	}
 	for _, seg := range segments {
-		if err := persist(func() error { return s.walkSegment(seg, search, &left, visit) }); err != nil {
-			return err
+		if err == nil {
+			err = persist(func() error { return s.walkSegment(seg, search, &left, visit) })
 		}
+		s.mu.Lock()
+		seg.pins -= pin
+		s.mu.Unlock()
 	}
-	return nil
+	return err
 }
 
 // mayHold needs mu.

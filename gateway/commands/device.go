@@ -25,7 +25,7 @@ var errNotStarted = errors.New("the gateway is stopping")
 
 // execute gives the reply to a command, and an error unless it is done.
 func (x *Executor) execute(ctx context.Context, r *record) ([]byte, error) {
-	if r.State == Running {
+	if r.State == Running || r.TakenAge < x.doubtedUntil {
 		return nil, judge(Unknown, "the gateway stopped while this command was under way; it may or may not have run, and is not run again")
 	}
 	if strings.HasPrefix(r.Line, "@") && !strings.EqualFold(r.Line, plugins.SyncClock) {

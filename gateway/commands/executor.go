@@ -56,6 +56,8 @@ type Executor struct {
 	journal *journal
 	wake    chan struct{}
 
+	doubtedUntil time.Duration // the Age before which a waiting command may have run
+
 	taking  sync.Mutex // makes the check for a repeat and the journalling one step
 	callers sync.Map   // UUID to the chan Entry of a local caller
 }
@@ -68,6 +70,10 @@ func Open(host Host, log *slog.Logger) (*Executor, error) {
 	}
 	return &Executor{host: host, log: log, journal: j, wake: make(chan struct{}, 1)}, nil
 }
+
+// Distrust says that the journal may have lost its newest changes, so that a command which seems to be
+// waiting may have run. Call it before Run. Such commands are then reported as unknown.
+func (x *Executor) Distrust() { x.doubtedUntil = x.host.Age() }
 
 // Take journals a command that a sink brought. Once it returns nil the command is sure of a result,
 // and may be acknowledged. A repeat of a UUID does nothing.

@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"stationgate/gateway/config"
+	"stationgate/gateway/envelope"
 	"stationgate/plugins"
 )
 
@@ -133,15 +134,13 @@ func sendTime(text, siteLayout string) (time.Time, error) {
 	if text == "" {
 		return time.Time{}, nil
 	}
-	for _, layout := range []string{goLayout.Replace(siteLayout), plugins.TimeLayout, time.RFC3339} {
+	for _, layout := range []string{envelope.GoLayout(siteLayout), plugins.TimeLayout, time.RFC3339} {
 		if t, err := time.Parse(layout, text); err == nil && t.Year() > 1 && t.Year() < 9999 {
 			return t.UTC(), nil
 		}
 	}
 	return time.Time{}, fmt.Errorf("SendTime %s is not a time in UTC, such as 2027-01-01 05:30:00", shown(text, maxHeader))
 }
-
-var goLayout = strings.NewReplacer("yyyy", "2006", "MM", "01", "dd", "02", "HH", "15", "mm", "04", "ss", "05")
 
 func lifeCycle(text string) (time.Duration, error) {
 	if text == "" {

@@ -45,12 +45,15 @@ func (s *stamp) of(millis int64, layout string) string {
 	return s.text
 }
 
+// GoLayout turns a layout written with yyyy MM dd HH mm ss into one for package time.
+func GoLayout(layout string) string { return layoutParts.Replace(layout) }
+
 var layoutParts = strings.NewReplacer("yyyy", "2006", "MM", "01", "dd", "02", "HH", "15", "mm", "04", "ss", "05")
 
 // NewPrinter returns a printer in the given style.
 func NewPrinter(style Style) *Printer {
 	p := &Printer{
-		layout: cmp.Or(layoutParts.Replace(style.TimeLayout), plugins.TimeLayout),
+		layout: cmp.Or(GoLayout(style.TimeLayout), plugins.TimeLayout),
 		rename: style.Rename, added: sortedHeaders(style.Add), auxNames: map[string]string{},
 	}
 	for f := range p.names {
