@@ -133,7 +133,11 @@ func (r *route) claim(ln *lane, now time.Time) (turn, bool) {
 	}
 	t := turn{lane: ln}
 	if r.config.Order == config.FreshFirst {
-		ln.fresh = max(ln.fresh, max(ln.cursor.Tail(), liveCount)-liveCount)
+		live := uint64(liveCount)
+		if len(r.links) == 0 {
+			live = 1 // what an outage piles up is a backlog, which the next live one must not wait for
+		}
+		ln.fresh = max(ln.fresh, max(ln.cursor.Tail(), live)-live)
 		t.live = ln.cursor.Ready(ln.fresh) && r.reached(ln.dueAt[1], now)
 	}
 	if !r.reached(*t.dueAt(), now) {

@@ -80,7 +80,7 @@ func (r *route) confirmed(f *flight, i, n int, now time.Time) {
 
 	f.link.worked.Store(true)
 	// What was in flight ahead of it would overstate the link, where a sink lets one stream pass another.
-	f.link.window.answered(int(min(f.link.landed-f.landed, maxWindow)), took)
+	f.link.window.answered(int(min(f.link.landed-f.landed, maxWindow)), f.ends[i+n-1], took)
 	if r.traits.Pulled {
 		f.link.window.bytes = flightBytes // how soon a program fetches says nothing about a link
 	}

@@ -7,9 +7,10 @@ import "time"
 // Too few leave a long link idle. Too many queue up on a slow one, where nothing more urgent can
 // pass them. So it follows the answers: it aims at the link's round trip, plus queueTarget.
 type window struct {
-	bytes int
-	base  time.Duration // the quickest answer, which is taken for the round trip
-	rate  float64       // bytes a second that the link has just been seen to carry, at least
+	bytes     int
+	base      time.Duration // the quickest answer, which is taken for the round trip
+	baseBytes int           // the fewest bytes that have taken about that long
+	rate      float64       // bytes a second that the link has just been seen to carry, at least
 }
 
 const (
@@ -17,23 +18,32 @@ const (
 	queueTarget          = 500 * time.Millisecond
 	queueUnseen          = 60 * time.Millisecond // less than this is no sign of a queue
 	maxGrowth            = 32                    // in one round trip
+	longLink             = 200 * time.Millisecond
 	maxRoundTrip         = 2 * time.Second
 	slowestLink          = 100 // bytes a second, or 1200 baud with some loss
 	unknownLink          = 500
 )
 
-func newWindow() window { return window{bytes: minWindow, base: maxRoundTrip, rate: unknownLink} }
+func newWindow() window {
+	return window{bytes: minWindow, baseBytes: maxWindow, base: maxRoundTrip, rate: unknownLink}
+}
 
 // answered takes in that a bulletin had its answer after so long, in which so many bytes were answered.
-func (w *window) answered(inFlight int, took time.Duration) {
+// burst is the bytes of its own flight, up to and with it.
+func (w *window) answered(inFlight, burst int, took time.Duration) {
 	took = max(took, time.Microsecond)
+	if took < w.base-queueUnseen || burst < w.baseBytes && took < w.base+queueUnseen {
+		w.baseBytes = burst
+	}
 	w.base, w.rate = min(w.base, took), max(float64(inFlight)/took.Seconds(), slowestLink)
 	queued := took - w.base
-	growth := float64(w.base+queueTarget) / float64(took)
-	if queued < queueUnseen {
-		growth = float64(queueTarget) / float64(max(queued, 1))
+	// Doubling is quick enough on a short link, and one burst through a slow one cannot flood it.
+	fits := float64(inFlight) * min(float64(w.base+queueTarget)/float64(took), 2)
+	if w.base > longLink && queued < queueUnseen {
+		// Only bytes that left together, beyond those that base was measured with, show spare capacity.
+		fits = max(fits, float64(burst-w.baseBytes)*min(float64(queueTarget)/float64(max(queued, 1)), maxGrowth))
 	}
-	fitting := int(min(max(float64(inFlight)*min(growth, maxGrowth), minWindow), maxWindow))
+	fitting := int(min(max(fits, minWindow), maxWindow))
 	if queued > queueTarget {
 		w.bytes = min(w.bytes, fitting)
 	} else {

@@ -143,7 +143,8 @@ func TestBacklog(t *testing.T) {
 	waits := make([][]float64, len(rows))
 	for range liveSamples {
 		live, sent := framesOf(everyMinute, minute, 1), time.Now()
-		s.write("feed", live...)
+		s.feed(live...)
+		t.Logf("accepted within %v", time.Since(sent).Round(time.Millisecond))
 		for i, row := range rows {
 			waits[i] = append(waits[i], row[1].last(t, live).Sub(sent).Seconds())
 		}
@@ -164,6 +165,7 @@ func TestBacklog(t *testing.T) {
 	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(out, "%d days queued\t1 Mbit/s: all hourly in\tfresh-first: live, median\tslowest\t9.6 kbit/s, 600 ms: bytes out / in\tstatus alone\n", *backlogDays)
 	for i, row := range rows {
+		t.Logf("%s, live: %.2f s", cells[i][0], waits[i])
 		slices.Sort(waits[i])
 		cells[i] = append(cells[i], waits[i][liveSamples/2], waits[i][liveSamples-1])
 		for _, tr := range row[2:] {
