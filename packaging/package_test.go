@@ -87,9 +87,15 @@ func TestEachPackageHoldsAStaticBinaryThatDoesTheMainJob(t *testing.T) {
 			if program.Machine != architectures[arch].machine || program.Section(".interp") != nil {
 				t.Errorf("the binary is for %v, and its dynamic loader is %v", program.Machine, program.Section(".interp"))
 			}
-			if arch == runtime.GOARCH {
+			switch arch {
+			case runtime.GOARCH:
 				doesTheMainJob(t, binary)
-			} else {
+			case "loong64":
+				// Under qemu-user 7.2 even a bare bbolt program faults on its memory map, so no spool can be tried.
+				if got := run(t, architectures[arch].qemu, binary, "version"); !strings.Contains(got, "linux/loong64") {
+					t.Errorf("version printed %q", got)
+				}
+			default:
 				doesTheMainJob(t, binary, architectures[arch].qemu)
 			}
 		})
