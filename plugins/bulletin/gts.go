@@ -203,6 +203,8 @@ func (s *gtsScanner) close(c *Cutter, p []byte, whole bool) int {
 	switch {
 	case s.broken != "":
 		c.fault("%s", s.broken)
+	case s.tail == 0 && isBinary(p):
+		c.fault("the bulletin holds binary data other than BUFR, such as GRIB, whose end cannot be found; only its start is kept: send such files whole")
 	case !whole:
 		c.fault("cut off: the bulletin stops after %d bytes, before its closing %s", len(p), [...]string{"ETX", "NNNN", "="}[s.opening])
 	case !s.heading.found:
@@ -221,4 +223,20 @@ func (s *gtsScanner) close(c *Cutter, p []byte, whole bool) int {
 		}
 	}
 	return len(p)
+}
+
+// isBinary reports whether a bulletin holds data in which any byte may pass for a marker.
+// Text from a teleprinter line has the odd control character too.
+func isBinary(p []byte) bool {
+	const gribTag, fewest, share = "\nGRIB", 4, 32
+	if _, rest, _ := bytes.Cut(p, []byte(gribTag)); len(rest) > 0 && rest[0] < ' ' && !isLineEnd(rest[0]) {
+		return true
+	}
+	odd := 0
+	for _, b := range p {
+		if b < ' ' && !gtsStops[b] && b != '\t' {
+			odd++
+		}
+	}
+	return odd >= max(fewest, len(p)/share)
 }

@@ -102,7 +102,7 @@ func product(class, name string) (kind string, interval time.Duration) {
 	case "SURF AWS-MM":
 		return plugins.SurfaceMinute, time.Minute
 	case "RADI ARS":
-		return plugins.RadiationHourly, 0 // it follows solar time, so its slots drift
+		return plugins.RadiationHourly, time.Hour
 	case "RADI ARS-MM":
 		return plugins.RadiationMinute, time.Minute
 	case "CAWN AR":
@@ -129,7 +129,7 @@ func identifyZ(name string) (b plugins.Bulletin) {
 	case "O":
 		b.Kind, b.Interval = product(class, what)
 	case "R":
-		b.Kind = plugins.Status
+		b.Kind, b.Interval = plugins.Status, time.Hour // stations differ, so one in each hour is enough
 	}
 	if f[2] == "I" {
 		b.Station = origin

@@ -52,7 +52,8 @@ func timeByContent(b *plugins.Bulletin, mtime time.Time) {
 }
 
 // EndMarker says whether a file ends in the marker of its format, or else which marker is missing.
-// With neither, its format has none, and only time can tell that it is whole.
+// With neither, its format has none, and only time can tell that it is whole. A standard name alone
+// makes no marker missing: the content must look unfinished too.
 func EndMarker(name string, body []byte) (found bool, missing string) {
 	start := body[:min(len(body), wrappingReach)]
 	if at, is := nextBUFR(start, 0, finished); is == yes {
@@ -69,10 +70,47 @@ func EndMarker(name string, body []byte) (found bool, missing string) {
 		return true, ""
 	case bytes.HasPrefix(text, []byte("\x01\r")):
 		return closedBy(text[n-1] == etx, "its closing ETX")
-	case n >= 4 && bytes.EqualFold(text[:4], []byte("ZCZC")), ext == ".txt" && isReport(name):
-		return false, "its closing line NNNN"
+	case n >= 4 && bytes.EqualFold(text[:4], []byte("ZCZC")):
+		return false, closingLine
+	}
+	switch named, _ := (Settings{}).identify(name); {
+	case named.Product == "":
+	case isUnfilled(body):
+		return false, "the data that belongs in place of its NUL bytes"
+	case isBareHeading(body):
+		return false, "the message that its heading announces"
+	case ext != ".txt":
+	case bytes.HasPrefix(text, []byte(bgTag)) || dataStart(text) >= 0: // as the file sink saves a frame
+		return closedBy(bytes.HasSuffix(text, []byte(cmaEnd)), "its closing ED")
+	case strings.Contains(named.Product, "_O_") && reportBegun.Match(text):
+		return false, closingLine
 	}
 	return false, ""
+}
+
+const closingLine = "its closing line NNNN"
+
+// reportBegun matches what only a text report has: a station id as its first group, or the = that ends a record.
+var reportBegun = regexp.MustCompile(`^(?:[A-Z0-9]{2}\d{3}(?:\s|$)|[A-Z]?\d{1,4}$)|=(?:[\r\n]|$)`)
+
+// isUnfilled reports whether a file looks laid out in advance. Binary data may end in a few NULs of its own.
+func isUnfilled(body []byte) bool {
+	const few, sector = 16, 512
+	filled := len(bytes.TrimRight(body, "\x00"))
+	empty := len(body) - filled
+	return empty > 0 && filled == 0 || empty >= few && filled <= wrappingReach || empty >= sector
+}
+
+// isBareHeading reports whether a file stops after a heading, or within the start of the BUFR message that follows it.
+func isBareHeading(body []byte) bool {
+	if len(body) > wrappingReach {
+		return false
+	}
+	if at := bytes.LastIndexAny(body, lineEnds) + 1; startsBUFR(body[at:], flowing) == maybe {
+		body = body[:at]
+	}
+	body = bytes.TrimRight(body, padding)
+	return parseHeading(body[bytes.LastIndexAny(body, lineEnds)+1:]).found
 }
 
 func closedBy(found bool, marker string) (bool, string) {
@@ -80,12 +118,6 @@ func closedBy(found bool, marker string) (bool, string) {
 		return true, ""
 	}
 	return false, marker
-}
-
-// isReport reports whether a name is that of a standard text report.
-func isReport(name string) bool {
-	b, _ := Settings{}.identify(name)
-	return b.Kind != "" && b.Kind != plugins.Status
 }
 
 func bufrEnded(body []byte, at int) (found bool, missing string) {

@@ -19,9 +19,9 @@ func TestAFileIsIdentifiedByItsName(t *testing.T) {
 		"Z_SURF_I_57494_20260314040000_O_AWS_FTM-CCA.txt":          "surface-hourly 57494 2026-03-14T04:00 1h0m0s CCA",
 		"z_surf_i_a1234-reg_20260314040000_o_aws-mm_ftm_pqc.bin":   "surface-minute A1234 2026-03-14T04:00 1m0s",
 		"Z_RADI_I_57494_20260314040000_O_ARS-MM_FTM_PQC.bin":       "radiation-minute 57494 2026-03-14T04:00 1m0s",
-		"Z_RADI_I_57494_20260314042400_O_ARS_FTM-CCB.txt":          "radiation-hourly 57494 2026-03-14T04:24 CCB",
+		"Z_RADI_I_57494_20260314042400_O_ARS_FTM-CCB.txt":          "radiation-hourly 57494 2026-03-14T04:24 1h0m0s CCB",
 		"Z_CAWN_I_57494_20260314000000_O_AR_FTM.txt":               "acid-rain 57494 2026-03-14T00:00",
-		"Z_SURF_I_57494_20260314040800_R_AWS_FTM.XML":              "status 57494 2026-03-14T04:08",
+		"Z_SURF_I_57494_20260314040800_R_AWS_FTM.XML":              "status 57494 2026-03-14T04:08 1h0m0s",
 		"Z_SURF_I_57494_20260314040000_O_AWS-RSD-MM_FTM.BIN":       "other 57494 2026-03-14T04:00",
 		"Z_SURF_C_BCWH-REG_20260314040312_O_AWS_FTM.txt":           "surface-hourly 2026-03-14T04:03",
 		"A_SMCI01BABJ140600CCA_C_EDZW_20260314061203_12345678.txt": "other 2026-03-14T06:00 CCA",
@@ -64,5 +64,37 @@ func TestNoPartOfAFilePassesForTheWhole(t *testing.T) {
 	}
 	if found, missing := bulletin.EndMarker("notes.txt", []byte("12.5")); found || missing != "" {
 		t.Errorf("a file of no known format: %v, %q", found, missing)
+	}
+}
+
+func TestAStandardNameWaitsOnlyForContentThatLooksUnfinished(t *testing.T) {
+	const heading = "0000123400\x01\r\r\n001\r\r\nISMN01 BABJ 140400\r\r\n"
+	frame, nuls := minuteFrame("20260314120000"), strings.Repeat("\x00", 600)
+	for _, c := range []struct{ product, body, missing string }{
+		{"AWS_FTM.BIN", nuls, "NUL"},
+		{"AWS_FTM.BIN", heading + nuls[:100], "NUL"},
+		{"AWS_FTM.BIN", heading, "heading"},
+		{"AWS_FTM.BIN", heading + "BUFR\x00", "heading"},
+		{"AWS_FTM.BIN", "\x00\xff any bytes \x00\x00", ""},
+		{"AWS-PRF_FTM.txt", "57494 303600 11", "NNNN"},
+		{"AWS-RD_FTM.txt", "road 1=\r\nNN", "NNNN"},
+		{"AWS_FTM.txt", "574", "NNNN"},
+		{"AWS_FTM.txt", "any text\n", ""},
+		{"AWS_FTM.txt", "any text" + nuls, "NUL"},
+		{"AWS-MM_FTM.txt", frame, ""},
+		{"AWS-MM_FTM.txt", sealed("57494DATADICK,V202201,57494,YTEMP00,N01,OB,20260314120000,T,1,0"), ""},
+		{"AWS-MM_FTM.txt", frame[:40], "ED"},
+	} {
+		b := bulletin.Settings{}.Whole("Z_SURF_I_57494_20260314040000_O_"+c.product, []byte(c.body), file.Time)
+		if !strings.Contains(b.Fault, c.missing) || c.missing == "" && b.Fault != "" {
+			t.Errorf("%s with %.60q: fault %q, want %q", c.product, c.body, b.Fault, c.missing)
+		}
+	}
+}
+
+func TestBinaryDataThatIsNotBUFRIsHeld(t *testing.T) {
+	for _, data := range []string{"GRIB\x03\x10\x10 more 7777", "\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR\x00\x00\x03 more"} {
+		stream := transmitted("HTXA50 ECMF 140600", data) + transmitted("SMCI01 BABJ 140600", "1=")
+		expect(t, frames(t, bulletin.Settings{Format: "gts"}, file, stream), "held: the bulletin holds binary data", "other 2026-03-14T06:00")
 	}
 }
