@@ -70,6 +70,7 @@ const (
 	unreadable = "unreadable"
 	noBulletin = "no-bulletin"
 	notRemoved = "not-removed"
+	neverQuiet = "never-quiet"
 )
 
 var troubleAdvice = map[string]string{
@@ -77,15 +78,16 @@ var troubleAdvice = map[string]string{
 	unreadable: "let the gateway's user read it, or exclude it",
 	noBulletin: "check format, and that the file is plain text and not UTF-16; or exclude the file",
 	notRemoved: "it has been sent; let the gateway's user write to the folder and to move_to",
+	neverQuiet: `a file is sent once it rests: for one that keeps growing, set format; for one that is rewritten, lower quiet; or exclude it`,
 }
 
 // showTroubles keeps one alarm for each sort of trouble, however many files have it.
 func (r *reader) showTroubles() {
-	first, count := map[string]*waiting{}, map[string]int{}
+	first, problem, count := map[string]string{}, map[string]string{}, map[string]int{}
 	for _, f := range r.waiting {
-		if t := f.trouble; t != nil {
-			if count[t.alarm]++; count[t.alarm] == 1 || f.rel < first[t.alarm].rel {
-				first[t.alarm] = f
+		if t := r.troubleOf(f); t != nil {
+			if count[t.alarm]++; count[t.alarm] == 1 || f.rel < first[t.alarm] {
+				first[t.alarm], problem[t.alarm] = f.rel, t.problem
 			}
 		}
 	}
@@ -94,9 +96,16 @@ func (r *reader) showTroubles() {
 		case 0:
 			r.env.Clear(id)
 		case 1:
-			r.env.Alarm(id, first[id].trouble.problem, advice)
+			r.env.Alarm(id, problem[id], advice)
 		default:
-			r.env.Alarm(id, fmt.Sprintf("%s (and %d more such files)", first[id].trouble.problem, n-1), advice)
+			r.env.Alarm(id, fmt.Sprintf("%s (and %d more such files)", problem[id], n-1), advice)
 		}
 	}
+}
+
+func (r *reader) troubleOf(f *waiting) *trouble {
+	if f.trouble == nil && !r.appends() && f.since.Sub(f.noticed) > r.patience() {
+		return &trouble{alarm: neverQuiet, problem: fmt.Sprintf("%q is not sent, since it has kept changing for over %v", r.full(f.rel), r.patience())}
+	}
+	return f.trouble
 }

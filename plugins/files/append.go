@@ -84,7 +84,7 @@ func (r *reader) position(f *waiting, file *os.File, info fs.FileInfo) (rec reco
 			return rec, false, err
 		}
 	}
-	if rec, err = r.inherit(f.rel, file, info.Size(), donors); err != nil {
+	if rec, err = r.inherit(f.rel, file, info, donors); err != nil {
 		return rec, false, r.unreadable(f.rel, err)
 	}
 	if doubt := rec.Sent.End == 0 && (own.Sent.End > 0 || len(donors) > 0); doubt && !r.still(f, settle) && r.now.Sub(f.noticed) < r.Quiet.Std() {

@@ -151,3 +151,20 @@ func TestAnyRunOfRotationsGivesEachLineOnce(t *testing.T) {
 		})
 	}
 }
+
+func TestANewFileThatEqualsADeletedOneIsSentButARenamedOneIsNot(t *testing.T) {
+	s := newStation(t, "lines")
+	s.write("r0.txt", "RAIN 0.0\n")
+	s.start()
+	s.expect("RAIN 0.0")
+	s.stop()
+	s.must(os.Remove(s.full("r0.txt")))
+	s.write("r1.txt", "RAIN 0.0\n")
+	s.start()
+	s.expect("RAIN 0.0", "RAIN 0.0")
+	s.stop()
+	s.rename("r1.txt", "kept.txt")
+	s.write("z.txt", "last\n")
+	s.start()
+	s.expect("RAIN 0.0", "RAIN 0.0", "last")
+}

@@ -61,7 +61,7 @@ func (r *reader) await() error {
 	return err
 }
 
-// flush returns once all that was read is accepted, and its sources are moved or deleted.
+// flush returns once all that was read is accepted, and the sources that are due are moved or deleted.
 func (r *reader) flush(ctx context.Context) error {
 	for {
 		if err := r.handOver(ctx); err != nil {
@@ -70,10 +70,9 @@ func (r *reader) flush(ctx context.Context) error {
 		if err := r.await(); err != nil {
 			return err
 		}
-		if len(r.sent) == 0 {
+		if r.removeSent(); len(r.batch.positions) == 0 {
 			r.batch, r.spare = batch{}, batch{} // an idle input keeps no buffers
 			return nil
 		}
-		r.removeSent()
 	}
 }

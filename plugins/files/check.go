@@ -91,7 +91,7 @@ func (c *Config) survey(ctx context.Context, steps *atomic.Int64) ([]string, err
 		}
 		switch info, err := entry.Info(); {
 		case err != nil || info.Size() == 0:
-		case c.IgnoreOlder > 0 && time.Since(info.ModTime()) > c.IgnoreOlder.Std():
+		case c.IgnoreOlder > 0 && isPlausible(time.Now()) && time.Since(info.ModTime()) > c.IgnoreOlder.Std():
 			old++
 		case !c.appends() && plugins.Size(info.Size()) > c.MaxSize:
 			large++

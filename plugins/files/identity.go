@@ -105,25 +105,35 @@ func (r *reader) donors(rel string, head span) (found []donor, err error) {
 	return found, err
 }
 
-// inherit returns the record of the file that this one was renamed or copied from. One that merely
-// starts alike is another file: its donor must have lost that content, or have given it its name.
-func (r *reader) inherit(rel string, file *os.File, size int64, donors []donor) (best record, err error) {
+// inherit returns the record of the file that this one was renamed or copied from. Equal content
+// does not show that, since readings recur. In doubt it is another file, and at worst a repeat.
+func (r *reader) inherit(rel string, file *os.File, info fs.FileInfo, donors []donor) (best record, err error) {
 	for _, d := range donors {
 		if d.Sent.End <= best.Sent.End {
 			continue
 		}
-		if same, err := r.continues(file, size, d.record, true); err != nil {
+		if same, err := r.continues(file, info.Size(), d.record, true); err != nil {
 			return record{}, err
-		} else if same && (isNamedAfter(rel, d.rel) || !r.stillHas(d)) {
+		} else if same && r.descends(rel, info, d) {
 			best = d.record
 		}
 	}
 	return best, nil
 }
 
+// descends reports whether a file is a rotation of its donor, or the donor itself under another name.
+func (r *reader) descends(rel string, info fs.FileInfo, d donor) bool {
+	if isNamedAfter(rel, d.rel) {
+		return path.Ext(d.rel) != "" || !r.stillHas(d)
+	}
+	// A rename keeps the mtime, but one in whole seconds may be shared by chance.
+	mtime := info.ModTime()
+	return info.Size() == d.Size && mtime.UnixNano() == d.Mtime && mtime.Nanosecond() != 0 && !r.stillHas(d)
+}
+
 func isNamedAfter(rel, original string) bool {
 	suffix, ok := strings.CutPrefix(path.Base(rel), path.Base(original))
-	return ok && suffix != "" && path.Ext(original) != "" && rotationSuffix.FindString(suffix) == suffix
+	return ok && suffix != "" && rotationSuffix.FindString(suffix) == suffix
 }
 
 // stillHas errs towards yes, since that sends a repeat rather than skipping anything.

@@ -125,16 +125,21 @@ func (w *watch) load(ctx context.Context) (homes map[uint64]bool, err error) {
 	if err := w.intake.Positions(sinceKey, func(p plugins.Position) error { return since.UnmarshalText(p.Value) }); err != nil {
 		return nil, err
 	}
-	if now := time.Now().UTC(); since.IsZero() || since.After(now) && now.Year() >= firstPlausibleYear {
-		since = now
-		err = w.intake.Accept(ctx, nil, []plugins.Position{{Key: sinceKey, Value: []byte(now.Format(time.RFC3339Nano))}})
+	now := time.Now().UTC()
+	if since.IsZero() || since.After(now) && isPlausible(now) {
+		if since = now; !isPlausible(now) {
+			since = time.Unix(0, 0).UTC() // all is sent now, so there is nothing to leave out later
+		}
+		err = w.intake.Accept(ctx, nil, []plugins.Position{{Key: sinceKey, Value: []byte(since.Format(time.RFC3339Nano))}})
 	}
-	w.cutoff = since.Add(-w.IgnoreOlder.Std())
+	if isPlausible(now) {
+		w.cutoff = since.Add(-w.IgnoreOlder.Std())
+	}
 	return homes, err
 }
 
-// firstPlausibleYear tells a clock that has been put right from one that has lost its battery.
-const firstPlausibleYear = 2025
+// isPlausible tells a clock that has been put right from one that has lost its battery.
+func isPlausible(now time.Time) bool { return now.Year() >= 2025 && now.Year() < 2090 }
 
 // forget drops the positions of deleted files. A share that is not mounted looks much the same, so
 // a file counts as deleted only if the folder is the one it was in, and what is left of its path is not empty.

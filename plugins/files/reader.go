@@ -24,8 +24,8 @@ type reader struct {
 	held     map[heldFrame]struct{}
 
 	batch, spare batch
-	accepting    chan error // not nil while the spare batch is in the intake
-	sent         []sighting // to be moved or deleted once they are accepted
+	accepting    chan error          // not nil while the spare batch is in the intake
+	sent         map[string]*waiting // to be moved or deleted once they are accepted, and due
 }
 
 // waiting is a file that is not yet dealt with.
@@ -45,7 +45,7 @@ const (
 )
 
 func newReader(w *watch) *reader {
-	return &reader{watch: w, waiting: map[string]*waiting{}, held: map[heldFrame]struct{}{}}
+	return &reader{watch: w, waiting: map[string]*waiting{}, sent: map[string]*waiting{}, held: map[heldFrame]struct{}{}}
 }
 
 func (r *reader) run(ctx context.Context) error {
@@ -71,9 +71,11 @@ func (r *reader) run(ctx context.Context) error {
 
 func (r *reader) nextDue() (next time.Time, found bool) {
 	next, found = r.resumeAt, r.backlog != nil
-	for _, f := range r.waiting {
-		if !found || f.due.Before(next) {
-			next, found = f.due, true
+	for _, files := range [...]map[string]*waiting{r.waiting, r.sent} {
+		for _, f := range files {
+			if !found || f.due.Before(next) {
+				next, found = f.due, true
+			}
 		}
 	}
 	return next, found
@@ -180,6 +182,7 @@ func (r *reader) attend(ctx context.Context, f *waiting) error {
 	wait, err := r.take(ctx, f)
 	delete(r.waiting, f.rel)
 	if t, ok := errors.AsType[*trouble](err); ok {
+		f.noticed = r.now // the time that it is in trouble is no time of waiting for rest
 		r.postpone(f, t)
 		return nil
 	}

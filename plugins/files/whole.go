@@ -59,8 +59,9 @@ func (r *reader) takeWhole(f *waiting, file *os.File, info fs.FileInfo) (wait ti
 	}
 	r.batch.put(fileKey(f.rel), now.encode())
 	r.index.set(f.rel, f.stamp)
-	if r.after() != Leave && b.Fault == "" { // its writer may yet finish a file that is held
-		r.sent = append(r.sent, f.sighting)
+	// Its writer may yet finish a file that is held, or add another bulletin after an end marker.
+	if delete(r.sent, f.rel); r.after() != Leave && b.Fault == "" {
+		r.sent[f.rel] = &waiting{sighting: f.sighting, noticed: r.now, since: f.since, due: f.since.Add(r.Quiet.Std())}
 	}
 	return 0, nil
 }
@@ -76,9 +77,13 @@ func (r *reader) waitFor(name string, body []byte) time.Duration {
 	return r.Quiet.Std()
 }
 
-// removeSent moves or deletes the files that have been accepted, unless they have changed since.
+// removeSent moves or deletes the files that have been accepted and are due, unless they have changed since.
 func (r *reader) removeSent() {
 	for _, f := range r.sent {
+		if f.due.After(r.now) {
+			continue
+		}
+		delete(r.sent, f.rel)
 		r.watchdog.work()
 		info, err := os.Lstat(r.full(f.rel))
 		switch {
@@ -101,9 +106,8 @@ func (r *reader) removeSent() {
 		}
 		r.index.set(f.rel, unread)
 		problem := fmt.Sprintf("cannot %s %q: %v", r.after(), r.full(f.rel), cause(err))
-		r.postpone(&waiting{sighting: f, noticed: r.now, since: r.now}, &trouble{alarm: notRemoved, problem: problem})
+		r.postpone(f, &trouble{alarm: notRemoved, problem: problem})
 	}
-	r.sent = nil
 }
 
 // move never overwrites: a name that is taken gets a number.

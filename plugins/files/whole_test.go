@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"stationgate/plugins"
@@ -60,11 +61,11 @@ func TestAFileIsSentAgainOnlyIfItsContentChanges(t *testing.T) {
 func TestAFileWithoutItsEndMarkerIsHeldInTheEndAndSentOnceItIsWhole(t *testing.T) {
 	s := newStation(t, "")
 	s.Patience, s.After = plugins.Duration(time.Second), Delete
-	s.write(hourly(1, ""), "half")
+	s.write(hourly(1, ""), "57494 half")
 	s.start()
-	s.expect("half")
+	s.expect("57494 half")
 	s.add(hourly(1, ""), " and half"+ending)
-	s.expect("half", "half and half")
+	s.expect("57494 half", "57494 half and half")
 	if b := s.intake.Bulletins(); !strings.Contains(b[0].Fault, "NNNN") || b[1].Fault != "" {
 		t.Fatalf("faults %q and %q", b[0].Fault, b[1].Fault)
 	}
@@ -262,4 +263,39 @@ func TestARestartOverManyFilesSendsJustTheNewAndTheChanged(t *testing.T) {
 	if at := slices.Index(got, "changed"); at < 0 || !slices.Equal(slices.Delete(slices.Clone(got), at, at+1), []string{"1", "2"}) {
 		t.Fatalf("got %q", got)
 	}
+}
+
+func TestAnEndMarkerDoesNotHaveAFileRemovedUnderItsWriter(t *testing.T) {
+	s := newStation(t, "")
+	s.After, s.Quiet = Delete, never
+	s.write("a", "1"+ending)
+	s.write("b", "2"+ending)
+	s.start()
+	s.expect("1", "2")
+	s.add("a", "3"+ending)
+	s.expect("1", "2", "1"+ending+"3")
+}
+
+func TestAFileThatNeverRestsRaisesAnAlarm(t *testing.T) {
+	s := newStation(t, "")
+	s.Quiet, s.Patience = plugins.Duration(time.Second), plugins.Duration(time.Second)
+	s.start()
+	s.eventually("the alarm", func() bool {
+		s.add("log", "more\n")
+		return strings.Contains(s.monitor.Alarms()[neverQuiet], "kept changing")
+	})
+	s.calm()
+}
+
+func TestAWildClockHasNoFileIgnored(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		intake := &plugintest.Intake{}
+		for _, year := range []int{2099, 2100} {
+			time.Sleep(time.Until(time.Date(year, 1, 1, 0, 0, 0, 0, time.UTC)))
+			w := &watch{Config: &Config{IgnoreOlder: never}, intake: intake, index: newIndex()}
+			if _, err := w.load(t.Context()); err != nil || !w.cutoff.IsZero() {
+				t.Fatalf("in %d, files before %v are ignored; %v", year, w.cutoff, err)
+			}
+		}
+	})
 }
