@@ -44,6 +44,8 @@ type Config struct {
 
 	Silence  plugins.Duration `toml:"silence"`   // 0 follows the data's own pace
 	MaxDrift plugins.Duration `toml:"max_drift"` // 0 turns the alarm off
+
+	rhythm rhythm // belongs to the reader of the line that is open
 }
 
 // NewConfig returns the defaults.

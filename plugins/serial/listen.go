@@ -30,7 +30,8 @@ type listener struct {
 	queue  *queue
 	watch  *watch
 
-	owner *owner // nil without a dialect
+	owner *owner     // nil without a dialect
+	first *firstLine // nil unless it is in doubt
 
 	opened  time.Time
 	clearAt atomic.Int64 // the time since opened at which the device will have stopped sending
@@ -84,24 +85,33 @@ func (l *listener) read(ctx context.Context) error {
 		buffer   = make([]byte, 32<<10)
 		now      = time.Now()
 		fed, cut int64
-		headless bool // the first piece may have begun before the opening
-		unended  bool // the cutter has been fed since it was flushed
+		headless bool      // the first piece may have begun before the opening
+		doubtful bool      // it may as well be whole
+		flushAt  time.Time // when what waits in the cutter counts as cut off
 	)
 	turnaround := l.config.transmission(4) // for the line end that follows a frame
 	emit := func(p bulletin.Piece) {
 		if headless && p.Class == bulletin.Frame {
 			p.Class = bulletin.Noise
 		}
-		cut, headless = p.End, false
-		l.take(ctx, &p, now)
+		if doubtful && p.Class == bulletin.Frame {
+			l.first = &firstLine{cloned(p.Bulletin), now}
+		} else {
+			l.take(ctx, &p, now)
+		}
+		cut, headless, doubtful = p.End, false, false
 	}
+	defer l.releaseFirst(ctx, nil)
 	// What an unplug cuts off is held now, so it cannot meet the bytes of the next opening.
 	defer l.cutter.Flush(emit)
 
 	for {
-		deadline := l.watch.deadline()
-		if idle := l.cutter.Idle(); unended && idle > 0 && now.Add(idle).Before(deadline) {
-			deadline = now.Add(idle)
+		deadline := l.watch.deadline(fed > cut)
+		if fed > cut && flushAt.Before(deadline) {
+			deadline = flushAt
+		}
+		if l.first != nil && l.first.due().Before(deadline) {
+			deadline = l.first.due()
 		}
 		if err := l.port.SetReadDeadline(deadline); err != nil {
 			return l.broken(err)
@@ -112,36 +122,32 @@ func (l *listener) read(ctx context.Context) error {
 			_ = l.port.SetReadDeadline(time.Now().Add(time.Millisecond))
 			n, err = l.port.Read(buffer)
 		}
-		now, unended = time.Now(), n > 0
+		now = time.Now()
 		switch {
 		case n > 0:
-			headless = headless || fed == 0 && l.joinedLate(now)
+			if fed == 0 {
+				headless, doubtful = l.joinedLate(now), l.mayHaveJoinedLate(now)
+			}
 			fed += int64(n)
 			l.busyFor(now, turnaround)
 			l.cutter.Feed(buffer[:n], emit)
 			if fed > cut {
 				l.busyFor(now, longestStutter)
 			}
-		case errors.Is(err, os.ErrDeadlineExceeded):
-			l.cutter.Flush(emit)
-		default:
+			flushAt = now.Add(l.cutter.Idle())
+		case !errors.Is(err, os.ErrDeadlineExceeded):
 			return l.broken(err)
+		case !now.Before(flushAt):
+			l.cutter.Flush(emit)
+		}
+		if l.first != nil && !now.Before(l.first.due()) {
+			l.releaseFirst(ctx, nil)
 		}
 		l.queue.wake()
-		if err := l.watch.check(now); err != nil {
+		if err := l.watch.check(now, fed > cut); err != nil {
 			return err
 		}
 	}
-}
-
-// joinedLate reports whether a first byte at this time can be the middle of a frame that would not
-// show it, because its format has no mark at the start.
-func (l *listener) joinedLate(first time.Time) bool {
-	const adapterDelay = 30 * time.Millisecond
-	c := l.config
-	_, wired := l.port.(wire)
-	unmarked := strings.EqualFold(c.Format, "lines") || strings.EqualFold(c.Format, "custom") && c.Start == ""
-	return wired && unmarked && first.Sub(l.opened) < adapterDelay+c.transmission(2)
 }
 
 func (l *listener) busyFor(now time.Time, d time.Duration) {
@@ -165,6 +171,8 @@ func (l *listener) take(ctx context.Context, p *bulletin.Piece, now time.Time) {
 	switch {
 	case p.Class == bulletin.Filler:
 	case p.Class == bulletin.Frame:
+		l.releaseFirst(ctx, body)
+		p.Bulletin = cloned(p.Bulletin)
 		l.takeFrame(ctx, &p.Bulletin, now)
 	case l.owner != nil && l.owner.hearText(body, p.Class == bulletin.Noise):
 		l.watch.reply(body)
@@ -174,8 +182,13 @@ func (l *listener) take(ctx context.Context, p *bulletin.Piece, now time.Time) {
 	}
 }
 
-func (l *listener) takeFrame(ctx context.Context, b *plugins.Bulletin, now time.Time) {
+// cloned returns a bulletin that outlasts the cutter's buffer.
+func cloned(b plugins.Bulletin) plugins.Bulletin {
 	b.Body, b.Aux = bytes.Clone(b.Body), slices.Clone(b.Aux)
+	return b
+}
+
+func (l *listener) takeFrame(ctx context.Context, b *plugins.Bulletin, now time.Time) {
 	if b.Fault == "" && l.garbled(b.Body) {
 		b.Fault = "a byte arrived with a parity or framing error"
 	}

@@ -54,7 +54,7 @@ func TestSilenceIsJudgedByThePaceOfTheData(t *testing.T) {
 			b, device := piped(t, nil)
 			send(t, device, sent+"\r\n")
 			began := time.Now()
-			if err := b.wait(); err == nil || time.Since(began).Round(time.Second) != want {
+			if err := b.wait(); err == nil || time.Since(began).Round(time.Second) != want+offBeat {
 				t.Errorf("after %v: %v", time.Since(began), err)
 			}
 			b.expectAlarm("silent", "takes a dialect")
@@ -155,6 +155,53 @@ func TestTheTailOfALineBegunBeforeTheOpeningIsNoise(t *testing.T) {
 			send(t, device, "3.5C\r\nTa=23.6C\r\n")
 			if got := b.await(1); string(got[0].Body) != want {
 				t.Errorf("after a pause of %v, got %q", pause, got[0].Body)
+			}
+		})
+	}
+}
+
+func TestALineIsNotReopenedInMidFrame(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, device := piped(t, func(c *Config) { c.Format = "lines" })
+		time.Sleep(leastPatience + offBeat - time.Second)
+		send(t, device, "Ta=2")
+		time.Sleep(2 * time.Second)
+		send(t, device, "3.5C\r\n")
+		if got := b.await(1)[0]; string(got.Body) != "Ta=23.5C" || got.Fault != "" {
+			t.Errorf("got %q, %q", got.Body, got.Fault)
+		}
+	})
+}
+
+func TestTheRhythmOfASlowDeviceIsLearntAcrossReopenings(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := settings(t, func(c *Config) { c.Format = "lines" })
+		for _, want := range []time.Duration{leastPatience, leastPatience, time.Hour} {
+			ours, device := net.Pipe()
+			b := start(t, func(env plugins.Env) (plugins.Input, error) { return c.attach(ours, env) })
+			send(t, device, "a\nb\n")
+			began := time.Now()
+			if err := b.wait(); err == nil || time.Since(began).Round(time.Second) != want+offBeat {
+				t.Fatalf("after %v: %v", time.Since(began), err)
+			}
+			time.Sleep(time.Until(began.Add(20 * time.Minute)))
+		}
+	})
+}
+
+func TestAServersFirstLineIsHeldOnlyIfItIsATail(t *testing.T) {
+	for sent, held := range map[string]bool{
+		"3.5C\r\nTa=23.6C\r\n": true, "0,1013\n23.5,60,1013\n": true,
+		"Ta=9.9C\r\nTa=10.0C\r\n": false, "hello\nTa=23.6C\n": false, "alone\n": false,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			b, device := piped(t, func(c *Config) { c.Format, c.Device = "lines", "tcp://127.0.0.1:4001" })
+			send(t, device, sent)
+			lines := strings.Fields(sent)
+			for i, got := range b.await(len(lines)) {
+				if string(got.Body) != lines[i] || (got.Fault != "") != (held && i == 0) {
+					t.Errorf("of %q, got %q with the fault %q", sent, got.Body, got.Fault)
+				}
 			}
 		})
 	}

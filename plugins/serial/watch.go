@@ -15,6 +15,12 @@ const (
 	driftRun = 3
 	// maxDevices bounds what is remembered per device, since their names come from the data.
 	maxDevices = 64
+
+	leastPatience = 5 * time.Minute
+	// offBeat keeps a reopening away from the round times at which devices send.
+	offBeat = 17 * time.Second
+	// longestGrace is how long a reopening waits for the end of a frame. Noise may have none.
+	longestGrace = time.Minute
 )
 
 // watch raises the alarms of one line. It belongs to the reader.
@@ -22,13 +28,12 @@ type watch struct {
 	config  *Config
 	monitor plugins.Monitor
 
-	last     time.Time     // of the last bulletin, or the opening
-	shortest time.Duration // of the intervals seen
-	junk     int           // bytes of noise since then
-	sample   []byte        // the first of them
-	said     string        // the last reply since then
-	cleared  bool          // the alarms of an earlier opening are cleared
-	clocks   map[string]*deviceClock
+	last    time.Time // of the last bulletin, or the opening
+	junk    int       // bytes of noise since then
+	sample  []byte    // the first of them
+	said    string    // the last reply since then
+	cleared bool      // the alarms of an earlier opening are cleared
+	clocks  map[string]*deviceClock
 }
 
 type deviceClock struct {
@@ -43,24 +48,31 @@ func newWatch(c *Config, monitor plugins.Monitor) *watch {
 
 func (w *watch) patience() time.Duration {
 	c := w.config
+	least := 3 * time.Hour
 	switch {
 	case c.Silence > 0:
 		return c.Silence.Std()
 	case c.Dialect != "":
-		return max(5*time.Minute, 3*w.shortest, 3*c.Poll.Std())
+		least = max(leastPatience, 3*c.Poll.Std())
 	case strings.EqualFold(c.Format, "cma"), strings.EqualFold(c.Format, "lines"):
-		return max(5*time.Minute, 3*w.shortest)
+		least = leastPatience
 	}
-	return max(3*time.Hour, 3*w.shortest)
+	return max(least, 3*c.rhythm.period()) + offBeat
 }
 
 // deadline is when the line counts as silent.
-func (w *watch) deadline() time.Time { return w.last.Add(w.patience()) }
+func (w *watch) deadline(midFrame bool) time.Time {
+	patience := w.patience()
+	if midFrame {
+		patience += min(patience, longestGrace)
+	}
+	return w.last.Add(patience)
+}
 
 // check returns an error, and so has the line reopened, once it has given no bulletin for too long.
 // That revives adapters and device servers that have hung.
-func (w *watch) check(now time.Time) error {
-	if now.Before(w.deadline()) {
+func (w *watch) check(now time.Time, midFrame bool) error {
+	if now.Before(w.deadline(midFrame)) {
 		return nil
 	}
 	problem := fmt.Sprintf("%s is open, but has given no bulletin for %v", w.config.Device, w.patience())
@@ -110,7 +122,8 @@ func (w *watch) bulletin(b *plugins.Bulletin, now time.Time) {
 		return
 	}
 	w.last, w.junk, w.sample, w.said = now, 0, w.sample[:0], ""
-	if !w.cleared {
+	pace := &w.config.rhythm
+	if pace.arrive(now); !w.cleared {
 		w.monitor.Clear("silent")
 		w.monitor.Clear("noise")
 		w.cleared = true
@@ -118,8 +131,8 @@ func (w *watch) bulletin(b *plugins.Bulletin, now time.Time) {
 	if b.Fault != "" || b.Interval <= 0 || b.Backfill || b.Observed.IsZero() {
 		return
 	}
-	if w.shortest == 0 || b.Interval < w.shortest {
-		w.shortest = b.Interval
+	if pace.interval == 0 || b.Interval < pace.interval {
+		pace.interval = b.Interval
 	}
 	w.checkClock(b, now)
 }
