@@ -24,8 +24,9 @@ import (
 
 const (
 	mostRedirects = 5
-	longestWait   = time.Hour // that Retry-After can ask for
-	longestReply  = 64 << 10  // that is read, so as to use the connection again
+	longestWait   = time.Hour   // that Retry-After can ask for
+	longestReply  = 64 << 10    // that is read, so as to use the connection again
+	replyTime     = time.Second // for which it is read
 	idleTime      = 5 * time.Minute
 )
 
@@ -140,6 +141,8 @@ func (p *endpoint) deliver(ctx context.Context, e *plugins.Envelope) error {
 	if pause := p.pause.Load(); pause != nil && time.Until(pause.until) > 0 {
 		return &plugins.Refusal{Err: pause.reason, Wait: time.Until(pause.until)}
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, p.method, p.template.Expand(e, urlWord), bytes.NewReader(e.Body))
 	if err != nil {
 		return plugins.Never(errors.New("its headers make no valid URL"))
@@ -150,6 +153,7 @@ func (p *endpoint) deliver(ctx context.Context, e *plugins.Envelope) error {
 		return p.failure(err)
 	}
 	defer response.Body.Close()
+	defer time.AfterFunc(replyTime, cancel).Stop()
 	_, _ = io.CopyN(io.Discard, response.Body, longestReply) // the status is the answer
 	return p.judge(response)
 }

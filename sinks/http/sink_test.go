@@ -259,3 +259,16 @@ func BenchmarkSend(b *testing.B) {
 	}
 	b.ReportMetric(float64(b.N*len(batch))/b.Elapsed().Seconds(), "bulletins/s")
 }
+
+func TestAReplyThatNeverEndsDoesNotHoldBackItsAnswer(t *testing.T) {
+	t.Parallel()
+	sink := open(t, newConfig(serve(t, func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+	})))
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	answers, err := plugintest.Deliver(ctx, sink, []plugins.Envelope{plugintest.Envelope(plugins.Other, []byte("a"))})
+	must(t, errors.Join(append(answers, err, ctx.Err())...))
+}
