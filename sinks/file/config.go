@@ -69,11 +69,13 @@ func (c *Config) Check(_ context.Context, _ plugins.Env, live bool) ([]string, e
 	var notes []string
 	dir := string(c.Dir)
 	info, err := os.Stat(dir)
-	for errors.Is(err, fs.ErrNotExist) && dir != filepath.Dir(dir) {
-		dir = filepath.Dir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		dir = parentOf(dir)
 		info, err = os.Stat(dir)
 	}
 	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("dir: %w", noParent(string(c.Dir)))
 	case err != nil:
 		return nil, fmt.Errorf("dir: %w", err)
 	case !info.IsDir():

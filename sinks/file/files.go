@@ -10,16 +10,19 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 
 	"stationgate/plugins"
 )
 
 const (
-	partSuffix = ".part"
+	partSuffix       = ".part"
+	readingAttribute = "user.stationgate.uuid"
 	// Syncs that wait together share one commit of the filesystem's journal.
 	syncsAtOnce = 32
 )
@@ -52,7 +55,7 @@ func (f *files) write(batch []plugins.Envelope) (err error) {
 	var writes errgroup.Group
 	writes.SetLimit(syncsAtOnce)
 	for i := range batch {
-		writes.Go(func() error { return writeSynced(part(i), batch[i].Body) })
+		writes.Go(func() error { return writeSynced(part(i), &batch[i]) })
 	}
 	if err := writes.Wait(); err != nil {
 		return err
@@ -65,39 +68,62 @@ func (f *files) write(batch []plugins.Envelope) (err error) {
 	return syncDir(f.dir)
 }
 
-func writeSynced(path string, body []byte) error {
+// readingOf returns what tells an envelope from others of the same name and body. Only one with no
+// time of its own needs that: it may be an equal reading, taken later.
+func readingOf(e *plugins.Envelope) string {
+	if slices.Contains(e.Headers, plugins.Header{Name: "aux.time", Value: "arrival"}) {
+		return e.Get(plugins.UUID)
+	}
+	return ""
+}
+
+func writeSynced(path string, e *plugins.Envelope) error {
 	out, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
 	if err != nil {
 		return err
 	}
-	if _, err = out.Write(body); err == nil {
+	if reading := readingOf(e); reading != "" {
+		// Where the filesystem has no attributes, a repeat costs one more file.
+		_ = unix.Setxattr(path, readingAttribute, []byte(reading), 0)
+	}
+	if _, err = out.Write(e.Body); err == nil {
 		err = out.Sync()
 	}
 	return errors.Join(err, out.Close())
 }
 
-// publish names a hidden file. When Filename is taken by other content, the second choice depends
-// on the body alone, so that it takes one try however many share the name, and a repeat finds itself.
+// publish names a hidden file. When Filename is taken by another bulletin, the second choice depends
+// on the envelope alone, so that it takes one try however many share the name, and a repeat finds itself.
 func (f *files) publish(part string, e *plugins.Envelope) error {
-	name := safeName(e.Get(plugins.Filename))
-	err := f.place(part, name, e.Body)
+	name, reading := safeName(e.Get(plugins.Filename)), readingOf(e)
+	err := f.place(part, name, e.Body, reading)
 	if errors.Is(err, fs.ErrExist) {
-		sum := sha256.Sum256(e.Body)
-		err = f.place(part, tagged(name, hex.EncodeToString(sum[:8])), e.Body)
+		identity := e.Body
+		if reading != "" {
+			identity = []byte(reading)
+		}
+		sum := sha256.Sum256(identity)
+		err = f.place(part, tagged(name, hex.EncodeToString(sum[:8])), e.Body, "")
 	}
 	if errors.Is(err, fs.ErrExist) { // someone has edited that one
-		err = f.place(part, tagged(name, rand.Text()[:16]), e.Body)
+		err = f.place(part, tagged(name, rand.Text()[:16]), e.Body, "")
 	}
 	return err
 }
 
-func (f *files) place(part, name string, body []byte) error {
+func (f *files) place(part, name string, body []byte, reading string) error {
 	path := filepath.Join(f.dir, name)
 	err := renameNew(part, path)
-	if errors.Is(err, fs.ErrExist) && holds(path, body) {
+	if errors.Is(err, fs.ErrExist) && (reading == "" || isReading(path, reading)) && holds(path, body) {
 		return os.Remove(part)
 	}
 	return err
+}
+
+func isReading(path, reading string) bool {
+	value := make([]byte, len(reading))
+	n, err := unix.Lgetxattr(path, readingAttribute, value)
+	return err == nil && string(value[:n]) == reading
 }
 
 // holds reports whether the file has just this content, and has it safely on disk.

@@ -35,7 +35,7 @@ type sink struct {
 	step  int // how many bulletins share a sync
 }
 
-// Open makes the folder if it is missing.
+// Open makes the folder if only that is missing.
 func (c *Config) Open(_ context.Context, env plugins.Env) (plugins.Sink, error) {
 	dir := string(c.Dir)
 	if err := makeDir(dir); err != nil {
@@ -87,18 +87,26 @@ func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugin
 
 func (*sink) Close() error { return nil }
 
-// makeDir is os.MkdirAll, made to last through a power cut.
+// makeDir makes a folder, to last through a power cut. It makes none above it: one that is missing
+// may be on a share that is not mounted, and bulletins would land on the disk beneath.
 func makeDir(dir string) error {
-	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) && filepath.Dir(dir) != dir {
-		if err := makeDir(filepath.Dir(dir)); err != nil {
-			return err
+	switch err := os.Mkdir(dir, dirMode); {
+	case err == nil:
+		return syncDir(parentOf(dir))
+	case errors.Is(err, fs.ErrNotExist):
+		return noParent(dir)
+	default:
+		if info, statErr := os.Stat(dir); statErr == nil && info.IsDir() {
+			return nil
 		}
-		if err := os.MkdirAll(dir, dirMode); err != nil {
-			return err
-		}
-		return syncDir(filepath.Dir(dir))
+		return err
 	}
-	return os.MkdirAll(dir, dirMode)
+}
+
+func parentOf(dir string) string { return filepath.Dir(filepath.Clean(dir)) }
+
+func noParent(dir string) error {
+	return fmt.Errorf("the folder %s does not exist; create it, or mount its share", parentOf(dir))
 }
 
 func syncDir(dir string) error {

@@ -27,7 +27,7 @@ func must(t testing.TB, err error) {
 }
 
 func newConfig(t testing.TB, format string) (*file.Config, string) {
-	c, dir := file.NewConfig(), filepath.Join(t.TempDir(), "out", "box")
+	c, dir := file.NewConfig(), filepath.Join(t.TempDir(), "outbox")
 	c.Dir, c.Format = plugins.Path(dir), format
 	return c, dir
 }
@@ -256,7 +256,7 @@ func TestCheckMakesNothingAndNamesTheProblem(t *testing.T) {
 	if _, statErr := os.Stat(dir); err != nil || statErr == nil || !strings.Contains(notes[0], "will be made") {
 		t.Errorf("got %q and %v; the folder: %v", notes, err, statErr)
 	}
-	must(t, os.WriteFile(filepath.Dir(dir), nil, 0o600))
+	must(t, os.WriteFile(dir, nil, 0o600))
 	if _, err := c.Check(t.Context(), plugins.Env{}, false); err == nil || !strings.HasPrefix(err.Error(), "dir: ") {
 		t.Errorf("with a file in the way: %v", err)
 	}
@@ -281,5 +281,38 @@ func BenchmarkSend(b *testing.B) {
 			}
 			b.ReportMetric(float64(b.N*4096)/b.Elapsed().Seconds(), "bulletins/s")
 		})
+	}
+}
+
+func TestEqualUntimedReadingsGetAFileEachAndRepeatsNone(t *testing.T) {
+	c, dir := newConfig(t, file.Files)
+	var readings []plugins.Envelope
+	for i := range 5 {
+		e := named("rain.txt", "RAIN 0.0")
+		e.Set(plugins.UUID, fmt.Sprint("reading ", i))
+		e.Headers = append(e.Headers, plugins.Header{Name: "aux.time", Value: "arrival"})
+		readings = append(readings, e)
+	}
+	sink := open(t, c)
+	confirm(t, sink, readings...)
+	if _, err := syscall.Getxattr(filepath.Join(dir, "rain.txt"), "user.stationgate.uuid", nil); errors.Is(err, errors.ErrUnsupported) {
+		readings = readings[1:] // on this filesystem the first cannot find itself
+	}
+	confirm(t, sink, readings...)
+	if got := contents(t, dir); len(got) != 5 || got["rain.txt"] != "RAIN 0.0" {
+		t.Fatalf("got %q", got)
+	}
+}
+
+func TestNothingIsWrittenBeneathAShareThatIsNotMounted(t *testing.T) {
+	c, dir := newConfig(t, file.Files)
+	c.Dir = plugins.Path(filepath.Join(dir, "station"))
+	env, _ := plugintest.NewEnv()
+	_, opened := c.Open(t.Context(), env)
+	_, checked := c.Check(t.Context(), env, false)
+	for _, err := range []error{opened, checked} {
+		if err == nil || !strings.Contains(err.Error(), dir+" does not exist; create it, or mount") {
+			t.Errorf("got %v", err)
+		}
 	}
 }
