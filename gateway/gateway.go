@@ -57,6 +57,9 @@ func Open(cfg *config.Config, log *slog.Logger) (*Gateway, error) {
 	if len(sp.Damaged()) > 0 {
 		g.commands.Distrust()
 	}
+	if err := g.ledger.Prune(func(input string) bool { _, configured := cfg.Inputs[input]; return configured }); err != nil {
+		log.Warn("the gaps of removed inputs are kept until the next start", "error", err)
+	}
 	return g, nil
 }
 

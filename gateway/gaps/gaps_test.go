@@ -346,3 +346,27 @@ func BenchmarkRecordInBulk(b *testing.B) {
 	}
 	b.ReportMetric(float64(n)/b.Elapsed().Seconds(), "bulletins/s")
 }
+
+func TestSolarTimeDriftsAcrossTheHourWithoutAGap(t *testing.T) {
+	s := newStation(t)
+	for _, at := range []int{59, 119, 179, 240, 300, 359, 419, 539} {
+		b := bulletin(minute(at))
+		b.Interval = time.Hour
+		s.must(s.Record("isos", []plugins.Bulletin{b}, s.Set))
+	}
+	if got := s.Series()[0]; got.Missing != 1 || !got.Gaps[0].From.Equal(minute(479)) {
+		t.Fatalf("got %+v", got)
+	}
+}
+
+func TestARemovedInputIsForgottenOnceItsSeriesAreOld(t *testing.T) {
+	s := newStation(t)
+	for input, at := range map[string]time.Time{"kept": start, "long gone": start, "just gone": time.Now()} {
+		s.must(s.Record(input, []plugins.Bulletin{bulletin(at)}, s.Set))
+	}
+	s.must(s.Prune(func(input string) bool { return input == "kept" }))
+	s.reopen()
+	if got := s.Series(); len(got) != 2 || got[0].Input != "just gone" || got[1].Input != "kept" {
+		t.Fatalf("got %+v", got)
+	}
+}

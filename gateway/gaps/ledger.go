@@ -125,6 +125,24 @@ func (l *Ledger) Record(input string, bulletins []plugins.Bulletin, commit func(
 	})
 }
 
+// Prune forgets the series of inputs that are gone, once they are older than the horizon. Until
+// then an input that comes back finds its gaps.
+func (l *Ledger) Prune(configured func(input string) bool) error {
+	for _, s := range l.all() {
+		if configured(s.input) || time.Since(s.time(s.head)) <= horizon {
+			continue
+		}
+		err := l.update(l.book(s.input), l.store.Set, func(e *edit) {
+			s.erase(e.changes)
+			delete(e.series, s.name)
+		})
+		if err != nil {
+			return fmt.Errorf("pruning the ledger of gaps: %w", err)
+		}
+	}
+	return nil
+}
+
 func hasSlot(b *plugins.Bulletin) bool {
 	const longestName = 128
 	return b.Interval >= time.Second && b.Interval <= horizon && !b.Observed.IsZero() && b.Fault == "" &&

@@ -213,7 +213,10 @@ func (d *draft) receiveLive(observed int64, was mark, clocksAgree bool) {
 	}
 	d.set(slot, live)
 	if start, ok := d.before(slot, longestOutage/d.seconds, mark.believed); ok {
-		d.expect(max(start+1, slot-d.span()), slot-1)
+		// Times that drift, as solar time does, step over a slot now and then with nothing missing.
+		if drifted := start == d.head && 2*(observed-d.time(start).Unix()) < 3*d.seconds; !drifted {
+			d.expect(max(start+1, slot-d.span()), slot-1)
+		}
 	} else {
 		// The series begins here, or at the first of the bulletins that vouch for each other.
 		for start, ok = slot, true; ok && start > slot-d.span(); {
