@@ -307,3 +307,16 @@ func TestACleanStopWaitsForAnswersAndRepeatsNothing(t *testing.T) {
 		expect(t, far, sent)
 	})
 }
+
+func TestAPullSinkThatNobodyReadsRaisesAnAlarm(t *testing.T) {
+	simulate(t, func(t *testing.T, dir string) {
+		far := &farSide{pulled: true, delay: map[int]time.Duration{0: 2 * time.Hour}}
+		s := run(t, settings(dir, sinks{"local": sinkTo(far)}))
+		s.submit(minute, 1, 100)
+		for _, want := range []bool{false, true, false} {
+			if pass(50 * time.Minute); s.alarmed("unread") != want || far.opens != 1 {
+				t.Fatalf("%+v", s.Status().Alarms)
+			}
+		}
+	})
+}

@@ -19,6 +19,7 @@ import (
 // farSide is a sink's config and everything behind it, on a link that takes time.
 type farSide struct {
 	endpoints []string
+	pulled    bool
 
 	mu      sync.Mutex
 	down    map[int]bool
@@ -38,7 +39,9 @@ type arrival struct {
 
 func (*farSide) Validate() error { return nil }
 
-func (f *farSide) Traits() plugins.Traits { return plugins.Traits{Endpoints: f.endpoints} }
+func (f *farSide) Traits() plugins.Traits {
+	return plugins.Traits{Endpoints: f.endpoints, Pulled: f.pulled}
+}
 
 func (f *farSide) change(do func()) {
 	f.mu.Lock()
@@ -119,6 +122,7 @@ func (c *connection) receive(e plugins.Envelope) (err error) {
 		err = c.verdict(&e)
 	}
 	if err == nil {
+		e.Headers = slices.Clone(e.Headers)
 		c.got = append(c.got, arrival{e, c.endpoint, time.Now()})
 	}
 	return err

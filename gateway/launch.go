@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/klauspost/compress/gzip"
@@ -15,7 +14,7 @@ import (
 )
 
 const (
-	flightCount, flightBytes = 512, 1 << 20
+	flightCount, flightBytes = 256, 1 << 20
 	rateBurst                = 100 * time.Millisecond // how far ahead of its rate limit a sink may be
 	headerCost               = 6                      // about what a protocol adds to each, in bytes
 )
@@ -45,7 +44,8 @@ func (r *route) launch(t turn, now time.Time) int {
 		delay = max(delay, r.config.After.Std())
 	}
 
-	f := &flight{lane: ln, link: l, landed: l.landed, sent: now}
+	f := newFlight()
+	f.lane, f.link, f.landed, f.sent = ln, l, l.landed, now
 	var expired []refused
 	var size int
 	var unreadable error
@@ -66,11 +66,8 @@ func (r *route) launch(t turn, now time.Time) int {
 			expired = append(expired, refused{ln, it, fmt.Sprintf("it expired: its lifetime is %s", s.Lifetime)})
 			return true
 		}
-		e := r.envelope(&s, it, waited, now)
+		e := r.envelope(f, &s, it, waited, now)
 		size += wireSize(&e)
-		if len(f.items) == 1 { // it is not a lone bulletin
-			f.reserve(min(count, 2+room/size*2))
-		}
 		f.items, f.envelopes, f.ends = append(f.items, it), append(f.envelopes, e), append(f.ends, size)
 		return true
 	})
@@ -82,10 +79,6 @@ func (r *route) launch(t turn, now time.Time) int {
 		r.haltLane(ln, fmt.Errorf("the spool cannot be read: %w", cmp.Or(err, unreadable)), 0)
 	}
 	return size
-}
-
-func (f *flight) reserve(n int) {
-	f.items, f.envelopes, f.ends = slices.Grow(f.items, n), slices.Grow(f.envelopes, n), slices.Grow(f.ends, n)
 }
 
 func (r *route) dispatch(f *flight, size int) {
@@ -101,8 +94,8 @@ func (r *route) dispatch(f *flight, size int) {
 	l.outgoing <- f // hasRoom has seen to it that this does not wait
 }
 
-func (r *route) envelope(s *envelope.Sealed, it spool.Item, waited time.Duration, now time.Time) plugins.Envelope {
-	e := r.printer.Print(s, it.Seq(), now)
+func (r *route) envelope(f *flight, s *envelope.Sealed, it spool.Item, waited time.Duration, now time.Time) plugins.Envelope {
+	e := r.printer.PrintIn(&f.headers, s, it.Seq(), now)
 	if s.Lifetime > 0 {
 		e.TTL = max(s.Lifetime-waited, time.Millisecond)
 	}

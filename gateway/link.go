@@ -47,15 +47,33 @@ type link struct {
 
 // flight is one batch, from being taken until its last answer.
 type flight struct {
-	lane      *lane
-	link      *link
+	lane *lane
+	link *link
+	*cargo
+	passed   atomic.Bool // Send has returned
+	landed   int64       // the link's count when it was sent
+	sent     time.Time
+	answered []bool // guarded by the route's inbox
+	left     int
+}
+
+// cargo is a flight's memory. It would be most of the gateway's garbage, so it is used again.
+type cargo struct {
 	items     []spool.Item
 	envelopes []plugins.Envelope
+	headers   []plugins.Header
 	ends      []int // the bytes of the batch up to and with each item
-	landed    int64 // the link's count when it was sent
-	sent      time.Time
-	answered  []bool // guarded by the route's inbox
-	left      int
+}
+
+var cargoes = sync.Pool{New: func() any { return new(cargo) }}
+
+func newFlight() *flight { return &flight{cargo: cargoes.Get().(*cargo)} }
+
+func (c *cargo) recycle() {
+	clear(c.items)
+	clear(c.envelopes)
+	*c = cargo{c.items[:0], c.envelopes[:0], c.headers[:0], c.ends[:0]}
+	cargoes.Put(c)
 }
 
 // answer is what a sink said about one bulletin.
@@ -172,6 +190,7 @@ func (r *route) pump(l *link) {
 			} else if err := l.sink.Send(l.ctx, f.envelopes, func(i int, err error) { r.answer(f, i, err) }); err != nil {
 				l.fail(err)
 			}
+			f.passed.Store(true)
 		}
 	}
 }

@@ -14,9 +14,10 @@ import (
 )
 
 const (
-	sampleEvery = time.Minute
-	historyTime = 24 * time.Hour
-	lowDays     = 3 // of room, below which there is an alarm
+	sampleEvery    = time.Minute
+	historyTime    = 24 * time.Hour
+	readerPatience = time.Hour
+	lowDays        = 3 // of room, below which there is an alarm
 )
 
 // Status reads nothing from the disk but, for each sink, the index of one segment.
@@ -60,6 +61,7 @@ func (g *Gateway) inspect() ([]SinkStatus, SpoolStatus) {
 	for _, r := range routes {
 		if status, ok := sinks[r.name]; ok {
 			sinks[r.name] = r.status(status)
+			r.reviewReader()
 		}
 	}
 	for q, n := range g.spool.Backlog() {
@@ -119,6 +121,14 @@ func (r *route) counts() tally {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.tally
+}
+
+// reviewReader notices that a pull sink's program has gone, which no failure would show.
+func (r *route) reviewReader() {
+	if r.traits.Pulled {
+		idle := min(r.gateway.spool.Waited(r.name)-r.config.Delay.Std(), time.Since(r.counts().last))
+		r.reporter.set(idle > readerPatience, "unread", "bulletins wait, and none has been acknowledged for an hour", "start the program that fetches them")
+	}
 }
 
 // status adds what the route knows.

@@ -51,6 +51,10 @@ func (r *route) settle(answers []answer) {
 		if !errors.Is(a.err, errNotSent) && f.link.ctx.Err() == nil {
 			r.reporter.Clear(f.link.endpoint.alarm)
 		}
+		// A program may fetch from a pull sink what another is just acknowledging.
+		if f.left == 0 && f.passed.Load() && !r.traits.Pulled {
+			f.recycle()
+		}
 	}
 	r.hold(never)
 }

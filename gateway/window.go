@@ -16,6 +16,7 @@ type window struct {
 const (
 	minWindow, maxWindow = 8 << 10, 8 << 20
 	queueTarget          = 500 * time.Millisecond
+	maxQueue             = 3 << 20
 	queueUnseen          = 60 * time.Millisecond // less than this is no sign of a queue
 	maxGrowth            = 32                    // in one round trip
 	longLink             = 200 * time.Millisecond
@@ -42,6 +43,10 @@ func (w *window) answered(inFlight, burst int, took time.Duration) {
 	if w.base > longLink && queued < queueUnseen {
 		// Only bytes that left together, beyond those that base was measured with, show spare capacity.
 		fits = max(fits, float64(burst-w.baseBytes)*min(float64(queueTarget)/float64(max(queued, 1)), maxGrowth))
+	}
+	// On a fast link, half a second is more than it takes to keep the far side busy.
+	if w.base <= longLink {
+		fits = min(fits, maxQueue+w.rate*w.base.Seconds())
 	}
 	fitting := int(min(max(fits, minWindow), maxWindow))
 	if queued > queueTarget {

@@ -9,7 +9,10 @@ import (
 	"time"
 )
 
-const damagedDir = "damaged"
+const (
+	damagedDir = "damaged"
+	mostCopies = 9 // of one name, or a disk that damages state.db again and again would fill
+)
 
 // setAside gives a damaged file a second name in the damaged folder, which takes no space, and keeps
 // it for whoever wants to look once the spool is done with it. It reports whether it could.
@@ -21,7 +24,7 @@ func (s *Spool) setAside(path string) bool {
 	if err == nil {
 		err = os.MkdirAll(dir, 0o750)
 	}
-	for n := 1; err == nil; n++ {
+	for n := 1; err == nil && n <= mostCopies; n++ {
 		aside := filepath.Join(dir, fmt.Sprintf("%s.%d", filepath.Base(path), n))
 		other, statErr := os.Stat(aside)
 		if statErr != nil {

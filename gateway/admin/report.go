@@ -35,7 +35,7 @@ func (s *Server) report() Report {
 }
 
 // stoppages are the alarms under which data stands still, though everything is open.
-var stoppages = []string{"silent", "noise", "refused", "blocked", "write", "folder", "folder-hung", "file-hung"}
+var stoppages = []string{"silent", "noise", "refused", "blocked", "unread", "write", "folder", "folder-hung", "file-hung"}
 
 func verdict(s gateway.Status) string {
 	// What is down without an alarm is still opening.

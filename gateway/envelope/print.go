@@ -18,14 +18,13 @@ type Style struct {
 
 // Printer writes out envelopes. It is for one goroutine.
 //
-// It runs for every bulletin and sink, so the headers and their text are cut from shared slabs.
+// It runs for every bulletin and sink, so the headers' text is cut from shared slabs.
 type Printer struct {
 	layout string
 	names  [plugins.Fields]string
 	rename map[string]string
 	added  []plugins.Header
 
-	headers    []plugins.Header
 	text       strings.Builder
 	scratch    []byte
 	auxNames   map[string]string
@@ -65,6 +64,11 @@ func NewPrinter(style Style) *Printer {
 
 // Print returns the envelope for one attempt to send. It shares the body.
 func (p *Printer) Print(s *Sealed, ticket uint64, now time.Time) plugins.Envelope {
+	return p.PrintIn(new([]plugins.Header), s, ticket, now)
+}
+
+// PrintIn is Print with the headers cut from the spare capacity of slab, which it replaces when full.
+func (p *Printer) PrintIn(slab *[]plugins.Header, s *Sealed, ticket uint64, now time.Time) plugins.Envelope {
 	observed := time.Unix(s.Observed, 0).UTC()
 	compact := p.keep(appendCompact(p.scratch[:0], observed))
 	auxLength := 0
@@ -102,9 +106,9 @@ func (p *Printer) Print(s *Sealed, ticket uint64, now time.Time) plugins.Envelop
 		values[plugins.Filename] = p.keep(appendFilename(p.scratch[:0], s, compact))
 	}
 
-	headers := p.slab(len(values) + len(s.Aux) + len(p.added))
+	headers := cut(slab, len(values)+len(s.Aux)+len(p.added))
 	for f := range values {
-		headers[f] = plugins.Header{Name: p.names[f], Value: values[f]}
+		headers[f].Name, headers[f].Value = p.names[f], values[f]
 	}
 	for i, frame := range s.Aux {
 		headers[len(values)+i] = plugins.Header{Name: p.auxName(frame.Name), Value: frame.Value}
@@ -113,13 +117,13 @@ func (p *Printer) Print(s *Sealed, ticket uint64, now time.Time) plugins.Envelop
 	return plugins.Envelope{Headers: headers, Body: s.Body, Kind: s.Kind, Level: s.Level, Input: s.Input}
 }
 
-func (p *Printer) slab(n int) []plugins.Header {
-	if cap(p.headers)-len(p.headers) < n {
-		p.headers = make([]plugins.Header, 0, max(n, 1000))
+func cut(slab *[]plugins.Header, n int) []plugins.Header {
+	if cap(*slab)-len(*slab) < n {
+		*slab = make([]plugins.Header, 0, max(n, 2*cap(*slab)))
 	}
-	start := len(p.headers)
-	p.headers = p.headers[:start+n]
-	return p.headers[start : start+n : start+n]
+	start := len(*slab)
+	*slab = (*slab)[:start+n]
+	return (*slab)[start : start+n : start+n]
 }
 
 // keep returns a string of what was appended to scratch.

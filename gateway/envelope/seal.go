@@ -42,6 +42,7 @@ type Sealer struct {
 	aux     []plugins.Header // the last bulletin's, which the next most likely repeats
 	scratch []plugins.Header
 	printer *Printer
+	headers []plugins.Header
 }
 
 // NewSealer returns a sealer for bulletins that come from no input.
@@ -210,6 +211,6 @@ func (s *Sealer) Preview(b plugins.Bulletin, now time.Time) (e plugins.Envelope,
 		s.printer = NewPrinter(Style{TimeLayout: s.config.Envelope.TimeLayout})
 	}
 	sealed := s.Seal(&b, now)
-	s.printer.headers = s.printer.headers[:0]
-	return s.printer.Print(&sealed, 0, now), sealed.Held
+	s.headers = s.headers[:0]
+	return s.printer.PrintIn(&s.headers, &sealed, 0, now), sealed.Held
 }

@@ -67,15 +67,12 @@ func (c *Config) commandDir() string {
 // Check says whether the folder can be written to, and how much room it has.
 func (c *Config) Check(_ context.Context, _ plugins.Env, live bool) ([]string, error) {
 	var notes []string
-	dir := string(c.Dir)
-	info, err := os.Stat(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		dir = parentOf(dir)
+	dir, err := nearest(string(c.Dir))
+	var info fs.FileInfo
+	if err == nil {
 		info, err = os.Stat(dir)
 	}
 	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("dir: %w", noParent(string(c.Dir)))
 	case err != nil:
 		return nil, fmt.Errorf("dir: %w", err)
 	case !info.IsDir():

@@ -35,7 +35,7 @@ type sink struct {
 	step  int // how many bulletins share a sync
 }
 
-// Open makes the folder if only that is missing.
+// Open makes the folder if it is missing.
 func (c *Config) Open(_ context.Context, env plugins.Env) (plugins.Sink, error) {
 	dir := string(c.Dir)
 	if err := makeDir(dir); err != nil {
@@ -87,26 +87,33 @@ func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugin
 
 func (*sink) Close() error { return nil }
 
-// makeDir makes a folder, to last through a power cut. It makes none above it: one that is missing
-// may be on a share that is not mounted, and bulletins would land on the disk beneath.
+// makeDir is os.MkdirAll, made to last through a power cut.
 func makeDir(dir string) error {
-	switch err := os.Mkdir(dir, dirMode); {
-	case err == nil:
-		return syncDir(parentOf(dir))
-	case errors.Is(err, fs.ErrNotExist):
-		return noParent(dir)
-	default:
-		if info, statErr := os.Stat(dir); statErr == nil && info.IsDir() {
-			return nil
-		}
-		return err
+	base, err := nearest(dir)
+	if err == nil {
+		err = os.MkdirAll(dir, dirMode)
 	}
+	for made := filepath.Clean(dir); err == nil && made != base; made = filepath.Dir(made) {
+		err = syncDir(filepath.Dir(made))
+	}
+	return err
 }
 
-func parentOf(dir string) string { return filepath.Dir(filepath.Clean(dir)) }
-
-func noParent(dir string) error {
-	return fmt.Errorf("the folder %s does not exist; create it, or mount its share", parentOf(dir))
+// nearest returns dir, or else the nearest folder above it that exists. It refuses one that is empty and
+// more than a level up: so looks a share that is not mounted, and bulletins would land on the disk beneath.
+func nearest(dir string) (string, error) {
+	base, levels := filepath.Clean(dir), 0
+	for ; base != filepath.Dir(base); base, levels = filepath.Dir(base), levels+1 {
+		if _, err := os.Stat(base); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	if levels > 1 {
+		if entries, err := os.ReadDir(base); err == nil && len(entries) == 0 {
+			return "", fmt.Errorf("the folder %s does not exist; create it, or mount its share", filepath.Dir(filepath.Clean(dir)))
+		}
+	}
+	return base, nil
 }
 
 func syncDir(dir string) error {

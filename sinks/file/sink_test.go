@@ -307,6 +307,10 @@ func TestEqualUntimedReadingsGetAFileEachAndRepeatsNone(t *testing.T) {
 func TestNothingIsWrittenBeneathAShareThatIsNotMounted(t *testing.T) {
 	c, dir := newConfig(t, file.Files)
 	c.Dir = plugins.Path(filepath.Join(dir, "station"))
+	defer func() { // once it is mounted, and so not empty
+		must(t, os.WriteFile(dir+".txt", nil, 0o600))
+		confirm(t, open(t, c), named("a.txt", "a"))
+	}()
 	env, _ := plugintest.NewEnv()
 	_, opened := c.Open(t.Context(), env)
 	_, checked := c.Check(t.Context(), env, false)

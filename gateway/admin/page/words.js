@@ -112,6 +112,7 @@ const words = {
   // An alarm's own text is English. These name it, and advise in Chinese.
   "alarm down": ["down", "连接中断", "请检查线缆、网络和对端。网关会自动重连，已接收的报文不会丢失。"],
   "alarm refused": ["bulletins refused", "报文被拒收", "请检查对端的绑定、主题和权限。报文已保留，会自动重发。"],
+  "alarm unread": ["nobody fetches", "无程序读取", "请启动读取报文的程序。"],
   "alarm blocked": ["the broker is blocking", "消息服务器暂停接收", "请检查消息服务器的内存和磁盘。"],
   "alarm commands": ["no commands can come", "无法接收指令", "请检查指令队列及其权限。"],
   "alarm silent": ["silent", "没有数据", "请检查设备的供电和线缆。"],

@@ -166,7 +166,7 @@ func TestNothingAcceptedIsLost(t *testing.T) {
 	w := newWorld(t)
 	line := rig.NewPty(t)
 	w.config += line.Input("line") + "max_drift = \"0\"\n" +
-		"\n[input.folder]\ntype = \"files\"\ndir = \"" + w.daemon.Mkdir("folder") + "\"\nafter = \"delete\"\n"
+		"\n[input.folder]\ntype = \"files\"\ndir = \"" + w.daemon.Mkdir("folder") + "\"\nafter = \"delete\"\nquiet = \"200ms\"\n"
 	parts, strikes := w.build()
 	w.daemon.WriteConfig(w.config)
 	t.Cleanup(func() { w.daemon.Kill() }) // before the parts take their servers and disks away
