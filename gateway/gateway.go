@@ -122,10 +122,9 @@ func (g *Gateway) Pulled(sink string) (http.Handler, error) {
 // Alive returns nil once the spool and every sink's loop have shown that they are not stuck.
 // A link that is down, or a disk that is full, is no reason to restart, and does not count.
 func (g *Gateway) Alive(ctx context.Context) error {
-	synced := make(chan error, 1)
-	go func() { synced <- g.spool.Sync() }()
+	synced := start(func(context.Context) { _ = g.spool.Sync() }) // a failure has its own alarm
 	select {
-	case <-synced:
+	case <-synced.done:
 	case <-ctx.Done():
 		return errors.New("a write to the spool does not return")
 	}

@@ -69,10 +69,13 @@ func guard(use func() error) (err error) {
 
 // closeBolt does not wait for ever, since a panic can leave bbolt's locks held.
 func closeBolt(db *bolt.DB) {
-	done := make(chan error, 1)
-	go func() { done <- guard(db.Close) }()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_ = guard(db.Close) // everything was synced as it was committed
+	}()
 	select {
-	case <-done: // everything was synced as it was committed
+	case <-done:
 	case <-time.After(time.Second):
 	}
 }

@@ -151,7 +151,8 @@ func (p *Printer) observed(t time.Time, compact string) string {
 	if p.layout != plugins.TimeLayout {
 		return p.keep(t.AppendFormat(p.scratch[:0], p.layout))
 	}
-	text := append(p.scratch[:0], compact[:4]...)
+	text := p.scratch[:0]
+	text = append(text, compact[:4]...)
 	for i, separator := range [...]byte{'-', '-', ' ', ':', ':'} {
 		text = append(text, separator, compact[4+2*i], compact[5+2*i])
 	}
