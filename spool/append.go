@@ -251,6 +251,10 @@ func (s *Spool) write(seg *segment, entries []pending) error {
 	s.mu.Unlock()
 
 	var size int64
+	for _, e := range entries {
+		size += int64(len(e.buf))
+	}
+	seg.db.AllocSize = int(max(growthStep, min(4*size, maxSegment/2))) // each step costs a sync
 	err := guard(func() error {
 		return seg.db.Update(func(tx *bolt.Tx) error {
 			log := tx.Bucket(logBucket)
@@ -264,7 +268,6 @@ func (s *Spool) write(seg *segment, entries []pending) error {
 				if err := log.Put(entryKey(stamp.number), stamp.seal(e.buf, seg.id)); err != nil {
 					return err
 				}
-				size += int64(len(e.buf))
 			}
 			size += tx.Size()
 			return putHead(tx, stamp, headBuf, seg.id)

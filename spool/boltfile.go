@@ -13,10 +13,12 @@ import (
 	bolt "go.etcd.io/bbolt"
 )
 
+const growthStep = 256 << 10
+
 func openBolt(path string, mapSize int) (*bolt.DB, error) {
 	db, err := bolt.Open(path, 0o640, &bolt.Options{Timeout: time.Second, PageSize: pageSize, InitialMmapSize: mapSize, NoStatistics: true})
 	if err == nil {
-		db.AllocSize = 256 << 10
+		db.AllocSize = growthStep
 	}
 	return db, err
 }

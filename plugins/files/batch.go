@@ -13,9 +13,10 @@ type batch struct {
 	bodies    []byte
 }
 
+// A batch costs two syncs, so on a card that takes 20 ms for each, its size sets the rate.
 const (
-	batchBytes = 3 << 19
-	batchItems = 4096
+	batchBytes = 4 << 20
+	batchItems = 8192
 )
 
 func (b *batch) add(bulletin plugins.Bulletin) {

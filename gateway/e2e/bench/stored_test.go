@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"stationgate/gateway/e2e/rig"
+	"stationgate/gateway/simulator"
+	"stationgate/plugins"
 )
 
 // timed returns the median of a few runs, in milliseconds.
@@ -30,6 +32,23 @@ func TestStored(t *testing.T) {
 	for _, stored := range []int{1, *days} {
 		t.Run(fmt.Sprint(stored, " days"), func(t *testing.T) { storedDays(t, stored, newTopic(t)) })
 	}
+}
+
+// TestLive stores a day as a station does, with a commit for each bulletin.
+func TestLive(t *testing.T) {
+	pty, station := rig.NewPty(t), simulator.Station{ID: rig.Station}
+	d := rig.NewDaemon(t, pty.Input("line")+"[sink.out]\ntype = \"pull\"\n").Start().WaitUp("line")
+	bytes, count := 0, int64(0)
+	for minute := range 1440 {
+		for _, kind := range []string{plugins.SurfaceMinute, plugins.RadiationMinute, plugins.Status} {
+			frame := station.Frame(kind, newYear.Add(time.Duration(minute)*time.Minute))
+			pty.WriteLine(frame)
+			bytes, count = bytes+len(frame), count+1
+			time.Sleep(3 * time.Millisecond)
+		}
+	}
+	status := d.WaitStatus("a day", func(s rig.Status) bool { return s.Input("line").Accepted == count })
+	report(t, "a day, one bulletin at a time: spool over bulletins", "%.3f", ours(float64(status.Spool.Bytes)/float64(bytes)))
 }
 
 func storedDays(t *testing.T, days int, to *target) {

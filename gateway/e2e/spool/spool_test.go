@@ -61,17 +61,25 @@ func delivered(t *testing.T, d *rig.Daemon, visit func(plugins.Envelope)) {
 func TestEveryBulletinOutsideTheDamageArrives(t *testing.T) {
 	const count, page = 6000, 4096
 	random := rand.New(rand.NewPCG(1, 1))
+	// inUse returns a random page of bulletins that is not the old copy of another, which could do no harm.
+	inUse := func(file []byte, used int) []byte {
+		for {
+			if p := file[(2+random.IntN(used/page-2))*page:][:page]; bytes.Count(p, []byte(",")) > 100 && bytes.Count(file, p[page/2:][:64]) == 1 {
+				return p
+			}
+		}
+	}
 	for name, c := range map[string]struct {
 		harm     func(file []byte, used int) []byte
 		mostLost int
 	}{
 		// A page holds parts of two blocks at most, of some 50 frames each.
 		"a page zeroed": {func(file []byte, used int) []byte {
-			clear(file[(used/page/4+random.IntN(used/page/2))*page:][:page])
+			clear(inUse(file, used))
 			return file
 		}, 120},
 		"a byte flipped": {func(file []byte, used int) []byte {
-			file[used/2+bytes.Index(file[used/2:], []byte("BG,"))] ^= 1
+			inUse(file, used)[page/2] ^= 1
 			return file
 		}, 60},
 		"the tail cut off":   {func(file []byte, used int) []byte { return file[:used*9/10] }, count / 8},
