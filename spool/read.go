@@ -69,7 +69,7 @@ func (s *Spool) indexed(seg *segment) (view, bool) {
 }
 
 // cachedBlocks bounds the indexes in memory, at some 80 bytes a block.
-const cachedBlocks = 100_000
+const cachedBlocks = 30_000
 
 // cacheIndex keeps an index, and drops the least recently used ones. It needs mu.
 func (s *Spool) cacheIndex(seg *segment, x *index) {

@@ -161,7 +161,7 @@ func DefaultInput() Input {
 func DefaultSink() Sink {
 	return Sink{
 		Order:   OldestFirst,
-		Window:  8192,
+		Window:  16384,
 		Retry:   plugins.Duration(10 * time.Second),
 		Timeout: plugins.Duration(15 * time.Second),
 		Balance: Failover,

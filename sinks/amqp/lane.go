@@ -12,7 +12,7 @@ import (
 )
 
 // maxInFlight is the most bulletins that await their confirms on one connection, whatever the window.
-const maxInFlight = 8192
+const maxInFlight = 16384
 
 // flight is a bulletin that has yet to be answered.
 type flight struct {

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	slabRecords = 32
+	slabRecords = 8
 	// These are the most that the wire format adds to a batch of one record, and to a header.
 	batchOverhead  = 128
 	headerOverhead = 8
@@ -43,7 +43,7 @@ type slab struct {
 }
 
 var slabs = sync.Pool{New: func() any {
-	return &slab{records: make([]pending, 0, slabRecords), headers: make([]kgo.RecordHeader, 0, slabRecords*plugins.Fields)}
+	return &slab{records: make([]pending, 0, slabRecords), headers: make([]kgo.RecordHeader, 0, slabRecords*(plugins.Fields+2))}
 }}
 
 func newSlab() *slab {
@@ -72,6 +72,7 @@ func (s *slab) add(e *plugins.Envelope, key string) *pending {
 
 func (s *slab) release() {
 	if s != nil && s.users.Add(-1) == 0 {
+		clear(s.records) // or the pool would keep their bodies
 		slabs.Put(s)
 	}
 }

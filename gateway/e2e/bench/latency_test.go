@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	bolt "go.etcd.io/bbolt"
+
 	"stationgate/gateway/e2e/rig"
 )
 
@@ -99,6 +101,27 @@ func TestLatency(t *testing.T) {
 	t.Run("kafka", func(t *testing.T) {
 		latency(t, "serial line to Kafka consumer, median", lines(t, topics(t), true), 1500)
 	})
+}
+
+// TestBareCommit times what accepting a bulletin cannot do without.
+func TestBareCommit(t *testing.T) {
+	db, err := bolt.Open(filepath.Join(t.TempDir(), "bare"), 0o600, nil)
+	rig.Must(t, err)
+	defer db.Close()
+	var times []float64
+	for n := range 400 {
+		time.Sleep(5 * time.Millisecond)
+		body, began := frame(n), time.Now()
+		rig.Must(t, db.Update(func(tx *bolt.Tx) error {
+			bucket, err := tx.CreateBucketIfNotExists([]byte("log"))
+			if err != nil {
+				return err
+			}
+			return bucket.Put(fmt.Appendf(nil, "%04d", n), body)
+		}))
+		times = append(times, milliseconds(time.Since(began)))
+	}
+	report(t, "one commit on this disk, median", "%.2f ms", result{"bare bbolt", median(times)})
 }
 
 // cpuTime is exact, where the figures in stat come in ticks of 10 ms.
