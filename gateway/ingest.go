@@ -75,9 +75,9 @@ func (p *parcel) seal(plan *plan, input string, bulletins []plugins.Bulletin) er
 		if len(b.Body) > plugins.MaxBulletin {
 			return fmt.Errorf("a bulletin of %d bytes is over the limit of %s", len(b.Body), plugins.Size(plugins.MaxBulletin))
 		}
-		size += len(b.Body) + 2*len(b.Path) + 160
+		size += 2*len(b.Path) + 160
 	}
-	p.arena = slices.Grow(p.arena, size)
+	p.arena, p.Records, p.slots = slices.Grow(p.arena, size), slices.Grow(p.Records, len(bulletins)), slices.Grow(p.slots, len(bulletins))
 	sealer, now := envelope.NewInputSealer(plan.Config, input), time.Now()
 	for i := range bulletins {
 		s := sealer.Seal(&bulletins[i], now)

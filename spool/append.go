@@ -1,14 +1,13 @@
 package spool
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
-
-	"stationgate/spool/wire"
 )
 
 // ID identifies a record's content.
@@ -22,9 +21,12 @@ type Record struct {
 	Time   int64 // what it is searched by, in Unix seconds
 	Unique bool  // leave it out if one with this ID and Time is stored
 	Data   []byte
+	More   []byte // is stored as the rest of Data, which saves the caller from joining the two
 
 	Repeat bool // set by Append, if it was left out
 }
+
+func (r *Record) size() int { return len(r.Data) + len(r.More) }
 
 // Batch is stored whole or not at all.
 type Batch struct {
@@ -50,8 +52,8 @@ type request struct {
 // Append returns nil once the batch is synced. It keeps no reference to it.
 func (s *Spool) Append(batch Batch) error {
 	for i := range batch.Records {
-		if r := &batch.Records[i]; len(r.Data) > MaxRecord || len(r.Sinks) == 0 {
-			return fmt.Errorf("a record of %d bytes for %d sinks cannot be stored", len(r.Data), len(r.Sinks))
+		if r := &batch.Records[i]; r.size() > MaxRecord || len(r.Sinks) == 0 {
+			return fmt.Errorf("a record of %d bytes for %d sinks cannot be stored", r.size(), len(r.Sinks))
 		}
 	}
 	for key := range batch.State {
@@ -82,7 +84,7 @@ func (s *Spool) serve(group []*request) {
 	for _, req := range group {
 		req.done = true
 		for i := range req.Records {
-			need += int64(len(req.Records[i].Data))
+			need += int64(req.Records[i].size())
 		}
 	}
 	if s.closed {
@@ -229,7 +231,8 @@ func (p *packer) next(records []*Record) *block {
 		if len(p.raw) >= blockBytes || !slices.Equal(rec.Sinks, first.Sinks) {
 			break
 		}
-		b.keys, p.raw = append(b.keys, key{rec.ID, rec.Time}), wire.AppendString(p.raw, rec.Data)
+		b.keys = append(b.keys, key{rec.ID, rec.Time})
+		p.raw = append(append(binary.AppendUvarint(p.raw, uint64(rec.size())), rec.Data...), rec.More...)
 	}
 	p.scratch = b.pack(p.spool.codecs, p.raw, p.scratch)
 	p.seq += uint64(len(b.keys))

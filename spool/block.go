@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
 	"sync"
@@ -80,12 +81,12 @@ func (b *block) pack(c codecs, records, scratch []byte) (grown []byte) {
 	return b.packed
 }
 
-// unpack returns each record's data.
+// unpack returns each record's data, in new memory.
 func (b *block) unpack(c codecs) ([][]byte, error) {
 	var r wire.Reader
 	switch b.codec {
 	case plainCodec:
-		r.Rest = b.packed
+		r.Rest = bytes.Clone(b.packed)
 	case s2Codec:
 		if n, err := s2.DecodedLen(b.packed); err != nil || n != b.size {
 			return nil, errDamaged

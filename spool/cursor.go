@@ -3,6 +3,7 @@ package spool
 import (
 	"maps"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -101,6 +102,8 @@ func (c *Cursor) Take(from uint64, want func(Item) bool) error {
 	}
 }
 
+var readBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
 // load reads the block of the next record, if there still is one.
 func (c *Cursor) load(from uint64) error {
 	run, ok := c.next(from)
@@ -111,7 +114,9 @@ func (c *Cursor) load(from uint64) error {
 	if err != nil {
 		return err
 	}
-	b, err := c.spool.block(v, ref.location)
+	buf := readBuffers.Get().(*[]byte)
+	defer readBuffers.Put(buf)
+	b, err := c.spool.block(v, ref.location, buf)
 	if err != nil {
 		return err
 	}
@@ -119,7 +124,7 @@ func (c *Cursor) load(from uint64) error {
 	if err != nil {
 		return err
 	}
-	c.block, c.data = b, data
+	c.block, c.data, b.packed = b, data, nil
 	c.first, _ = b.indexIn(c.queue.Sink)
 	return nil
 }

@@ -60,7 +60,7 @@ func FuzzDamage(f *testing.F) {
 			t.Fatalf("%d records, and no damage reported", found.records)
 		}
 		for _, ref := range found.index.blocks {
-			e, err := readEntry(reader, 1, ref.location)
+			e, err := readEntry(reader, 1, ref.location, new([]byte))
 			must(t, err)
 			b, err := decodeBlock(e.payload)
 			must(t, err)

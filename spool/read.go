@@ -1,7 +1,6 @@
 package spool
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -92,9 +91,9 @@ func (s *Spool) cacheIndex(seg *segment, x *index) {
 	}
 }
 
-// block reads one block. On damage it arranges for the segment to be scanned again.
-func (s *Spool) block(v view, where location) (*block, error) {
-	e, err := v.entry(where)
+// block reads one block, whose packed bytes stay in buf. On damage it arranges for the segment to be scanned again.
+func (s *Spool) block(v view, where location, buf *[]byte) (*block, error) {
+	e, err := v.entry(where, buf)
 	switch {
 	case err == nil:
 		return decodeBlock(e.payload)
@@ -112,14 +111,14 @@ func (s *Spool) block(v view, where location) (*block, error) {
 	return nil, errMoved
 }
 
-func (v view) entry(where location) (e entry, err error) {
+func (v view) entry(where location, buf *[]byte) (e entry, err error) {
 	if v.db == nil {
 		file, err := os.Open(v.seg.path)
 		if err != nil {
 			return e, err
 		}
 		defer file.Close()
-		return readEntry(file, v.seg.id, where)
+		return readEntry(file, v.seg.id, where, buf)
 	}
 	err = guard(func() error {
 		return v.db.View(func(tx *bolt.Tx) error {
@@ -127,7 +126,8 @@ func (v view) entry(where location) (e entry, err error) {
 			if len(raw) != int(where.size) {
 				return errDamaged
 			}
-			e, err = parseEntry(bytes.Clone(raw), v.seg.id)
+			*buf = append((*buf)[:0], raw...)
+			e, err = parseEntry(*buf, v.seg.id)
 			return err
 		})
 	})

@@ -16,7 +16,7 @@ type repeats struct {
 }
 
 const (
-	usualIDs = 100_000
+	usualIDs = 10_000
 	mostIDs  = 500_000 // past this, older records of the hours in use go unchecked
 )
 
@@ -77,12 +77,13 @@ func (s *Spool) loadIDs(seg *segment, hour uint64) error {
 	if err != nil {
 		return err
 	}
+	var buf []byte
 	// Only the holder of Spool.writing adds to an index, so this needs no other lock.
 	for _, ref := range slices.Backward(v.index.blocks) {
 		if hourOf(ref.from) > hour || hourOf(ref.to) < hour || len(s.repeats.ids) >= mostIDs {
 			continue
 		}
-		b, err := s.block(v, ref.location)
+		b, err := s.block(v, ref.location, &buf)
 		if err != nil {
 			return err
 		}

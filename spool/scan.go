@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"io"
@@ -93,6 +94,7 @@ func scanFile(file io.ReaderAt, size int64, id uint64, apply func(payload []byte
 	})
 	seen = slices.CompactFunc(seen, func(a, b sighting) bool { return a.number == b.number })
 
+	var buf []byte
 	for _, s := range seen {
 		if s.number >= limit {
 			break
@@ -101,16 +103,16 @@ func scanFile(file io.ReaderAt, size int64, id uint64, apply func(payload []byte
 		if s.typ == stateEntry && (apply == nil || uint64(s.commit) > trusted) {
 			continue
 		}
-		found.take(file, id, s, apply)
+		found.take(file, id, s, &buf, apply)
 	}
 	found.damaged = found.damaged || found.entries != limit
 	return found
 }
 
-func (found *scan) take(file io.ReaderAt, id uint64, s sighting, apply func([]byte)) {
-	e, err := readEntry(file, id, s.location)
+func (found *scan) take(file io.ReaderAt, id uint64, s sighting, buf *[]byte, apply func([]byte)) {
+	e, err := readEntry(file, id, s.location, buf)
 	if err == nil && e.typ == stateEntry && apply != nil {
-		apply(e.payload)
+		apply(bytes.Clone(e.payload))
 		return
 	}
 	b, err := decodeBlock(e.payload)
@@ -122,10 +124,11 @@ func (found *scan) take(file io.ReaderAt, id uint64, s sighting, apply func([]by
 	found.index.add(b, s.location)
 }
 
-func readEntry(file io.ReaderAt, id uint64, where location) (entry, error) {
-	raw := make([]byte, where.size)
-	readAround(file, raw, where.at)
-	return parseEntry(raw, id)
+// readEntry reads into buf, which it grows. So the payload lasts until buf is next used.
+func readEntry(file io.ReaderAt, id uint64, where location, buf *[]byte) (entry, error) {
+	*buf = slices.Grow((*buf)[:0], int(where.size))[:where.size]
+	readAround(file, *buf, where.at)
+	return parseEntry(*buf, id)
 }
 
 func openSized(path string) (*os.File, int64, error) {

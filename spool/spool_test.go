@@ -172,7 +172,7 @@ func TestConcurrentWritersEachKeepTheirOrder(t *testing.T) {
 func TestRepeatsAreFoundAcrossRestartsInBoundedMemory(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir, forever)
-	const total, step = usualIDs * 3 / 2, 10_000
+	const total, step = usualIDs * 15, usualIDs / 2
 	small := func(from int) Batch {
 		batch := Batch{Records: make([]Record, step)}
 		for i := range batch.Records {

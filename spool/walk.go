@@ -115,8 +115,9 @@ func (s *Spool) walkSegment(seg *segment, search Search, left *span, visit func(
 	if search.Descending {
 		slices.Reverse(blocks)
 	}
+	var buf []byte
 	for _, ref := range blocks {
-		b, err := s.block(v, ref.location)
+		b, err := s.block(v, ref.location, &buf)
 		if err != nil {
 			return err
 		}

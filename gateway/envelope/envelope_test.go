@@ -34,10 +34,17 @@ func headersOf(e plugins.Envelope) map[string]string {
 	return values
 }
 
+// stored returns its record as the spool gives it back.
+func stored(s *Sealed) spool.Record {
+	rec := s.Record(new([]byte), nil)
+	rec.Data, rec.More = append(rec.Data, rec.More...), nil
+	return rec
+}
+
 func TestAll22HeadersSurviveTheSpool(t *testing.T) {
 	sealed := sealer().Seal(&sample, now)
 	var opener Opener
-	s, err := opener.Open(sealed.Record(new([]byte), nil))
+	s, err := opener.Open(stored(&sealed))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -81,11 +88,11 @@ func TestTextThatIsNotUTF8StaysTellable(t *testing.T) {
 
 func FuzzOpen(f *testing.F) {
 	sealed := sealer().Seal(&sample, now)
-	f.Add(sealed.Record(new([]byte), nil).Data)
+	f.Add(stored(&sealed).Data)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var opener Opener
 		if s, err := opener.Open(spool.Record{Data: data}); err == nil && s.Lifetime >= 0 && s.Lifetime%time.Millisecond == 0 {
-			if again, err := opener.Open(s.Record(new([]byte), nil)); err != nil || !reflect.DeepEqual(s, again) {
+			if again, err := opener.Open(stored(&s)); err != nil || !reflect.DeepEqual(s, again) {
 				t.Fatalf("%+v became %+v, %v", s, again, err)
 			}
 		}

@@ -27,13 +27,6 @@ const (
 	maxFrames = 16
 )
 
-// newUUID is uuid.New without its allocation and its lock.
-func newUUID() (id uuid.UUID) {
-	rand.Read(id[:])
-	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80 // version 4, variant 1
-	return id
-}
-
 // Sealer seals bulletins under one config. It is for one goroutine.
 type Sealer struct {
 	config  *config.Config
@@ -43,6 +36,8 @@ type Sealer struct {
 	scratch []plugins.Header
 	printer *Printer
 	headers []plugins.Header
+	random  []byte // what is left of dice
+	dice    [32 * 16]byte
 }
 
 // NewSealer returns a sealer for bulletins that come from no input.
@@ -63,12 +58,23 @@ func sortedHeaders(values map[string]string) (headers []plugins.Header) {
 	return headers
 }
 
+// newUUID is uuid.New without its allocation, and with one call to the kernel for many.
+func (s *Sealer) newUUID() (id uuid.UUID) {
+	if len(s.random) == 0 {
+		s.random = s.dice[:]
+		rand.Read(s.random)
+	}
+	s.random = s.random[copy(id[:], s.random):]
+	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80 // version 4, variant 1
+	return id
+}
+
 // Seal gives a bulletin its identity and labels. If it must not be forwarded, Held says why.
 func (s *Sealer) Seal(b *plugins.Bulletin, now time.Time) Sealed {
 	station := s.config.Station
 	out := Sealed{
 		Kind: b.Kind, Observed: b.Observed.Unix(), Timed: !b.Observed.IsZero(),
-		UUID: newUUID(), Sum: md5.Sum(b.Body), Sent: now.UnixMilli(), Body: b.Body,
+		UUID: s.newUUID(), Sum: md5.Sum(b.Body), Sent: now.UnixMilli(), Body: b.Body,
 		Labels: Labels{
 			Station: cmp.Or(b.Station, station.ID), Level: station.Level, Sender: station.ID, Province: station.Province,
 			Receiver: s.config.Envelope.Receiver, Input: s.input, State: Live,

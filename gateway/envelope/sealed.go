@@ -82,13 +82,13 @@ func (l *Labels) append(p []byte) []byte {
 	return p
 }
 
-// Record returns the spool's form of it, whose Data is appended to arena.
+// Record returns the spool's form of it, whose Data is appended to arena. It shares the body.
 func (s *Sealed) Record(arena *[]byte, sinks []string) spool.Record {
 	p := append(append(*arena, s.UUID[:]...), s.Sum[:]...)
-	p = append(s.append(binary.AppendVarint(p, s.Sent)), s.Body...)
+	p = s.append(binary.AppendVarint(p, s.Sent))
 	data := p[len(*arena):]
 	*arena = p
-	return spool.Record{Kind: s.Kind, Sinks: sinks, ID: s.ID, Time: s.Observed, Unique: s.Timed, Data: data}
+	return spool.Record{Kind: s.Kind, Sinks: sinks, ID: s.ID, Time: s.Observed, Unique: s.Timed, Data: data, More: s.Body}
 }
 
 // Opener reads records. It is for one goroutine.
@@ -97,7 +97,7 @@ type Opener struct {
 	labels  Labels
 }
 
-// Open is the reverse of Sealed.Record. The body is not copied, and Aux must not be changed in place.
+// Open reads a record that has been through the spool. The body is not copied, and Aux must not be changed in place.
 func (o *Opener) Open(rec spool.Record) (Sealed, error) {
 	r := wire.Reader{Rest: rec.Data}
 	s := Sealed{Kind: rec.Kind, ID: rec.ID, Observed: rec.Time}

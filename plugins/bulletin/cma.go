@@ -24,31 +24,31 @@ const (
 	headerReach = 96 // a header's fields all stand within this many bytes of its tag
 )
 
-// cmaStops finds the places worth a closer look. Each of the sequences BG, DAT DMx DHx and ED has a
-// bit, as has a line end, and the three tables say which of them a first, second and third byte fits.
-var cmaStops = func() (t [3][256]uint8) {
-	for bit, sequence := range []string{"BG,", "DAT", "DM", "DH", "ED", "\r", "\n"} {
-		for i := range t {
-			for b := range t[i] {
-				if i >= len(sequence) || sequence[i] == byte(b) {
-					t[i][b] |= 1 << bit
-				}
-			}
-		}
-	}
-	return t
-}()
-
-// skipPlain returns the first index from i on at which a piece could end or another begin.
+// skipPlain returns an index from i on before which no piece ends or begins. Every marker has a D or
+// a G, so it can leap from one of those to the next.
 func skipPlain(w []byte, i int) int {
-	t := &cmaStops
-	for ; i+6 <= len(w); i += 4 {
-		p := (*[6]byte)(w[i:])
-		if t[0][p[0]]&t[1][p[1]]&t[2][p[2]]|t[0][p[1]]&t[1][p[2]]&t[2][p[3]]|t[0][p[2]]&t[1][p[3]]&t[2][p[4]]|t[0][p[3]]&t[1][p[4]]&t[2][p[5]] != 0 {
+	stop := min(i+1024, len(w)-3)
+	for d := i; d <= stop; d++ {
+		if d = indexFrom(w[:stop+1], d, 'D'); d > stop {
 			break
+		} else if d > i && w[d-1] == 'E' && w[d-2] == ',' {
+			stop = d - 1
+		} else if w[d+1] == 'M' || w[d+1] == 'H' || w[d+1] == 'A' && w[d+2] == 'T' {
+			stop = d
 		}
 	}
-	return i
+	if stop <= i {
+		return i
+	}
+	if n := indexLineEnd(w[i:stop]); n >= 0 {
+		stop = i + n
+	}
+	for g := indexFrom(w[:stop+1], i+1, 'G'); g <= stop; g = indexFrom(w[:stop+1], g+1, 'G') {
+		if w[g-1] == 'B' {
+			return g - 1
+		}
+	}
+	return stop
 }
 
 func (s *cmaScanner) scan(c *Cutter, w []byte, end ending) int {

@@ -22,6 +22,14 @@ func indexLineEnd(p []byte) int {
 	return -1
 }
 
+// indexFrom returns the first index of b from i on, or else len(p).
+func indexFrom(p []byte, i int, b byte) int {
+	if n := bytes.IndexByte(p[i:], b); n >= 0 {
+		return i + n
+	}
+	return len(p)
+}
+
 // answer is to a question that the bytes so far may not settle.
 type answer int
 

@@ -2,6 +2,7 @@ package files
 
 import (
 	"context"
+	"slices"
 
 	"stationgate/plugins"
 )
@@ -17,9 +18,14 @@ type batch struct {
 const (
 	batchBytes = 4 << 20
 	batchItems = 8192
+	// A batch that gets this long takes its full size at once. Growing in steps leaves five times that as garbage.
+	longBatch = 256
 )
 
 func (b *batch) add(bulletin plugins.Bulletin) {
+	if len(b.bulletins) == longBatch {
+		b.bulletins, b.bodies = slices.Grow(b.bulletins, batchItems-longBatch), slices.Grow(b.bodies, max(0, batchBytes+readSize-len(b.bodies)))
+	}
 	from := len(b.bodies)
 	b.bodies = append(b.bodies, bulletin.Body...)
 	bulletin.Body = b.bodies[from:len(b.bodies):len(b.bodies)]

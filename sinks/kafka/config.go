@@ -11,8 +11,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"stationgate/plugins"
 )
 
@@ -40,13 +38,6 @@ const (
 
 	defaultPort = "9092"
 )
-
-func codecs() map[string]kgo.CompressionCodec {
-	return map[string]kgo.CompressionCodec{
-		"snappy": kgo.SnappyCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
-		"gzip": kgo.GzipCompression(), "none": kgo.NoCompression(),
-	}
-}
 
 // NewConfig returns the defaults. The largest message is what a broker takes by default.
 func NewConfig() *Config {

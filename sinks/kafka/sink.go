@@ -49,7 +49,7 @@ func (c *Config) Open(ctx context.Context, env plugins.Env) (plugins.Sink, error
 		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(func(topic string) func(*kgo.Record, int) int {
 			return kgo.StickyKeyPartitioner(nil).ForTopic(topic).Partition // Java's hash, and no keyless records
 		})),
-		kgo.ProducerBatchCompression(codecs()[strings.ToLower(c.Codec)]),
+		codecs()[strings.ToLower(c.Codec)],
 		kgo.ProducerBatchMaxBytes(int32(c.MaxMessage)),
 		kgo.ProducerLinger(linger),
 		kgo.MaxBufferedRecords(math.MaxInt32), // the gateway's window is the limit

@@ -1,0 +1,27 @@
+package kafka
+
+import (
+	"bytes"
+
+	"github.com/klauspost/compress/snappy/xerial"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+func codecs() map[string]kgo.ProducerOpt {
+	return map[string]kgo.ProducerOpt{
+		"snappy": kgo.WithCompressor(framedSnappy{}),
+		"lz4":    kgo.ProducerBatchCompression(kgo.Lz4Compression()),
+		"zstd":   kgo.ProducerBatchCompression(kgo.ZstdCompression()),
+		"gzip":   kgo.ProducerBatchCompression(kgo.GzipCompression()),
+		"none":   kgo.ProducerBatchCompression(kgo.NoCompression()),
+	}
+}
+
+// framedSnappy writes Snappy in pieces of 32 KiB, as Java's client does. A broker checks those one
+// by one in a small buffer, where the client's own single block makes it unpack the whole batch.
+type framedSnappy struct{}
+
+func (framedSnappy) Compress(dst *bytes.Buffer, src []byte, _ ...kgo.CompressFlag) ([]byte, kgo.CompressionCodecType) {
+	dst.Grow(len(src) + 1024)
+	return xerial.Encode(dst.AvailableBuffer(), src), kgo.CodecSnappy
+}
