@@ -74,6 +74,7 @@ func (g *Gateway) Run(ctx context.Context) error {
 	g.running = true
 	g.apply(g.Config(), g.Config())
 	g.changing.Unlock()
+	go g.spool.Prepare()
 
 	executor := start(func(ctx context.Context) {
 		supervise(ctx, g.alarms.of("commands"), "down", "see the spool's alarms", 5*time.Second,

@@ -249,6 +249,15 @@ func (s *Spool) announce() {
 	s.changed = make(chan struct{})
 }
 
+// Prepare starts this run's segment, if there is room, so that the first record need not wait for that.
+func (s *Spool) Prepare() {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if !s.closed && s.room() > s.segmentSize() {
+		_, _ = s.writable(false) // the first commit tries again, and says what is wrong
+	}
+}
+
 // Sync returns once all that has been settled is on disk.
 func (s *Spool) Sync() error {
 	s.writing.Lock()

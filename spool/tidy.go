@@ -4,7 +4,7 @@ import "time"
 
 const (
 	// A settled record is saved with the next commit, or after this long, or once there are many.
-	saveDelay, saveCount = 100 * time.Millisecond, 4096
+	saveDelay, saveCount = 500 * time.Millisecond, 4096
 	// Retention is looked at this often even if nothing happens.
 	tidyEvery = time.Hour
 )

@@ -5,14 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
 	"stationgate/plugins"
 )
 
-// maxInFlight is the most bulletins that await their confirms on one connection, whatever the window.
-const maxInFlight = 16384
+// mostInFlight is how many bulletins may await their confirms on one connection, whatever the window.
+// Room for each costs memory even when idle, so only a long link gets much.
+func mostInFlight(roundTrip time.Duration) int {
+	const least, most, perSecond = 2048, 16384, 25_000
+	return min(least+int(roundTrip.Seconds()*perSecond), most)
+}
 
 // flight is a bulletin that has yet to be answered.
 type flight struct {
@@ -46,17 +51,16 @@ type lane struct {
 
 func newLane(conn *connection, ch *amqp091.Channel, exchange string) (*lane, error) {
 	closed := ch.NotifyClose(make(chan *amqp091.Error, 1))
-	l := &lane{
-		conn: conn, channel: ch, exchange: exchange, headers: amqp091.Table{},
-		flights:  make(chan *flight, maxInFlight-1), // settle holds one more
-		returns:  ch.NotifyReturn(make(chan amqp091.Return, maxInFlight+1)),
-		returned: map[string]int{},
-	}
+	l := &lane{conn: conn, channel: ch, exchange: exchange, headers: amqp091.Table{}, returned: map[string]int{}}
 	// It waits for the channel to close.
 	l.cause = sync.OnceValue(func() error { return conn.cause(cmp.Or(<-closed, amqp091.ErrClosed)) })
+	asked := time.Now()
 	if err := ch.Confirm(false); err != nil {
 		return nil, conn.cause(err)
 	}
+	room := mostInFlight(time.Since(asked))
+	l.flights = make(chan *flight, room-1) // settle holds one more
+	l.returns = ch.NotifyReturn(make(chan amqp091.Return, room+1))
 	return l, nil
 }
 

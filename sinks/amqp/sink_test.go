@@ -70,7 +70,7 @@ func TestAReturnedBulletinIsNotConfirmedEvenInAFullWindow(t *testing.T) {
 	v := newVhost(t)
 	v.Unbind("#")
 	v.Bind("#.STATUS")
-	batch, want := plugintest.Envelopes(maxInFlight+1000), ""
+	batch, want := plugintest.Envelopes(mostInFlight(time.Second)+1000), ""
 	for i := 0; i < len(batch); i += 100 {
 		batch[i].Set(plugins.Type, "STATUS")
 		want += "y" + strings.Repeat("l", 99)

@@ -165,7 +165,7 @@ func TestIdle(t *testing.T) {
 			for _, l := range list {
 				l.mustTrip()
 			}
-			time.Sleep(300 * time.Millisecond) // long enough for its confirmation to be saved on its own
+			time.Sleep(700 * time.Millisecond) // long enough for its confirmation to be saved on its own
 		}
 	})...)
 }
