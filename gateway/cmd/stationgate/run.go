@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime"
 	"sync"
 	"syscall"
 	"time"
@@ -112,6 +113,7 @@ func (s *service) run(ctx context.Context, cfg *config.Config) (err error) {
 	tasks.Go(func() { s.reloadOnRequest(ctx) })
 	tasks.Go(func() { feedWatchdog(ctx, s.gateway.Alive) })
 
+	runtime.GC() // or the first bulletin would pay for the garbage of starting
 	notifySystemd(daemon.SdNotifyReady)
 	if err = s.gateway.Run(ctx); errors.Is(err, context.Canceled) {
 		err = nil
