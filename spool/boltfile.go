@@ -15,6 +15,8 @@ import (
 
 const growthStep = 256 << 10
 
+// openBolt keeps the freelist on disk, though that is a page in each commit. Without it a failed commit
+// makes bbolt walk the file on a goroutine of its own, where guard cannot catch a fault.
 func openBolt(path string, mapSize int) (*bolt.DB, error) {
 	db, err := bolt.Open(path, 0o640, &bolt.Options{Timeout: time.Second, PageSize: pageSize, InitialMmapSize: mapSize, NoStatistics: true})
 	if err == nil {

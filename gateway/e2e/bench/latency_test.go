@@ -5,14 +5,12 @@ package bench
 import (
 	"bytes"
 	"fmt"
-	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
 	"testing"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
+	"golang.org/x/sys/unix"
 
 	"stationgate/gateway/e2e/rig"
 )
@@ -125,16 +123,10 @@ func TestBareCommit(t *testing.T) {
 }
 
 // cpuTime is exact, where the figures in stat come in ticks of 10 ms.
-func cpuTime(t *testing.T, p *rig.Process) (total time.Duration) {
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.Pid()))
-	for _, path := range threads {
-		text, err := os.ReadFile(path)
-		rig.Must(t, err)
-		ns, err := strconv.Atoi(strings.Fields(string(text))[0])
-		rig.Must(t, err)
-		total += time.Duration(ns)
-	}
-	return total
+func cpuTime(t *testing.T, p *rig.Process) time.Duration {
+	var used unix.Timespec
+	rig.Must(t, unix.ClockGettime(int32(^p.Pid()<<3|2), &used)) // the id that clock_getcpuclockid gives
+	return time.Duration(used.Nano())
 }
 
 func TestIdle(t *testing.T) {
@@ -160,12 +152,14 @@ func TestIdle(t *testing.T) {
 	report(t, "resident memory, idle", "%.1f MiB", each(func(l *line) float64 { return float64(l.ProcValue(t, "status", "VmRSS")) / 1024 })...)
 
 	const lone = 40
-	report(t, "written to disk per lone bulletin", "%.1f KB", change(func(l *line) float64 { return float64(l.ProcValue(t, "io", "write_bytes")) / 1000 }, lone, func() {
-		for range lone {
-			for _, l := range list {
-				l.mustTrip()
+	for _, row := range [][2]string{{"write_bytes", "page cache dirtied"}, {"wchar", "passed to write calls"}} {
+		report(t, row[1]+" per lone bulletin", "%.1f KB", change(func(l *line) float64 { return float64(l.ProcValue(t, "io", row[0])) / 1000 }, lone, func() {
+			for range lone {
+				for _, l := range list {
+					l.mustTrip()
+				}
+				time.Sleep(700 * time.Millisecond) // long enough for its confirmation to be saved on its own
 			}
-			time.Sleep(700 * time.Millisecond) // long enough for its confirmation to be saved on its own
-		}
-	})...)
+		})...)
+	}
 }
