@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	flightCount, flightBytes = 256, 1 << 20
+	flightCount, flightBytes = 512, 1 << 20
 	rateBurst                = 100 * time.Millisecond // how far ahead of its rate limit a sink may be
 	headerCost               = 6                      // about what a protocol adds to each, in bytes
 )

@@ -28,6 +28,7 @@ const (
 type wireBatch struct {
 	id        uint64
 	envelopes []plugins.Envelope
+	room      []plugins.Header // where decode last put headers
 }
 
 // The tags of Batch and of Envelope.
@@ -148,8 +149,9 @@ func nextField(data []byte) (tag byte, number uint64, value, rest []byte, err er
 	return tag, number, value, data[n:], nil
 }
 
-// decode takes data over: the envelopes' bodies and strings are views of it.
+// decode takes data over: the envelopes' bodies and strings are views of it. It reuses the batch's memory.
 func (b *wireBatch) decode(data []byte) error {
+	b.id = 0
 	encoded := make([][]byte, 0, min(len(data)/256, 1024))
 	for len(data) > 0 {
 		tag, number, value, rest, err := nextField(data)
@@ -163,8 +165,8 @@ func (b *wireBatch) decode(data []byte) error {
 			encoded = append(encoded, value)
 		}
 	}
-	b.envelopes = make([]plugins.Envelope, len(encoded))
-	var d envelopeDecoder
+	b.envelopes = append(b.envelopes[:0], make([]plugins.Envelope, len(encoded))...)
+	d := envelopeDecoder{room: b.room, made: &b.room}
 	for i := range encoded {
 		if err := d.decode(&b.envelopes[i], encoded[i], len(encoded)-i); err != nil {
 			return err
@@ -176,7 +178,8 @@ func (b *wireBatch) decode(data []byte) error {
 // An envelopeDecoder carries what the envelopes of a batch share.
 type envelopeDecoder struct {
 	names []string
-	room  []plugins.Header // empty, with the capacity for further envelopes' headers
+	room  []plugins.Header  // empty, with the capacity for further envelopes' headers
+	made  *[]plugins.Header // receives each new room
 }
 
 // view is safe because nothing writes to a decoded batch. Bodies, which a sink could, lie apart from strings.
@@ -185,7 +188,8 @@ func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 // decode reads one envelope. left, the number still to be read, tells how much room to make.
 func (d *envelopeDecoder) decode(e *plugins.Envelope, data []byte, left int) error {
 	if n := max(len(d.names), plugins.Fields); cap(d.room) < n {
-		d.room = make([]plugins.Header, 0, max(n, min(n*left, 1<<14)))
+		d.room = make([]plugins.Header, 0, max(n, min((n+2)*left, 1<<15)))
+		*d.made = d.room
 	}
 	headers, named := d.room, 0
 	e.Body = []byte{}

@@ -50,8 +50,35 @@ func TestHandCodedBatchAgreesWithTheProtoFile(t *testing.T) {
 	generated.GetEnvelopes()[0].ProtoReflect().SetUnknown([]byte{0x92, 0x10, 1, 'x', 0x45, 1, 2, 3, 4})
 	wire, _ := proto.Marshal(&generated)
 	var got wireBatch
-	if err := got.decode(wire); err != nil || !reflect.DeepEqual(&got, sent) {
+	if err := got.decode(wire); err != nil || !got.equals(sent) {
 		t.Errorf("%v: %+v", err, got)
+	}
+}
+
+func (b *wireBatch) equals(other *wireBatch) bool {
+	return b.id == other.id && reflect.DeepEqual(b.envelopes, other.envelopes)
+}
+
+func TestReusedBatchKeepsNothingOfTheLast(t *testing.T) {
+	var got wireBatch
+	for _, sent := range []*wireBatch{mixedBatch(), {id: 1, envelopes: plugintest.Envelopes(3)}, {id: 2, envelopes: plugintest.Envelopes(40)}} {
+		if err := got.decode(sent.append(nil)); err != nil || !got.equals(sent) {
+			t.Errorf("batch %d came out changed: %v", sent.id, err)
+		}
+	}
+}
+
+func TestBatchIsLentUntilSendHasReturnedAndAllAreAnswered(t *testing.T) {
+	out, l := &outbox{news: newBell()}, lend(&wireBatch{envelopes: plugintest.Envelopes(2)})
+	out.sent(l)
+	for _, i := range []int{0, 0, -1, 2} {
+		out.add(l, i, nil)
+	}
+	if l.batch == nil {
+		t.Fatal("it was taken back with an answer missing")
+	}
+	if out.add(l, 1, nil); l.batch != nil {
+		t.Error("it was not taken back")
 	}
 }
 
@@ -70,7 +97,7 @@ func FuzzBatch(f *testing.F) {
 		if first.decode(bytes.Clone(data)) != nil {
 			return
 		}
-		if err := second.decode(first.append(nil)); err != nil || !reflect.DeepEqual(first, second) {
+		if err := second.decode(first.append(nil)); err != nil || !first.equals(&second) {
 			t.Errorf("%v: %+v became %+v", err, first, second)
 		}
 	})

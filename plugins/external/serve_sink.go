@@ -25,10 +25,11 @@ func (s *server) Send(stream protocol.Plugin_SendServer) error {
 			select {
 			case <-ctx.Done():
 			case batch := <-batches:
-				id := batch.id // an answer that is kept must not keep the batch
-				if err := sink.Send(ctx, batch.envelopes, func(i int, err error) { out.add(id, i, err) }); err != nil {
+				l := lend(batch)
+				if err := sink.Send(ctx, batch.envelopes, func(i int, err error) { out.add(l, i, err) }); err != nil {
 					cancel(err)
 				}
+				out.sent(l)
 			}
 		}
 		return context.Cause(ctx)
@@ -37,7 +38,7 @@ func (s *server) Send(stream protocol.Plugin_SendServer) error {
 
 func readBatches(ctx context.Context, stream protocol.Plugin_SendServer, batches chan<- *wireBatch) error {
 	for {
-		batch := new(wireBatch)
+		batch := spareBatches.Get().(*wireBatch)
 		if err := stream.RecvMsg(batch); err != nil {
 			return err
 		}
@@ -49,6 +50,28 @@ func readBatches(ctx context.Context, stream protocol.Plugin_SendServer, batches
 	}
 }
 
+// A loan is a batch in a sink's hands. Its memory is used again once Send has returned and all are
+// answered, as a built-in sink's is. The outbox guards it.
+type loan struct {
+	id       uint64
+	batch    *wireBatch
+	answered []bool
+	users    int // those not yet answered, and Send
+}
+
+var spareBatches = sync.Pool{New: func() any { return new(wireBatch) }}
+
+func lend(b *wireBatch) *loan {
+	return &loan{id: b.id, batch: b, answered: make([]bool, len(b.envelopes)), users: len(b.envelopes) + 1}
+}
+
+func (l *loan) release() {
+	if l.users--; l.users == 0 {
+		spareBatches.Put(l.batch)
+		l.batch = nil
+	}
+}
+
 // An outbox holds the answers that are not yet sent. A run of confirmations is one entry.
 type outbox struct {
 	news    bell
@@ -56,11 +79,22 @@ type outbox struct {
 	answers []*protocol.Answer
 }
 
-// add checks nothing: the gateway does, and says what was wrong.
-func (o *outbox) add(batch uint64, i int, err error) {
-	index := uint32(i)
+// sent notes that Send has returned.
+func (o *outbox) sent(l *loan) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	l.release()
+}
+
+// add refuses nothing: the gateway does, and says what was wrong.
+func (o *outbox) add(l *loan, i int, err error) {
+	batch, index := l.id, uint32(i)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if i >= 0 && i < len(l.answered) && !l.answered[i] {
+		l.answered[i] = true
+		l.release()
+	}
 	if n := len(o.answers); n > 0 && err == nil {
 		last := o.answers[n-1]
 		if last.Batch == batch && last.Verdict == protocol.Verdict_VERDICT_CONFIRMED && last.Index+last.Count == index {

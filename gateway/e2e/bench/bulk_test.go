@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -117,20 +116,16 @@ var bareClient = contender{name: "bare client", start: func(t *testing.T, j job)
 
 func TestRabbitMQ(t *testing.T) {
 	l := newLoad(t, 40_000, frame)
-	l.race(t, "file of 40,000 to RabbitMQ", queues(0), append(contenders(t, false), bareClient, stationgate("stationgate, 20 ms syncs", slowDisk))...)
+	l.race(t, "file of 40,000 to RabbitMQ", queues(0), append(contenders(t, false), bareClient, stationgate("stationgate, 20 ms syncs", slowDisk), asPlugin(t))...)
 	l.race(t, "the same over a 600 ms round trip", queues(600*time.Millisecond), contenders(t, false)...)
 }
 
 func TestKafka(t *testing.T) {
 	newTopic, l := topics(t), newLoad(t, 400_000, frame)
-	asPlugin := filepath.Join(t.TempDir(), "builtin")
-	if out, err := exec.Command("go", "build", "-o", asPlugin, "stationgate/gateway/e2e/plugins/builtin").CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
+	list := append(contenders(t, true), stationgate("stationgate, 20 ms syncs", slowDisk), asPlugin(t))
+	for range 3 {
+		t.Run("warm up the JVM", func(t *testing.T) { l.rate(t, list[0], newTopic(t)) })
 	}
-	list := append(contenders(t, true), stationgate("stationgate, 20 ms syncs", slowDisk), stationgate("stationgate, as a plugin", func(_ *rig.Daemon, j job) string {
-		return fmt.Sprintf("[sink.out]\ntype = \"plugin\"\ncommand = [%q, \"kafka\"]\nsettings = { brokers = [%q], topic = %q }\n", asPlugin, j.to.addr, j.to.name)
-	}))
-	t.Run("warm up the JVM", func(t *testing.T) { l.rate(t, list[0], newTopic(t)) })
 	l.race(t, "file of 400,000 to Kafka", newTopic, list...)
 
 	kinds := []string{plugins.SurfaceMinute, plugins.RadiationMinute, plugins.Status}

@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	rounds = flag.Int("rounds", 3, "how many times each bulk job runs; the median counts")
+	rounds = flag.Int("rounds", 5, "how many times each bulk job runs; the median counts")
 	days   = flag.Int("days", 365, "how much is stored for the rows on a large spool")
 	only   = flag.Bool("alone", false, "leave the peers out")
 )

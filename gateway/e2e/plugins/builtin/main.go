@@ -8,17 +8,20 @@ import (
 	"strings"
 
 	"stationgate/plugins/external"
+	"stationgate/sinks/amqp"
 	"stationgate/sinks/file"
 	"stationgate/sinks/kafka"
 )
 
 func main() {
 	switch strings.Join(os.Args[1:], " ") {
+	case "amqp":
+		external.ServeSink(amqp.NewConfig())
 	case "file":
 		external.ServeSink(file.NewConfig())
 	case "kafka":
 		external.ServeSink(kafka.NewConfig())
 	default:
-		log.Fatal("usage: builtin file|kafka")
+		log.Fatal("usage: builtin amqp|file|kafka")
 	}
 }
