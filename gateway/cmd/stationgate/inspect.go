@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -130,21 +129,13 @@ func (in *inspection) run(paths []string) error {
 
 func (in *inspection) file(path string) error {
 	now := time.Now()
-	content, source := in.cmd.InOrStdin(), bulletin.Source{Time: now}
-	if path != "-" {
-		f, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer f.Close()
-		info, err := f.Stat()
-		if err != nil {
-			return err
-		}
-		content, source = f, bulletin.Source{Name: filepath.Base(path), Time: info.ModTime()}
+	content, source, err := openArgument(in.cmd, path)
+	if err != nil {
+		return err
 	}
+	defer content.Close()
 	var stray, firstStray int64
-	err := in.settings.Read(content, source, func(p bulletin.Piece) error {
+	err = in.settings.Read(content, source, func(p bulletin.Piece) error {
 		at := p.End - int64(len(p.Raw))
 		if p.Class == bulletin.Frame {
 			return in.show(&p, path, at, now)

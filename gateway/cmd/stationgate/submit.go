@@ -7,11 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/text/encoding/unicode"
@@ -75,19 +72,12 @@ func (s *submission) Read(p []byte) (int, error) {
 }
 
 func (s *submission) file(path string) error {
-	name, modified := "", time.Now()
-	if s.source = s.cmd.InOrStdin(); path != "-" {
-		f, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer f.Close()
-		info, err := f.Stat()
-		if err != nil {
-			return err
-		}
-		s.source, name, modified = f, filepath.Base(path), info.ModTime()
+	f, source, err := openArgument(s.cmd, path)
+	if err != nil {
+		return err
 	}
+	defer f.Close()
+	s.source = f
 	defer showProgress(func() string { return "Read " + plugins.Size(s.read.Load()).String() })()
 	content := bufio.NewReaderSize(s, 64<<10)
 	start, err := content.Peek(content.Size())
@@ -100,7 +90,7 @@ func (s *submission) file(path string) error {
 		s.Outcome, err = s.client.Import(s.cmd.Context(), transform.NewReader(content, unicode.BOMOverride(transform.Nop)))
 		return err
 	case s.settings.Format != "":
-		return s.cut(content, bulletin.Source{Name: name, Time: modified})
+		return s.cut(content, source)
 	}
 	body, err := io.ReadAll(io.LimitReader(content, plugins.MaxBulletin+1))
 	if err != nil {
@@ -109,7 +99,7 @@ func (s *submission) file(path string) error {
 	if len(body) > plugins.MaxBulletin {
 		return fmt.Errorf("it is larger than the limit of %s for a bulletin; if it holds many, give --format", plugins.Size(plugins.MaxBulletin))
 	}
-	s.batch = append(s.batch, s.settings.Whole(name, body, modified))
+	s.batch = append(s.batch, s.settings.Whole(source.Name, body, source.Time))
 	return s.flush()
 }
 
