@@ -62,7 +62,7 @@ bench: build ## measure the binary beside the peers on PATH
 
 bench-more: build ## measure backlogs, commands, inspect and large folders
 	@.ci/install servers
-	$(BLACK_BOX) -p 1 -timeout 3h -v -tags bench -run 'TestBacklog$$|TestRoundTrip$$' -bench . -benchtime 1x \
+	$(BLACK_BOX) -p 1 -timeout 3h -v -tags bench -run 'TestBacklog$$|TestCompression$$|TestRoundTrip$$' -bench . -benchtime 1x \
 		./gateway/e2e/sinks ./gateway/e2e/commands ./gateway/e2e/files
 
 faults: build ## break everything at random, and check that nothing accepted is lost

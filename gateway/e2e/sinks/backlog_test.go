@@ -3,8 +3,11 @@
 package sinks
 
 import (
+	"bytes"
+	"compress/gzip"
 	"flag"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"slices"
@@ -37,8 +40,8 @@ var (
 
 // A trial is one sink behind a link of its own, and what came out at the far side.
 type trial struct {
-	name string
-	link *rig.Link
+	name, protocol string
+	link           *rig.Link
 
 	mu      sync.Mutex
 	arrived map[string]time.Time // by body
@@ -46,6 +49,9 @@ type trial struct {
 }
 
 func (tr *trial) note(body []byte) {
+	if zipped, err := gzip.NewReader(bytes.NewReader(body)); err == nil {
+		body, _ = io.ReadAll(zipped) // a damaged one is not among those waited for
+	}
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	if tr.arrived[string(body)].IsZero() {
@@ -69,14 +75,13 @@ func (tr *trial) last(t *testing.T, frames [][]byte) (last time.Time) {
 	return last
 }
 
-// newTrials returns four trials for each protocol, with their links down, and their config.
-func newTrials(t *testing.T) (rows [][]*trial, config string) {
-	policies := []string{"", "order = \"fresh-first\"\n", "", "match = [\"status\"]\n"}
-	k := rig.StartKafka(t, rig.KafkaOptions{Links: len(policies)})
+// newTrials returns a trial for each protocol and each of its settings, with their links down, and their config.
+func newTrials(t *testing.T, settings map[string][]string) (rows [][]*trial, config string) {
+	k := rig.StartKafka(t, rig.KafkaOptions{Links: len(settings["kafka"])})
 	for _, protocol := range []string{"amqp", "kafka", "http"} {
 		var row []*trial
-		for i, policy := range policies {
-			tr := &trial{name: fmt.Sprint(protocol, i), arrived: map[string]time.Time{}}
+		for i, setting := range settings[protocol] {
+			tr := &trial{name: fmt.Sprint(protocol, i), protocol: protocol, arrived: map[string]time.Time{}}
 			switch protocol {
 			case "amqp":
 				v := rig.SharedRabbit(t).NewVhost(t)
@@ -94,7 +99,7 @@ func newTrials(t *testing.T) (rows [][]*trial, config string) {
 				config += httpSink(tr.name, r) + "connections = 1\n" // a Link's rate is for each connection
 			}
 			tr.link.Set(rig.Conditions{Refuse: true})
-			row, config = append(row, tr), config+policy
+			row, config = append(row, tr), config+setting+"\n"
 		}
 		rows = append(rows, row)
 	}
@@ -113,7 +118,8 @@ func framesOf(kinds []string, from, n int) (all [][]byte) {
 // TestBacklog prints how a month's backlog drains over slow links. Times count from the link's
 // return, and so include connecting.
 func TestBacklog(t *testing.T) {
-	rows, config := newTrials(t)
+	policies := []string{"", `order = "fresh-first"`, "", `match = ["status"]`}
+	rows, config := newTrials(t, map[string][]string{"amqp": policies, "kafka": policies, "http": policies})
 	s := startStation(t, config)
 	const day = 24 * 60
 	for d := range *backlogDays {
@@ -138,7 +144,7 @@ func TestBacklog(t *testing.T) {
 	hourly := framesOf(everyHour, 0, *backlogDays*24)
 	start := open(megabit, 0, 1)
 	for i, row := range rows {
-		cells[i] = []any{row[0].name[:len(row[0].name)-1], row[0].last(t, hourly).Sub(start).Seconds()}
+		cells[i] = []any{row[0].protocol, row[0].last(t, hourly).Sub(start).Seconds()}
 	}
 	waits := make([][]float64, len(rows))
 	for range liveSamples {
@@ -174,6 +180,29 @@ func TestBacklog(t *testing.T) {
 			tr.mu.Unlock()
 		}
 		fmt.Fprintf(out, "%s\t%.1f s\t%.2f s\t%.2f s\t%.1fx\t%.1fx\n", cells[i]...)
+	}
+	rig.Must(t, out.Flush())
+}
+
+// TestCompression prints how long six hours' backlog takes over 1 Mbit/s, with and without compression.
+func TestCompression(t *testing.T) {
+	const hours = 6
+	gzipped := []string{"compress = false", "compress = true"}
+	settings := map[string][]string{"amqp": gzipped, "http": gzipped, "kafka": {`codec = "none"`, `codec = "snappy"`, `codec = "zstd"`}}
+	rows, config := newTrials(t, settings)
+	all := slices.Concat(framesOf(everyMinute, 0, hours*60), framesOf(everyHour, 0, hours))
+	startStation(t, config).feed(all...)
+	start := time.Now()
+	for _, tr := range slices.Concat(rows...) {
+		tr.link.Set(megabit)
+	}
+	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		plain := row[0].last(t, all).Sub(start).Seconds()
+		for i, tr := range row {
+			took := tr.last(t, all).Sub(start).Seconds()
+			fmt.Fprintf(out, "%s\t%s\t%.1f s\t%.1fx sooner\n", tr.protocol, settings[tr.protocol][i], took, plain/took)
+		}
 	}
 	rig.Must(t, out.Flush())
 }
