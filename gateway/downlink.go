@@ -29,8 +29,8 @@ func (h commandHost) Resend(ctx context.Context, from, to time.Time, kinds []str
 	return h.gateway.Resend(ctx, Selection{From: from, To: to, Kinds: kinds, Sink: sink}, "")
 }
 
-func (h commandHost) Backfill(from, to time.Time, kinds []string) (int, error) {
-	return h.gateway.ledger.Ask(from, to, kinds)
+func (h commandHost) Backfill(input string, from, to time.Time, kinds []string) (int, error) {
+	return h.gateway.ledger.Ask(input, from, to, kinds)
 }
 
 // Commit may use the disk's reserve, since a station whose spool is full must still answer.

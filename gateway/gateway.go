@@ -112,12 +112,25 @@ func (g *Gateway) Pulled(sink string) (http.Handler, error) {
 	if r == nil || !r.traits.Pulled {
 		return nil, fmt.Errorf(`there is no sink named %q with type = "pull"`, sink)
 	}
-	if l := r.endpoints[0].link.Load(); l != nil {
+	if l := r.endpoints[0].link.Load(); l != nil && l.ctx.Err() == nil {
 		if handler, ok := l.sink.(http.Handler); ok {
 			return handler, nil
 		}
 	}
 	return nil, fmt.Errorf("sink %s is not open yet: try again", sink)
+}
+
+// errRecalled ends a link that is opened again at once, with no alarm.
+var errRecalled = errors.New("recalled")
+
+// recall takes back what the chosen pull sinks have on offer, since some of it is no longer owed.
+func (g *Gateway) recall(chosen func(sink string) bool) {
+	_, routes := g.parts()
+	for _, r := range routes {
+		if l := r.endpoints[0].link.Load(); l != nil && r.traits.Pulled && chosen(r.name) {
+			l.fail(errRecalled)
+		}
+	}
 }
 
 // Alive returns nil once the spool and every sink's loop have shown that they are not stuck.

@@ -38,6 +38,7 @@ func (g *Gateway) Resend(ctx context.Context, sel Selection, via string) (int, e
 	if err == nil {
 		err = x.flush()
 	}
+	g.recall(func(sink string) bool { return sink == x.from && x.count > 0 })
 	g.log.Info("bulletins resent", "count", x.count, "sink", sel.Sink, "via", via, "held", sel.Held)
 	return x.count, err
 }

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -86,7 +87,13 @@ func (r *route) run(ctx context.Context) {
 	for _, ep := range r.endpoints {
 		connections = append(connections, start(func(ctx context.Context) {
 			supervise(ctx, r.reporter, ep.alarm, "bulletins wait in the spool meanwhile; `stationgate check --live` says more",
-				r.config.Retry.Std(), func(ctx context.Context) (bool, error) { return r.connect(ctx, ep) })
+				r.config.Retry.Std(), func(ctx context.Context) (bool, error) {
+					for {
+						if worked, err := r.connect(ctx, ep); !errors.Is(err, errRecalled) {
+							return worked, err
+						}
+					}
+				})
 		}))
 	}
 	defer stopAll(closingTime, connections...)

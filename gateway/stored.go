@@ -143,18 +143,20 @@ func (g *Gateway) Follow(ctx context.Context, visit func(Stored) error) error {
 // them by kind. Their space is freed as that of delivered ones is.
 func (g *Gateway) Drop(ctx context.Context, sel Selection, dryRun bool) (map[string]int, error) {
 	sel.Owed = true
-	byKind := map[string]int{}
+	byKind, emptied := map[string]int{}, map[string]bool{}
 	err := g.walk(ctx, sel, sel.search(), func(f *found) error {
 		byKind[f.Kind]++
 		for _, sink := range f.Owed {
 			if !dryRun && sel.covers(sink) {
 				g.spool.Settle(sink, []spool.Item{f.Item}, spool.GivenUp)
+				emptied[sink] = true
 			}
 		}
 		return nil
 	})
 	if !dryRun {
 		g.spool.Recheck()
+		g.recall(func(sink string) bool { return emptied[sink] })
 		g.log.Warn("bulletins dropped by an operator", "by_kind", byKind, "sink", sel.Sink, "held", sel.Held)
 		_ = g.spool.Sync() // on a full disk it is saved once the drop has made room
 	}

@@ -192,3 +192,23 @@ func TestAWaitingCommandIsNotRunAfterDamage(t *testing.T) {
 		}
 	})
 }
+
+func TestWhatOneSinkRefusedCountsOnceAfterItsRelease(t *testing.T) {
+	simulate(t, func(t *testing.T, dir string) {
+		picky, other := &farSide{verdict: func(*plugins.Envelope) error { return plugins.Never(errors.New("no")) }}, isDown()
+		s := run(t, settings(dir, sinks{"picky": sinkTo(picky), "other": sinkTo(other)}))
+		sent := s.submit(minute, 1, 100)
+		pass(time.Second)
+		picky.change(func() { picky.verdict = nil })
+		for _, sel := range []Selection{{Held: true}, {}} {
+			n, err := s.Resend(t.Context(), sel, "")
+			if pass(time.Second); n != 1 || err != nil || len(s.list(Selection{})) != 1 {
+				t.Fatalf("%+v: %d resent, %d listed, %v", sel, n, len(s.list(Selection{})), err)
+			}
+		}
+		other.returns()
+		pass(time.Minute)
+		expect(t, picky, sent, sent)
+		expect(t, other, sent)
+	})
+}

@@ -42,11 +42,14 @@ func verdict(s gateway.Status) string {
 	alarmed := func(source string) bool {
 		return slices.ContainsFunc(s.Alarms, func(a gateway.Alarm) bool { return a.Source == source })
 	}
+	fallback := func(source string) bool {
+		return slices.ContainsFunc(s.Sinks, func(out gateway.SinkStatus) bool { return out.FallbackFor != "" && "sink "+out.Name == source })
+	}
 	switch {
 	case s.Spool.Full,
 		slices.ContainsFunc(s.Alarms, func(a gateway.Alarm) bool {
 			id, _, _ := strings.Cut(a.ID, ":")
-			return slices.Contains(stoppages, id)
+			return slices.Contains(stoppages, id) && !fallback(a.Source)
 		}),
 		slices.ContainsFunc(s.Inputs, func(in gateway.InputStatus) bool { return !in.Up && alarmed("input "+in.Name) }),
 		slices.ContainsFunc(s.Sinks, func(out gateway.SinkStatus) bool {

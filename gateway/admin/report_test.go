@@ -13,3 +13,12 @@ func TestAFolderThatCannotBeReadIsAStoppage(t *testing.T) {
 		}
 	}
 }
+
+func TestAFallbackThatRefusesIsOnlyAWarning(t *testing.T) {
+	sinks := []gateway.SinkStatus{{Name: "up", Up: true}, {Name: "spare", Up: true, FallbackFor: "up"}}
+	for source, want := range map[string]string{"sink up": Critical, "sink spare": Warning} {
+		if got := verdict(gateway.Status{Sinks: sinks, Alarms: []gateway.Alarm{{Source: source, ID: "refused:status"}}}); got != want {
+			t.Errorf("when %s refuses the verdict is %s, want %s", source, got, want)
+		}
+	}
+}

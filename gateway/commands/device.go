@@ -129,7 +129,7 @@ func (x *Executor) choose(cfg *config.Config, named string) (string, error) {
 	case len(able) == 1:
 		return able[0], nil
 	case len(able) > 1:
-		return "", judge(Refused, "several inputs take commands; name one in Receiver: %s", strings.Join(able, ", "))
+		return "", judge(Refused, "several inputs take commands; name one in Receiver, or with --input: %s", strings.Join(able, ", "))
 	case down != nil:
 		return "", down
 	}

@@ -44,7 +44,7 @@ type Host interface {
 	Commander(input string) (plugins.Commander, error)
 	StatusJSON() ([]byte, error)
 	Resend(ctx context.Context, from, to time.Time, kinds []string, sink string) (int, error)
-	Backfill(from, to time.Time, kinds []string) (int, error)
+	Backfill(input string, from, to time.Time, kinds []string) (int, error)
 	// Age reads a clock that never jumps, and goes on across restarts.
 	Age() time.Duration
 }

@@ -147,8 +147,8 @@ func (s *station) Resend(_ context.Context, from, to time.Time, kinds []string, 
 	return 7, nil
 }
 
-func (s *station) Backfill(from, to time.Time, kinds []string) (int, error) {
-	return s.Resend(s.t.Context(), from, to, kinds, "")
+func (s *station) Backfill(input string, from, to time.Time, kinds []string) (int, error) {
+	return s.Resend(s.t.Context(), from, to, kinds, input)
 }
 
 func ago(d time.Duration) string { return time.Now().Add(-d).UTC().Format(plugins.TimeLayout) }

@@ -33,6 +33,11 @@ func (x *Executor) verb(ctx context.Context, r *record) ([]byte, error) {
 	if err != nil {
 		return nil, judge(Refused, "%w; write it as: %s 2027-01-01T05:00 2027-01-01T06:00 surface-*", err, name)
 	}
+	if name == "@backfill" && r.Input != "" {
+		if _, err := x.choose(x.host.Config(), r.Input); err != nil {
+			return nil, err
+		}
+	}
 	if err := x.mark(ctx, r, false); err != nil {
 		return nil, err
 	}
@@ -40,7 +45,7 @@ func (x *Executor) verb(ctx context.Context, r *record) ([]byte, error) {
 		n, err := x.host.Resend(ctx, s.from, s.to, s.kinds, r.Sink)
 		return count("bulletins queued again", n, err)
 	}
-	n, err := x.host.Backfill(s.from, s.to, s.kinds)
+	n, err := x.host.Backfill(r.Input, s.from, s.to, s.kinds)
 	return count("slots to be fetched", n, err)
 }
 

@@ -157,6 +157,9 @@ func (l *loader) decodeScalar(n *node, key []string, v reflect.Value) {
 	if err != nil {
 		l.reject(n, key, "%v", err)
 	}
+	if t := v.Type(); t == reflect.TypeFor[plugins.File]() || t == reflect.TypeFor[plugins.Path]() && strings.EqualFold(key[0], "sink") {
+		l.own = append(l.own, v.String())
+	}
 }
 
 // setScalar goes by how a value is written, not by its TOML type, so quotes around a number, or

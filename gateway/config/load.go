@@ -82,6 +82,7 @@ type loader struct {
 	plugins    Plugins
 	config     *Config
 	digest     hash.Hash // of the input or sink being read
+	own        []string  // the files of settings, and the sinks' folders
 	problems   Problems
 
 	// One mistake gets one message.
@@ -109,11 +110,29 @@ func read(path string, text []byte, p Plugins) *loader {
 	if c.Admin.Socket == "" {
 		c.Admin.Socket = plugins.Path(filepath.Join(string(c.Spool.Dir), "admin.sock"))
 	}
+	l.keepOwnFromInputs()
 	l.validate()
 	if !whole {
 		l.problems = l.problems[:syntax]
 	}
 	return l
+}
+
+// keepOwnFromInputs tells the inputs that watch folders where the gateway's own files are. Those hold
+// secrets, or would be sent round for ever.
+func (l *loader) keepOwnFromInputs() {
+	self := filepath.Join(l.base, filepath.Base(l.path))
+	own := slices.Sorted(slices.Values(append(l.own, self, self+".old", string(l.config.Spool.Dir))))
+	for name, input := range l.config.Inputs {
+		if p, ok := input.Plugin.(interface {
+			Avoid(own []string) (within []string, err error)
+		}); ok {
+			within, err := p.Avoid(own)
+			l.report(l.config.Locate(err, "input", name)...)
+			input.Digest += strings.Join(within, "\x00")
+			l.config.Inputs[name] = input
+		}
+	}
 }
 
 // reject reports a value that could not be read.

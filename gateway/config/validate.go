@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 
 	"stationgate/plugins"
@@ -34,8 +35,11 @@ func (l *loader) validate() {
 	for name, input := range c.Inputs {
 		l.validateAux("input."+name+".aux", input.Aux)
 		l.validateKindNames(name)
-		if slices.ContainsFunc(input.Allow, func(s string) bool { return strings.TrimSpace(s) == "" }) {
-			l.fault("input."+name+".allow", `an entry is empty; each names a command, such as "DATETIME"`)
+		if slices.ContainsFunc(input.Allow, func(s string) bool { return strings.TrimSpace(s) == "" || strings.Contains(s, "*") }) {
+			l.fault("input."+name+".allow", `an entry is empty or a wildcard; each names one command, such as "DATETIME"`)
+		}
+		if input.Backfill.Std() > 31*24*time.Hour {
+			l.fault("input."+name+".backfill", `gaps are remembered for 31 days; give at most "31d"`)
 		}
 	}
 	for name, sink := range c.Sinks {

@@ -179,16 +179,16 @@ func (f *filler) newest(s *series) (p piece, found bool) {
 
 // Ask has a range fetched again: every slot in it without a bulletin, those given up and those
 // from before the series began too, up to 31 days back. A zero time leaves that end open. Kinds may
-// hold wildcards, and none means all. It returns how many slots will be asked for.
-func (l *Ledger) Ask(from, to time.Time, kinds []string) (slots int, err error) {
+// hold wildcards, and none means all, as no input does. It returns how many slots will be asked for.
+func (l *Ledger) Ask(input string, from, to time.Time, kinds []string) (slots int, err error) {
 	if !to.IsZero() && to.Before(from) {
 		return 0, errBackwards
 	}
 	l.mu.Lock()
-	books := slices.DeleteFunc(slices.Collect(maps.Values(l.books)), func(b *book) bool { return !b.fillable })
+	books := slices.DeleteFunc(slices.Collect(maps.Values(l.books)), func(b *book) bool { return !b.fillable || input != "" && b.input != input })
 	l.mu.Unlock()
 	if len(books) == 0 {
-		return 0, errors.New("no input fetches history: that takes a serial input with a dialect, and backfill above 0")
+		return 0, errors.New("there is no history to fetch: that takes a serial input with a dialect, and backfill above 0")
 	}
 	for _, b := range books {
 		err := l.update(b, l.set, func(e *edit) {

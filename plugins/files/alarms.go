@@ -75,7 +75,7 @@ const (
 
 var troubleAdvice = map[string]string{
 	tooLarge:   `it is left as it is: split it, exclude it, or cut it into bulletins with mode = "append"`,
-	unreadable: "let the gateway's user read it, or exclude it",
+	unreadable: "make it an ordinary file that the gateway's user can read, or exclude it",
 	noBulletin: "check format, and that the file is plain text and not UTF-16; or exclude the file",
 	notRemoved: "it has been sent; let the gateway's user write to the folder and to move_to",
 	neverQuiet: `a file is sent once it rests: for one that keeps growing, set format; for one that is rewritten, lower quiet; or exclude it`,

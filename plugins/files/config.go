@@ -46,6 +46,8 @@ type Config struct {
 	Patience    plugins.Duration `toml:"patience"` // how long to wait for a missing end marker
 	Rescan      plugins.Duration `toml:"rescan"`   // 0 is 1 s on a share, and 10 s on a local disk
 	MaxSize     plugins.Size     `toml:"max_size"` // of a bulletin
+
+	own []string // see Avoid
 }
 
 // NewConfig returns the defaults.
@@ -92,6 +94,20 @@ func (c *Config) Validate() error {
 		problem("max_size: %v is not between 1 KiB and %v", c.MaxSize, plugins.Size(plugins.MaxBulletin))
 	}
 	return errors.Join(errs...)
+}
+
+// Avoid has the gateway's own files and folders passed over. It returns those that lie within Dir.
+func (c *Config) Avoid(own []string) (within []string, err error) {
+	for _, path := range own {
+		switch rel, relErr := filepath.Rel(string(c.Dir), path); {
+		case relErr != nil || c.Dir == "" || !filepath.IsLocal(rel):
+		case rel == ".":
+			err = errors.New("dir: is also the spool's folder or a sink's, so what the gateway writes would be sent again; give each its own")
+		default:
+			c.own = append(c.own, rel)
+		}
+	}
+	return c.own, err
 }
 
 // Open implements plugins.InputConfig. It does not look at the folder, which may come later.

@@ -6,6 +6,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -15,11 +16,11 @@ import (
 type filter struct {
 	include, exclude []string
 	appends          bool
-	movedTo          string // the path of move_to, seen from the watched folder
+	own              []string // what the gateway itself writes or keeps, seen from the watched folder
 }
 
 func newFilter(c *Config) *filter {
-	f := &filter{appends: c.appends()}
+	f := &filter{appends: c.appends(), own: c.own}
 	for _, p := range c.Include {
 		f.include = append(f.include, cleanPattern(p))
 	}
@@ -27,7 +28,8 @@ func newFilter(c *Config) *filter {
 		f.exclude = append(f.exclude, cleanPattern(p))
 	}
 	if c.MoveTo != "" {
-		f.movedTo, _ = filepath.Rel(string(c.Dir), string(c.MoveTo)) // if unrelated, it needs no skipping
+		movedTo, _ := filepath.Rel(string(c.Dir), string(c.MoveTo)) // if unrelated, it needs no skipping
+		f.own = append([]string{movedTo}, c.own...)
 	}
 	return f
 }
@@ -66,7 +68,7 @@ func (f *filter) folder(rel string) bool {
 	case "lost+found", "$RECYCLE.BIN", "System Volume Information":
 		return false
 	default:
-		return name[0] != '.' && rel != f.movedTo && !matches(f.exclude, rel)
+		return name[0] != '.' && !slices.Contains(f.own, rel) && !matches(f.exclude, rel)
 	}
 }
 
@@ -85,7 +87,7 @@ func (f *filter) file(rel string) bool {
 			return false
 		}
 	}
-	if matches(f.exclude, rel) {
+	if slices.Contains(f.own, rel) || matches(f.exclude, rel) {
 		return false
 	}
 	// A file that is rotated out of the patterns may end in rows that have not been read.

@@ -6,8 +6,10 @@ import (
 	"container/list"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -62,6 +64,7 @@ type offer struct {
 	envelope *plugins.Envelope
 	index    int
 	answer   plugins.Answer
+	made     time.Time
 }
 
 func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugins.Answer) error {
@@ -70,9 +73,10 @@ func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugin
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	now := time.Now()
 	for i := range batch {
 		id := batch[i].Get(plugins.UUID)
-		s.byUUID[id] = append(s.byUUID[id], s.offers.PushBack(offer{&batch[i], i, answer}))
+		s.byUUID[id] = append(s.byUUID[id], s.offers.PushBack(offer{&batch[i], i, answer, now}))
 	}
 	s.wake()
 	return nil
@@ -143,11 +147,27 @@ func (s *sink) page(most int) (page []byte, changed <-chan struct{}) {
 	if s.closed {
 		return nil, nil
 	}
-	for at := s.offers.Front(); at != nil && most > 0 && len(page) < largestPage; at, most = at.Next(), most-1 {
+	for at := s.offers.Front(); at != nil && most > 0 && len(page) < largestPage; {
 		o, _ := at.Value.(offer)
-		page = append(o.envelope.AppendJSON(page), '\n')
+		next := at.Next()
+		if o.envelope.TTL > 0 && time.Since(o.made) >= o.envelope.TTL {
+			s.expire(at)
+		} else {
+			page, most = append(o.envelope.AppendJSON(page), '\n'), most-1
+		}
+		at = next
 	}
 	return page, s.changed
+}
+
+// expire needs mu.
+func (s *sink) expire(at *list.Element) {
+	o, _ := s.offers.Remove(at).(offer)
+	id := o.envelope.Get(plugins.UUID)
+	if s.byUUID[id] = slices.DeleteFunc(s.byUUID[id], func(other *list.Element) bool { return other == at }); len(s.byUUID[id]) == 0 {
+		delete(s.byUUID, id)
+	}
+	o.answer(o.index, plugins.Never(errors.New("it expired while it waited to be fetched")))
 }
 
 // ack passes over UUIDs that it does not know, so that it can be repeated safely.

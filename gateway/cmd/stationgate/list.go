@@ -36,6 +36,9 @@ It also works while the daemon is stopped.`,
   stationgate list --commands`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if chosen.Newest < 0 {
+				return fmt.Errorf("--newest: %d is not a number of rows", chosen.Newest)
+			}
 			if err := chosen.resolve(cmd); err != nil {
 				return err
 			}

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"strings"
@@ -74,4 +75,25 @@ func TestInspectNeedsNoConfigAndShowsBodiesOnRequest(t *testing.T) {
 	if e := parseLines(t, out)[0]; e.Get(plugins.IIIII) != "K1" || e.Get(plugins.OBSTime) != "2026-03-14 04:00:00" || string(e.Body) != "K1 202603141200 \xff" {
 		t.Fatalf("got %s", out)
 	}
+}
+
+func TestTheGatewaysOwnFilesAreNeverSent(t *testing.T) {
+	t.Parallel()
+	const sinks = "[sink.out]\ntype = \"file\"\ndir = \"out\"\nformat = \"jsonl\"\n" +
+		"[sink.web]\ntype = \"http\"\nurls = [\"http://127.0.0.1:1\"]\ntoken_file = \"token\"\nmatch = [\"result\"]\n"
+	input := func(dir string) string {
+		return fmt.Sprintf("[input.folder]\ntype = \"files\"\ndir = %q\nquiet = \"50ms\"\nexclude = [\"log\"]\n", dir)
+	}
+	s := station{rig.NewDaemon(t, sinks+input(".")), t}
+	s.WriteFile("token", []byte("secret"))
+	s.Mkdir("in")
+	s.Start()
+	var sent []string
+	for n := range 3 { // by the last, anything else in the folder has long been quiet
+		sent = append(sent, fmt.Sprint(n))
+		s.add(sent[n], sent[n])
+		s.expect(sent...)
+	}
+	s.WriteConfig(sinks + input("out"))
+	contains(t, s.Run("reload").Stderr, "input.folder.dir: is also the spool's folder or a sink's")
 }

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"testing"
+	"time"
 
 	"stationgate/gateway/e2e/rig"
 	"stationgate/plugins"
@@ -88,5 +89,29 @@ func TestTailReadsAPullSinkFromItsCursor(t *testing.T) {
 		s.drain()
 		cancel()
 		_ = tail.Wait() // it was killed
+	}
+}
+
+func TestPullHandsOutNothingThatWasDroppedHandedOverOrHasExpired(t *testing.T) {
+	t.Parallel()
+	s := startStation(t, pullSink+"[sink.other]\ntype = \"pull\"\nmatch = [\"result\"]\n[kind.status]\nlifetime = \"1s\"\n")
+	s.WaitUp()
+	offered := func(bodies [][]byte) {
+		t.Helper()
+		s.feed(bodies...)
+		s.WaitStatus("an offer", func(st rig.Status) bool { return st.Sink("local").InFlight == len(bodies) })
+	}
+	for i, command := range [][]string{{"drop", "--owed", "--yes"}, {"resend", "--sink", "local", "--via", "other"}} {
+		offered(minutes(3*i, 3))
+		s.MustRun(command...)
+		s.WaitStatus("the recall", func(st rig.Status) bool { return st.Sink("local").Up && st.Sink("local").InFlight == 0 })
+	}
+	offered(frames(rig.Station, plugins.Status, 0, 1))
+	time.Sleep(time.Second)
+	if got := s.callPull(http.MethodGet, "fetch?wait=0s", nil); len(got) > 0 {
+		t.Fatalf("%d were handed out", len(got))
+	}
+	if st := s.WaitStatus("it to be held", func(st rig.Status) bool { return st.Spool.Held == 1 }); st.Alarmed("recalled") {
+		t.Fatalf("%+v", st.Alarms)
 	}
 }
