@@ -5,7 +5,7 @@ package faults
 import (
 	"fmt"
 	"os"
-	"slices"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -48,17 +48,21 @@ var _ = register("plugin", func(w *world) part {
 			{name: "plugin answers nonsense", short: 1, full: 20, strike: misbehave("overconfirm")},
 		},
 		finish: func() {
-			rig.Eventually(w.t, "all but the running plugin and its child to be dead", func() bool {
-				return len(slices.DeleteFunc(w.daemon.RoguePids(), func(pid int) bool { return !stillRogue(w, pid) })) == 2
-			})
+			rig.Eventually(w.t, "all but the running plugin and its child to be dead", func() bool { return bystanders(w) == 2 })
 		},
 	}
 })
 
-// stillRogue tells a plugin or its child from a stranger who has been given its id, as happens in a long run.
-func stillRogue(w *world, pid int) bool {
-	dir, _ := os.Readlink(fmt.Sprintf("/proc/%d/cwd", pid))
-	return dir == w.daemon.Dir && pid != w.daemon.Pid()
+// bystanders counts the processes beside the daemon that work in its folder, as plugins and their children do.
+// Their recorded ids would not do: in a long run those are given out again, to threads too.
+func bystanders(w *world) (n int) {
+	links, _ := filepath.Glob("/proc/[0-9]*/cwd") // the pattern is valid
+	for _, link := range links {
+		if dir, _ := os.Readlink(link); dir == w.daemon.Dir && link != fmt.Sprintf("/proc/%d/cwd", w.daemon.Pid()) {
+			n++
+		}
+	}
+	return n
 }
 
 var _ = register("reload", func(w *world) part {
