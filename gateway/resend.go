@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -19,7 +18,7 @@ import (
 //
 // A via replaces those destinations.
 func (g *Gateway) Resend(ctx context.Context, sel Selection, via string) (int, error) {
-	x := &resender{gateway: g, plan: g.plan.Load(), via: via, bySink: sel.Sink != "", parcel: newParcel()}
+	x := &resender{gateway: g, plan: g.plan.Load(), via: via, owed: bulletinSet{}, parcel: newParcel()}
 	defer x.parcel.recycle()
 	switch {
 	case sel.Held:
@@ -31,6 +30,9 @@ func (g *Gateway) Resend(ctx context.Context, sel Selection, via string) (int, e
 	}
 	if _, ok := x.plan.Sinks[x.via]; x.via != "" && !ok {
 		return 0, fmt.Errorf("there is no sink named %q in the config: name one with --via", x.via)
+	}
+	if err := x.findOwed(ctx, sel); err != nil {
+		return 0, err
 	}
 	search := sel.search()
 	search.Pin = true // or the copies would make room by deleting their originals
@@ -48,33 +50,42 @@ type resender struct {
 	plan    *plan
 	from    string // the queue that they leave, if they are moved rather than copied
 	via     string
-	bySink  bool // the selection names a sink
+	owed    bulletinSet // by sink, whichever of a bulletin's records says so
 	parcel  *parcel
 	moved   []spool.Item
 	count   int
 }
 
+func (x *resender) findOwed(ctx context.Context, sel Selection) error {
+	sel = Selection{From: sel.From, To: sel.To, Kinds: sel.Kinds, Owed: true}
+	search := sel.search()
+	search.Sink = func(sink string) bool { return sink != spool.Held && sink != x.from }
+	return x.gateway.walk(ctx, sel, search, func(f *found) error {
+		for _, sink := range f.Owed {
+			x.owed.add(f, sink)
+		}
+		return nil
+	})
+}
+
 func (x *resender) add(f *found) error {
-	if x.from == "" && (f.Held != "" || f.Copy.Hidden(x.bySink)) {
+	if x.from == "" && (f.Held != "" || f.again) {
 		return nil // only --held releases what is held
 	}
-	sinks := x.destinations(f)
-	if len(sinks) == 0 && (x.from == "" || x.from == spool.Held) {
+	sinks, matched := x.destinations(f)
+	if !matched || len(sinks) == 0 && x.from == "" {
 		return nil
 	}
 	if len(sinks) > 0 {
 		s := f.Sealed
 		s.Held, s.HeldBy = "", ""
-		switch {
-		case x.from == "" && slices.Contains(f.Delivered, cmp.Or(x.via, sinks[0])):
-			s.Copy = envelope.Twin
-		case x.from == "" || len(f.Delivered) > 0 || len(f.Owed) > 1:
-			s.Copy = envelope.Cousin
-		}
 		if s.Kind != plugins.Result && (x.from == "" || x.from == spool.Held) {
 			s.State = envelope.Resend
 		}
 		x.parcel.add(&s, sinks)
+		for _, sink := range sinks {
+			x.owed.add(f, sink)
+		}
 	}
 	x.moved = append(x.moved, f.Item)
 	if len(x.parcel.arena) < 2<<20 && len(x.moved) < 8192 {
@@ -84,22 +95,23 @@ func (x *resender) add(f *found) error {
 }
 
 // destinations leaves out the sinks that are going to get the bulletin anyway.
-func (x *resender) destinations(f *found) []string {
+func (x *resender) destinations(f *found) (sinks []string, matched bool) {
 	one := x.via
 	if _, configured := x.plan.Sinks[f.HeldBy]; one == "" && configured {
 		one = f.HeldBy
 	}
-	sinks := slices.DeleteFunc(x.plan.sinksFor(nil, &f.Sealed, one), func(sink string) bool {
+	sinks = slices.DeleteFunc(x.plan.sinksFor(nil, &f.Sealed, one), func(sink string) bool {
 		return one != "" && sink != one && x.plan.Sinks[sink].FallbackFor != one
 	})
 	has := func(sink string) bool {
-		return slices.Contains(f.Owed, sink) || (x.from != "" && slices.Contains(f.Delivered, sink))
+		return x.owed.has(f, sink) || (x.from != "" && slices.Contains(f.Delivered, sink))
 	}
+	matched = len(sinks) > 0
 	// A fallback goes with its primary.
 	return slices.DeleteFunc(sinks, func(sink string) bool {
 		primary := x.plan.Sinks[sink].FallbackFor
 		return has(sink) || (sink != one && primary != "" && has(primary))
-	})
+	}), matched
 }
 
 func (x *resender) flush() error {

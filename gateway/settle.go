@@ -137,9 +137,6 @@ func (r *route) hold(list []refused) {
 	for i, one := range list {
 		s, openErr := r.opener.Open(one.item.Record())
 		s.Held, s.HeldBy = envelope.Text(cmp.Or(one.reason, "refused")), r.name
-		if at := r.gateway.spool.Standing(one.item); s.Copy == envelope.Original && len(at.Owed)+len(at.Delivered) > 1 {
-			s.Copy = envelope.Cousin
-		}
 		p.add(&s, heldSinks)
 		items[i], err = one.item, cmp.Or(err, openErr)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"math"
 	"slices"
 	"time"
@@ -22,6 +23,7 @@ type Selection struct {
 	Owed     bool   // not yet delivered
 	Before   uint64 // only Tickets below this one; 0 is no limit
 	Newest   int    // only so many, newest first
+	Once     bool   // only the first record of each
 }
 
 // Stored is a bulletin in the spool, and where it stands.
@@ -61,11 +63,28 @@ func (sel Selection) covers(sink string) bool {
 	return !sel.Owed || sink != spool.Held
 }
 
-// found is a bulletin that a selection chose.
+// found is a record that a selection chose. Holding or resending a bulletin gives it a further one.
 type found struct {
 	spool.Item
 	spool.Standing
 	envelope.Sealed
+	again bool // an earlier record in this walk stands for it
+}
+
+// bulletinSet remembers bulletins, each under any tags, in a few bytes.
+type bulletinSet map[uint64]struct{}
+
+var setSeed = maphash.MakeSeed()
+
+func (bulletinSet) key(f *found, tag string) uint64 {
+	return maphash.Comparable(setSeed, f.UUID) + maphash.String(setSeed, tag)
+}
+
+func (s bulletinSet) add(f *found, tag string) { s[s.key(f, tag)] = struct{}{} }
+
+func (s bulletinSet) has(f *found, tag string) bool {
+	_, ok := s[s.key(f, tag)]
+	return ok
 }
 
 var errEnough = errors.New("enough")
@@ -76,7 +95,7 @@ func (g *Gateway) walk(ctx context.Context, sel Selection, search spool.Search, 
 	}
 	var opener envelope.Opener
 	var f found
-	count := 0
+	count, seen := 0, bulletinSet{}
 	err := g.spool.Walk(search, func(it spool.Item, standing spool.Standing) (err error) {
 		f.Item, f.Standing = it, standing
 		if f.Sealed, err = opener.Open(it.Record()); err != nil || ctx.Err() != nil {
@@ -85,9 +104,14 @@ func (g *Gateway) walk(ctx context.Context, sel Selection, search spool.Search, 
 		if sel.Held && sel.Sink != "" && f.HeldBy != sel.Sink {
 			return nil
 		}
-		if f.Copy.Hidden(sel.Sink != "") && len(f.Owed) == 0 && search.FromSeq == 0 {
-			return nil // a resend that is done; the original is listed
+		tag := ""
+		if f.Held != "" && !sel.Once {
+			tag = spool.Held // it stands for no record that was sent
 		}
+		if f.again = seen.has(&f, tag); f.again && (sel.Once || len(f.Owed) == 0) {
+			return nil
+		}
+		seen.add(&f, tag)
 		if err := visit(&f); err != nil {
 			return err
 		}
@@ -145,7 +169,9 @@ func (g *Gateway) Drop(ctx context.Context, sel Selection, dryRun bool) (map[str
 	sel.Owed = true
 	byKind, emptied := map[string]int{}, map[string]bool{}
 	err := g.walk(ctx, sel, sel.search(), func(f *found) error {
-		byKind[f.Kind]++
+		if !f.again {
+			byKind[f.Kind]++
+		}
 		for _, sink := range f.Owed {
 			if !dryRun && sel.covers(sink) {
 				g.spool.Settle(sink, []spool.Item{f.Item}, spool.GivenUp)

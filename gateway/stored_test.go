@@ -212,3 +212,40 @@ func TestWhatOneSinkRefusedCountsOnceAfterItsRelease(t *testing.T) {
 		expect(t, other, sent)
 	})
 }
+
+func TestWhatEverySinkRefusedIsFoundAfterItsRelease(t *testing.T) {
+	simulate(t, func(t *testing.T, dir string) {
+		no := func(*plugins.Envelope) error { return plugins.Never(errors.New("no")) }
+		a, b, c := &farSide{verdict: no}, &farSide{verdict: no}, &farSide{}
+		s := run(t, settings(dir, sinks{"a": sinkTo(a), "b": sinkTo(b), "c": sinkTo(c, func(c *config.Sink) { c.Match = []string{hourly} })}))
+		sent := s.submit(minute, 3, 100)
+		pass(time.Second)
+		if rows, once := len(s.list(Selection{})), len(s.list(Selection{Once: true})); rows != 6 || once != 3 {
+			t.Fatalf("%d rows of %d bulletins", rows, once)
+		}
+		_, err := s.Resend(t.Context(), Selection{Held: true}, "c")
+		must(t, err)
+		pass(time.Second)
+		if expect(t, c, sent); len(s.list(Selection{})) != 3 || len(s.list(Selection{Held: true})) != 0 {
+			t.Fatalf("%+v", s.list(Selection{}))
+		}
+	})
+}
+
+func TestResendingTwiceInAnOutageQueuesOnce(t *testing.T) {
+	simulate(t, func(t *testing.T, dir string) {
+		far := &farSide{}
+		s := run(t, settings(dir, sinks{"up": sinkTo(far)}))
+		sent := s.submit(minute, 3, 100)
+		pass(time.Second)
+		far.change(func() { far.down = map[int]bool{0: true} })
+		for _, want := range []int{3, 0} {
+			if n, err := s.Resend(t.Context(), Selection{}, ""); n != want {
+				t.Fatal(n, err)
+			}
+		}
+		far.returns()
+		pass(time.Minute)
+		expect(t, far, sent, sent)
+	})
+}

@@ -155,12 +155,6 @@ func (s *Spool) walkBlock(b *block, search Search, left span, visit func(Item, S
 	return nil
 }
 
-// Standing returns where a record stands now.
-func (s *Spool) Standing(it Item) Standing {
-	standing, _ := s.standing(it, Search{})
-	return standing
-}
-
 func (s *Spool) standing(it Item, search Search) (standing Standing, wanted bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -123,13 +123,14 @@ func (s *Server) sinkNamed(name string) (string, error) {
 }
 
 // lines streams the selected bulletins, one to a line.
-func (s *Server) lines(appendLine func([]byte, *gateway.Stored) []byte) http.HandlerFunc {
+func (s *Server) lines(appendLine func([]byte, *gateway.Stored) []byte, once bool) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		sel, err := s.selection(r.URL.Query())
 		if err != nil {
 			refuse(w, err)
 			return
 		}
+		sel.Once = once
 		stream(w, func() error {
 			out := bufio.NewWriterSize(w, 256<<10)
 			err := s.Gateway.List(r.Context(), sel, func(b gateway.Stored) error {

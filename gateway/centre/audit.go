@@ -30,6 +30,11 @@ func (b Broker) Audit(ctx context.Context, a Audit) (*Report, error) {
 	if a.Province = strings.ToUpper(a.Province); a.Province != "" && !isProvince(a.Province) {
 		return nil, fmt.Errorf("province %q is not a code of four letters, such as BCWH", a.Province)
 	}
+	if a.Province != "" && len(a.Stations) > 0 {
+		if _, err := Choose(a.Stations, a.Province, nil); err != nil {
+			return nil, err
+		}
+	}
 	l, err := b.listen(ctx, []string{upKey(cmp.Or(a.Province, "*"), "*", "#")})
 	if err != nil {
 		return nil, err

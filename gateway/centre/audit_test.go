@@ -94,3 +94,10 @@ func BenchmarkAuditAMinuteOf70000Stations(b *testing.B) {
 		}
 	}
 }
+
+func TestAnAuditOfAProvinceThatIsNotListedIsRefused(t *testing.T) {
+	_, err := Broker{}.Audit(t.Context(), Audit{Stations: []Station{{ID: "57494", Province: "BCWH"}}, Province: "bchw"})
+	if err == nil || err.Error() != `the list has no station in "BCHW"` {
+		t.Fatal(err)
+	}
+}

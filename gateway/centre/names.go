@@ -62,8 +62,8 @@ func (n Names) kinds() map[string]string {
 // keysFor returns the binding keys of a selector, or none if it is not one.
 func (n Names) keysFor(selector string) (keys []string) {
 	switch by, value, _ := strings.Cut(selector, ":"); {
-	case by == "province" && isProvince(value):
-		return []string{upKey(value, "*", "#")}
+	case by == "province" && isProvince(strings.ToUpper(value)):
+		return []string{upKey(strings.ToUpper(value), "*", "#")}
 	case by == "station" && plugins.IsName(value):
 		return []string{upKey("*", value, "#")}
 	case by == "type" && isDotted(value):

@@ -157,8 +157,13 @@ func (l *loader) decodeScalar(n *node, key []string, v reflect.Value) {
 	if err != nil {
 		l.reject(n, key, "%v", err)
 	}
-	if t := v.Type(); t == reflect.TypeFor[plugins.File]() || t == reflect.TypeFor[plugins.Path]() && strings.EqualFold(key[0], "sink") {
-		l.own = append(l.own, v.String())
+	switch path := v.Interface().(type) {
+	case plugins.File:
+		l.secrets = append(l.secrets, string(path))
+	case plugins.Path:
+		if strings.EqualFold(key[0], "sink") {
+			l.own = append(l.own, string(path))
+		}
 	}
 }
 

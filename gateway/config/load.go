@@ -82,7 +82,8 @@ type loader struct {
 	plugins    Plugins
 	config     *Config
 	digest     hash.Hash // of the input or sink being read
-	own        []string  // the files of settings, and the sinks' folders
+	own        []string  // the sinks' folders
+	secrets    []string  // the password and certificate files
 	problems   Problems
 
 	// One mistake gets one message.
@@ -125,9 +126,9 @@ func (l *loader) keepOwnFromInputs() {
 	own := slices.Sorted(slices.Values(append(l.own, self, self+".old", string(l.config.Spool.Dir))))
 	for name, input := range l.config.Inputs {
 		if p, ok := input.Plugin.(interface {
-			Avoid(own []string) (within []string, err error)
+			Avoid(own, secrets []string) (within []string, err error)
 		}); ok {
-			within, err := p.Avoid(own)
+			within, err := p.Avoid(own, l.secrets)
 			l.report(l.config.Locate(err, "input", name)...)
 			input.Digest += strings.Join(within, "\x00")
 			l.config.Inputs[name] = input

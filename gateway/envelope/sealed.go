@@ -39,22 +39,8 @@ type Labels struct {
 
 	Priority int
 	Lifetime time.Duration
-	Copy     Copy
 	Aux      []plugins.Header
 }
-
-// Copy says whether the spool has another record of the same bulletin.
-type Copy byte
-
-// The kinds of record.
-const (
-	Original Copy = iota
-	Cousin        // the original went to other sinks
-	Twin          // the original went to the same sink
-)
-
-// Hidden reports whether the original stands for this record, in a listing of one sink or of all.
-func (c Copy) Hidden(oneSink bool) bool { return c == Twin || (c == Cousin && !oneSink) }
 
 // The values of TaskState for a bulletin that is not a result.
 const (
@@ -74,7 +60,7 @@ func (l *Labels) append(p []byte) []byte {
 	for _, text := range l.texts() {
 		p = wire.AppendString(p, *text)
 	}
-	p = binary.AppendUvarint(append(p, byte(l.Priority), byte(l.Copy)), uint64(l.Lifetime/time.Millisecond))
+	p = binary.AppendUvarint(append(p, byte(l.Priority)), uint64(l.Lifetime/time.Millisecond))
 	p = binary.AppendUvarint(p, uint64(len(l.Aux)))
 	for _, frame := range l.Aux {
 		p = wire.AppendString(wire.AppendString(p, frame.Name), frame.Value)
@@ -118,8 +104,7 @@ func (o *Opener) readLabels(r *wire.Reader) {
 			*text = string(p)
 		}
 	}
-	flags := r.Next(2)
-	l.Priority, l.Copy, l.Lifetime = int(flags[0]), Copy(flags[1]), time.Duration(r.Uint())*time.Millisecond
+	l.Priority, l.Lifetime = int(r.Next(1)[0]), time.Duration(r.Uint())*time.Millisecond
 	last := l.Aux
 	l.Aux = make([]plugins.Header, r.Count())
 	copy(l.Aux, last)

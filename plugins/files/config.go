@@ -97,17 +97,28 @@ func (c *Config) Validate() error {
 }
 
 // Avoid has the gateway's own files and folders passed over. It returns those that lie within Dir.
-func (c *Config) Avoid(own []string) (within []string, err error) {
+// A secret there is an error instead: it would be sent as soon as the config ceased to name it.
+func (c *Config) Avoid(own, secrets []string) (within []string, err error) {
 	for _, path := range own {
-		switch rel, relErr := filepath.Rel(string(c.Dir), path); {
-		case relErr != nil || c.Dir == "" || !filepath.IsLocal(rel):
+		switch rel, ok := c.within(path); {
+		case !ok:
 		case rel == ".":
 			err = errors.New("dir: is also the spool's folder or a sink's, so what the gateway writes would be sent again; give each its own")
 		default:
 			c.own = append(c.own, rel)
 		}
 	}
+	for _, path := range secrets {
+		if rel, ok := c.within(path); ok && newFilter(c).reaches(rel) {
+			err = fmt.Errorf("dir: holds the password or certificate file %q, which must never be sent; move that, or add it to exclude", rel)
+		}
+	}
 	return c.own, err
+}
+
+func (c *Config) within(path string) (rel string, ok bool) {
+	rel, err := filepath.Rel(string(c.Dir), path)
+	return rel, err == nil && c.Dir != "" && filepath.IsLocal(rel)
 }
 
 // Open implements plugins.InputConfig. It does not look at the folder, which may come later.

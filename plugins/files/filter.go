@@ -72,6 +72,16 @@ func (f *filter) folder(rel string) bool {
 	}
 }
 
+// reaches reports whether a scan would come to a file, and read it.
+func (f *filter) reaches(rel string) bool {
+	for dir := path.Dir(rel); dir != "."; dir = path.Dir(dir) {
+		if !f.folder(dir) {
+			return false
+		}
+	}
+	return f.file(rel)
+}
+
 var rotationSuffix = regexp.MustCompile(`(?i)(?:[.-]\d+|\.bak|\.backup|\.old)+$`)
 
 func (f *filter) file(rel string) bool {

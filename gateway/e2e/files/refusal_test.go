@@ -81,10 +81,10 @@ func TestTheGatewaysOwnFilesAreNeverSent(t *testing.T) {
 	t.Parallel()
 	const sinks = "[sink.out]\ntype = \"file\"\ndir = \"out\"\nformat = \"jsonl\"\n" +
 		"[sink.web]\ntype = \"http\"\nurls = [\"http://127.0.0.1:1\"]\ntoken_file = \"token\"\nmatch = [\"result\"]\n"
-	input := func(dir string) string {
-		return fmt.Sprintf("[input.folder]\ntype = \"files\"\ndir = %q\nquiet = \"50ms\"\nexclude = [\"log\"]\n", dir)
+	input := func(dir, exclude string) string {
+		return fmt.Sprintf("[input.folder]\ntype = \"files\"\ndir = %q\nquiet = \"50ms\"\nexclude = [\"log\", %q]\n", dir, exclude)
 	}
-	s := station{rig.NewDaemon(t, sinks+input(".")), t}
+	s := station{rig.NewDaemon(t, sinks+input(".", "token")), t}
 	s.WriteFile("token", []byte("secret"))
 	s.Mkdir("in")
 	s.Start()
@@ -94,6 +94,8 @@ func TestTheGatewaysOwnFilesAreNeverSent(t *testing.T) {
 		s.add(sent[n], sent[n])
 		s.expect(sent...)
 	}
-	s.WriteConfig(sinks + input("out"))
+	s.WriteConfig(sinks + input("out", "token"))
 	contains(t, s.Run("reload").Stderr, "input.folder.dir: is also the spool's folder or a sink's")
+	s.WriteConfig(sinks + input(".", "other"))
+	contains(t, s.Run("reload").Stderr, `holds the password or certificate file "token"`)
 }
