@@ -84,7 +84,7 @@ func (s *Spool) lockFolder() (err error) {
 	if err != nil {
 		return fmt.Errorf("spool: %w", err)
 	}
-	if err := unix.Flock(int(s.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+	if err := awaitLock(s.lock); err != nil {
 		s.release()
 		if errors.Is(err, unix.EWOULDBLOCK) {
 			return fmt.Errorf("spool %s is locked: is another stationgate running?", s.dir)
@@ -96,6 +96,17 @@ func (s *Spool) lockFolder() (err error) {
 		s.diskSize = int64(disk.Blocks) * int64(disk.Frsize) //nolint:unconvert // the types vary by architecture
 	}
 	return nil
+}
+
+// awaitLock gives the last holder a moment. If it was killed while starting a plugin, that child has
+// the lock until it has been scheduled and can drop it.
+func awaitLock(f *os.File) error {
+	for began := time.Now(); ; time.Sleep(10 * time.Millisecond) {
+		err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+		if !errors.Is(err, unix.EWOULDBLOCK) || time.Since(began) > 2*time.Second {
+			return err
+		}
+	}
 }
 
 // makeFolder is os.MkdirAll, made to outlast a power cut.

@@ -96,6 +96,15 @@ func TestASecondProcessIsRefused(t *testing.T) {
 	}
 }
 
+func TestALockThatLingersIsWaitedFor(t *testing.T) {
+	dir := t.TempDir()
+	holder, err := os.Open(dir)
+	must(t, err)
+	must(t, awaitLock(holder))
+	time.AfterFunc(100*time.Millisecond, func() { holder.Close() })
+	open(t, dir, forever)
+}
+
 func snapshot(t *testing.T, dir string) map[string]string {
 	t.Helper()
 	files, err := os.ReadDir(dir)
