@@ -51,7 +51,7 @@ func (l *load) rate(t *testing.T, c contender, to *target) float64 {
 	var first, last int
 	var began, ended time.Time
 	for launched := time.Now(); last < l.count && (first == 0 || time.Since(began) < slowPeer || strings.HasPrefix(c.name, "stationgate")); {
-		time.Sleep(10 * time.Millisecond)
+		time.Sleep(nextLook(last-first, l.count-last, ended.Sub(began)))
 		if n := to.count(); n > last {
 			if last, ended = n, time.Now(); first == 0 {
 				first, began = last, ended
@@ -65,6 +65,13 @@ func (l *load) rate(t *testing.T, c contender, to *target) float64 {
 	to.consume(l.arrive)
 	l.settle(t, to.count())
 	return float64(last-first) / ended.Sub(began).Seconds()
+}
+
+// nextLook is the time until the broker is next asked for its count. Asking takes a millisecond of CPU from
+// the contender, so it is done often only at the start, and when the end is near.
+func nextLook(done, left int, took time.Duration) time.Duration {
+	const often, seldom = 10 * time.Millisecond, 250 * time.Millisecond
+	return max(often, min(took/time.Duration(max(done, 1))*time.Duration(left)/3, took, seldom))
 }
 
 // race takes turns between the contenders, and reports each one's median.
