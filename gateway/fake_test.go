@@ -20,6 +20,7 @@ import (
 type farSide struct {
 	endpoints []string
 	pulled    bool
+	forgets   bool
 
 	mu      sync.Mutex
 	down    map[int]bool
@@ -40,7 +41,7 @@ type arrival struct {
 func (*farSide) Validate() error { return nil }
 
 func (f *farSide) Traits() plugins.Traits {
-	return plugins.Traits{Endpoints: f.endpoints, Pulled: f.pulled}
+	return plugins.Traits{Endpoints: f.endpoints, Pulled: f.pulled, Forgets: f.forgets}
 }
 
 func (f *farSide) change(do func()) {
@@ -122,7 +123,9 @@ func (c *connection) receive(e plugins.Envelope) (err error) {
 		err = c.verdict(&e)
 	}
 	if err == nil {
-		e.Headers = slices.Clone(e.Headers)
+		if e.Headers = slices.Clone(e.Headers); c.forgets {
+			e.Body = slices.Clone(e.Body)
+		}
 		c.got = append(c.got, arrival{e, c.endpoint, time.Now()})
 	}
 	return err

@@ -147,7 +147,7 @@ func (r *route) claim(ln *lane, now time.Time) (turn, bool) {
 	return t, t.link != nil && r.hasRoom(t)
 }
 
-// hasRoom waits for an eighth of the window to be free, or a busy link would carry its bulletins in
+// hasRoom waits for a part of the window to be free, or a busy link would carry its bulletins in
 // batches of one. What is live goes even so: it is little, and it is what fresh-first is for.
 func (r *route) hasRoom(t turn) bool {
 	l := t.link
@@ -157,5 +157,5 @@ func (r *route) hasRoom(t turn) bool {
 	if t.live {
 		return l.bytes < l.window.bytes+minWindow
 	}
-	return l.bytes <= l.window.bytes-l.window.bytes/8 && l.count <= r.config.Window-r.config.Window/8
+	return l.bytes <= l.window.bytes-l.window.step() && l.count <= r.config.Window-r.config.Window/8
 }

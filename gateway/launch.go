@@ -14,9 +14,8 @@ import (
 )
 
 const (
-	flightCount, flightBytes = 512, 1 << 20
-	rateBurst                = 100 * time.Millisecond // how far ahead of its rate limit a sink may be
-	headerCost               = 6                      // about what a protocol adds to each, in bytes
+	rateBurst  = 100 * time.Millisecond // how far ahead of its rate limit a sink may be
+	headerCost = 6                      // about what a protocol adds to each, in bytes
 )
 
 // packer makes the envelopes of one sink.
@@ -57,6 +56,11 @@ func (r *route) launch(t turn, now time.Time) int {
 		if waited < delay {
 			*t.dueAt() = now.Add(delay - waited)
 			return false
+		}
+		if r.traits.Forgets {
+			it.Data = f.keep(it.Data)
+		} else {
+			it.Data = bytes.Clone(it.Data)
 		}
 		s, err := r.opener.Open(it.Record())
 		if unreadable = err; err != nil {

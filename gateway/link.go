@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"stationgate/plugins"
-	"stationgate/spool"
 )
 
 // endpoint is one of the places that a sink can connect to. Each is kept connected.
@@ -43,37 +42,6 @@ type link struct {
 	bytes    int
 	landed   int64     // all the bytes that have been answered
 	progress time.Time // of the last answer, or of the first send after being idle
-}
-
-// flight is one batch, from being taken until its last answer.
-type flight struct {
-	lane *lane
-	link *link
-	*cargo
-	passed   atomic.Bool // Send has returned
-	landed   int64       // the link's count when it was sent
-	sent     time.Time
-	answered []bool // guarded by the route's inbox
-	left     int
-}
-
-// cargo is a flight's memory. It would be most of the gateway's garbage, so it is used again.
-type cargo struct {
-	items     []spool.Item
-	envelopes []plugins.Envelope
-	headers   []plugins.Header
-	ends      []int // the bytes of the batch up to and with each item
-}
-
-var cargoes = sync.Pool{New: func() any { return new(cargo) }}
-
-func newFlight() *flight { return &flight{cargo: cargoes.Get().(*cargo)} }
-
-func (c *cargo) recycle() {
-	clear(c.items)
-	clear(c.envelopes)
-	*c = cargo{c.items[:0], c.envelopes[:0], c.headers[:0], c.ends[:0]}
-	cargoes.Put(c)
 }
 
 // answer is what a sink said about one bulletin.

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -43,7 +44,9 @@ func (r *route) settle(answers []answer) {
 			r.confirmed(f, a.i, n, now)
 		case errors.Is(a.err, errNotSent):
 		case refusal.Final:
-			never = append(never, refused{f.lane, f.items[a.i], a.err.Error()})
+			item := f.items[a.i]
+			item.Data = bytes.Clone(item.Data) // it outlasts the flight
+			never = append(never, refused{f.lane, item, a.err.Error()})
 		default:
 			f.lane.refusedBy, f.lane.avoidUntil = f.link.endpoint, now.Add(avoidTime)
 			r.haltLane(f.lane, a.err, refusal.Wait)
@@ -86,7 +89,7 @@ func (r *route) confirmed(f *flight, i, n int, now time.Time) {
 	// What was in flight ahead of it would overstate the link, where a sink lets one stream pass another.
 	f.link.window.answered(int(min(f.link.landed-f.landed, maxWindow)), f.ends[i+n-1], took)
 	if r.traits.Pulled {
-		f.link.window.bytes = flightBytes // how soon a program fetches says nothing about a link
+		f.link.window.bytes = 2 * flightBytes // how soon a program fetches says nothing about a link
 	}
 	if i == 0 {
 		if now.Sub(ep.measured) > remeasureAfter {

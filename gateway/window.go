@@ -44,16 +44,25 @@ func (w *window) answered(inFlight, burst int, took time.Duration) {
 		// Only bytes that left together, beyond those that base was measured with, show spare capacity.
 		fits = max(fits, float64(burst-w.baseBytes)*min(float64(queueTarget)/float64(max(queued, 1)), maxGrowth))
 	}
-	// On a fast link, half a second is more than it takes to keep the far side busy.
-	if w.base <= longLink {
-		fits = min(fits, maxQueue+w.rate*w.base.Seconds())
-	}
 	fitting := int(min(max(fits, minWindow), maxWindow))
 	if queued > queueTarget {
 		w.bytes = min(w.bytes, fitting)
 	} else {
 		w.bytes = max(w.bytes, fitting)
 	}
+	// On a fast link, half a second is more than it takes to keep the far side busy. This also takes
+	// back what was allowed while a broker's slow first answers passed for a long link.
+	if w.base <= longLink {
+		w.bytes = int(min(float64(w.bytes), maxQueue+w.rate*max(w.base-queueUnseen, 0).Seconds()))
+	}
+}
+
+// step is the room that is worth a flight. On a long link, much of the window must stay in use.
+func (w *window) step() int {
+	if w.base > longLink {
+		return w.bytes / 8
+	}
+	return w.bytes / 4
 }
 
 // crossing is how long so many bytes may take to cross. A slow link is not a dead one.

@@ -63,6 +63,7 @@ type Traits struct {
 	Encoding  bool     // it passes Envelope.Encoding on, so bodies may be compressed
 	Commands  bool     // what it opens is a CommandSource
 	Pulled    bool     // what it opens is an http.Handler for the admin socket; answers have no deadline
+	Forgets   bool     // it reads no body once it has answered for it, so that memory may be used again
 }
 
 // TraitsOf returns what a config's optional Traits method says.

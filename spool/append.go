@@ -1,7 +1,6 @@
 package spool
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -45,23 +44,31 @@ const maxKey = 8 << 10
 
 type request struct {
 	Batch
+	size int
 	done bool
 	err  error
 }
 
+func (r *request) isBulk() bool { return r.size >= bulkBytes }
+
 // Append returns nil once the batch is synced. It keeps no reference to it.
 func (s *Spool) Append(batch Batch) error {
+	req := &request{Batch: batch}
 	for i := range batch.Records {
-		if r := &batch.Records[i]; r.size() > MaxRecord || len(r.Sinks) == 0 {
+		r := &batch.Records[i]
+		if r.size() > MaxRecord || len(r.Sinks) == 0 {
 			return fmt.Errorf("a record of %d bytes for %d sinks cannot be stored", r.size(), len(r.Sinks))
 		}
+		req.size += r.size()
 	}
 	for key := range batch.State {
 		if len(key) > maxKey {
 			return fmt.Errorf("a key of %d bytes is over the limit of %d", len(key), maxKey)
 		}
 	}
-	req := &request{Batch: batch}
+	if req.isBulk() {
+		s.yield()
+	}
 	s.mu.Lock()
 	s.waiting = append(s.waiting, req)
 	s.mu.Unlock()
@@ -82,10 +89,7 @@ func (s *Spool) Append(batch Batch) error {
 func (s *Spool) serve(group []*request) {
 	var need int64
 	for _, req := range group {
-		req.done = true
-		for i := range req.Records {
-			need += int64(req.Records[i].size())
-		}
+		req.done, need = true, need+int64(req.size)
 	}
 	if s.closed {
 		fail(group, ErrClosed)
@@ -118,15 +122,11 @@ func fail(group []*request, err error) {
 	}
 }
 
-// pending is an entry on its way into a commit.
-type pending struct {
-	buf   []byte
-	block *block // nil for state changes
-}
-
 // commit writes the group and the head in one transaction. It needs writing.
 func (s *Spool) commit(group []*request) error {
-	entries := s.prepare(group)
+	p := packers.Get().(*packer)
+	defer p.recycle()
+	entries := p.pack(s, group)
 	s.mu.Lock()
 	idle := len(entries) == 0 && s.unsaved == 0
 	s.mu.Unlock()
@@ -169,6 +169,10 @@ func (s *Spool) commit(group []*request) error {
 // admit makes a committed block known. It needs mu.
 func (s *Spool) admit(seg *segment, e pending) {
 	b, n := e.block, uint64(len(e.block.keys))
+	if e.warm != nil {
+		s.warm.add(warmBlock{b, e.warm})
+		s.tidyIn(saveDelay)
+	}
 	seg.add(b)
 	seg.index.add(b, location{number: seg.entries, size: uint32(len(e.buf))})
 	s.head.seq = b.seq + n
@@ -177,74 +181,6 @@ func (s *Spool) admit(seg *segment, e pending) {
 		q.tail = at.index + n
 		q.owed.add(span{at.index, q.tail})
 	}
-}
-
-// prepare drops repeats, and packs the rest into blocks. Each kind keeps its order.
-func (s *Spool) prepare(group []*request) (entries []pending) {
-	s.repeats.trim()
-	var kinds []string
-	byKind := map[string][]*Record{}
-	for _, req := range group {
-		for i := range req.Records {
-			rec := &req.Records[i]
-			if rec.Repeat = s.isRepeat(rec); !rec.Repeat {
-				if byKind[rec.Kind] == nil {
-					kinds = append(kinds, rec.Kind)
-				}
-				byKind[rec.Kind] = append(byKind[rec.Kind], rec)
-			}
-		}
-	}
-	p := packer{spool: s, age: s.Age(), tails: map[Queue]uint64{}}
-	s.mu.Lock()
-	p.seq = s.head.seq
-	s.mu.Unlock()
-	for _, kind := range kinds {
-		for records := byKind[kind]; len(records) > 0; {
-			b := p.next(records)
-			entries, records = append(entries, pending{b.encode(), b}), records[len(b.keys):]
-		}
-	}
-	for _, req := range group {
-		if len(req.State) > 0 {
-			entries = append(entries, pending{buf: appendChanges(newEntry(128), req.State)})
-		}
-	}
-	return entries
-}
-
-// packer numbers the blocks of one commit.
-type packer struct {
-	spool        *Spool
-	age          time.Duration
-	seq          uint64
-	tails        map[Queue]uint64
-	raw, scratch []byte
-}
-
-// next packs as many of the records as belong in one block. Its packed bytes last until the next call.
-func (p *packer) next(records []*Record) *block {
-	first := records[0]
-	b := &block{kind: first.Kind, seq: p.seq, age: p.age, keys: make([]key, 0, min(len(records), 64))}
-	p.raw = p.raw[:0]
-	for _, rec := range records {
-		if len(p.raw) >= blockBytes || !slices.Equal(rec.Sinks, first.Sinks) {
-			break
-		}
-		b.keys = append(b.keys, key{rec.ID, rec.Time})
-		p.raw = append(append(binary.AppendUvarint(p.raw, uint64(rec.size())), rec.Data...), rec.More...)
-	}
-	p.scratch = b.pack(p.spool.codecs, p.raw, p.scratch)
-	p.seq += uint64(len(b.keys))
-
-	p.spool.mu.Lock()
-	defer p.spool.mu.Unlock()
-	for _, sink := range first.Sinks {
-		q := Queue{sink, b.kind}
-		index := max(p.tails[q], p.spool.head.queue(q).tail)
-		b.places, p.tails[q] = append(b.places, place{sink, index}), index+uint64(len(b.keys))
-	}
-	return b
 }
 
 func (s *Spool) write(seg *segment, entries []pending) error {

@@ -1,9 +1,9 @@
 package spool
 
 import (
-	"bytes"
 	"encoding/binary"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -66,14 +66,15 @@ func newCodecs() codecs {
 }
 
 // pack sets the block's records, using scratch for the result. Large records are where the disk
-// goes, so they get zstd; small ones come in the greatest numbers, so they get the faster S2.
-func (b *block) pack(c codecs, records, scratch []byte) (grown []byte) {
+// goes, so they get zstd; small ones come in the greatest numbers, so they get the faster S2, as
+// all do in a hurry.
+func (b *block) pack(c codecs, records, scratch []byte, hurry bool) (grown []byte) {
 	b.size = len(records)
 	switch {
 	case len(records) < 2<<10:
 		b.codec, b.packed = plainCodec, records
 		return scratch
-	case len(records)/len(b.keys) < 2<<10:
+	case len(records)/len(b.keys) < 2<<10 || hurry:
 		b.codec, b.packed = s2Codec, s2.Encode(scratch[:cap(scratch)], records)
 	default:
 		b.codec, b.packed = zstdCodec, c.encoder().EncodeAll(records, scratch[:0])
@@ -81,30 +82,55 @@ func (b *block) pack(c codecs, records, scratch []byte) (grown []byte) {
 	return b.packed
 }
 
-// unpack returns each record's data, in new memory.
-func (b *block) unpack(c codecs) ([][]byte, error) {
-	var r wire.Reader
-	switch b.codec {
-	case plainCodec:
-		r.Rest = bytes.Clone(b.packed)
-	case s2Codec:
-		if n, err := s2.DecodedLen(b.packed); err != nil || n != b.size {
-			return nil, errDamaged
-		}
-		r.Rest, r.Err = s2.Decode(nil, b.packed)
-	case zstdCodec:
-		r.Rest, r.Err = c.decoder().DecodeAll(b.packed, make([]byte, 0, b.size+16)) // the slack lets it copy in wide steps
-	}
-	data := make([][]byte, len(b.keys))
-	for i := range data {
-		data[i] = r.Bytes()
-	}
-	return data, r.Err
+// unpacked is the records of a block.
+type unpacked struct {
+	buf  []byte
+	data [][]byte // each record's, within buf
 }
 
-// encode returns the block as an entry that is yet to be sealed.
-func (b *block) encode() []byte {
-	p := newEntry(64 + 32*len(b.places) + 20*len(b.keys) + len(b.packed))
+var unpackeds = sync.Pool{New: func() any { return new(unpacked) }}
+
+func newUnpacked() *unpacked { return unpackeds.Get().(*unpacked) }
+
+func (u *unpacked) recycle() {
+	u.buf = u.buf[:0]
+	unpackeds.Put(u)
+}
+
+// unpack uses what memory u has.
+func (b *block) unpack(c codecs, u *unpacked) error {
+	u.buf = slices.Grow(u.buf[:0], b.size+16) // the slack lets zstd copy in wide steps
+	var err error
+	switch b.codec {
+	case plainCodec:
+		u.buf = append(u.buf, b.packed...)
+	case s2Codec:
+		if n, err := s2.DecodedLen(b.packed); err != nil || n != b.size {
+			return errDamaged
+		}
+		u.buf, err = s2.Decode(u.buf[:b.size], b.packed)
+	case zstdCodec:
+		u.buf, err = c.decoder().DecodeAll(b.packed, u.buf)
+	}
+	if err != nil {
+		return err
+	}
+	return u.split(len(b.keys))
+}
+
+// split finds the n records in buf.
+func (u *unpacked) split(n int) error {
+	r := wire.Reader{Rest: u.buf}
+	u.data = slices.Grow(u.data[:0], n)
+	for range n {
+		u.data = append(u.data, r.Bytes())
+	}
+	return r.Err
+}
+
+// appendEntry appends the block as an entry that is yet to be sealed.
+func (b *block) appendEntry(p []byte) []byte {
+	p = append(p, make([]byte, entryHeader)...)
 	p = wire.AppendString(p, b.kind)
 	p = binary.AppendUvarint(p, b.seq)
 	p = binary.AppendUvarint(p, uint64(b.age/time.Microsecond))

@@ -34,7 +34,7 @@ type Cursor struct {
 
 	// The block that was last read, so that taking it in parts unpacks it once.
 	block *block
-	data  [][]byte
+	*unpacked
 	first uint64
 }
 
@@ -76,6 +76,7 @@ func (c *Cursor) next(from uint64) (span, bool) {
 }
 
 // Take offers records to want, oldest first from that index on, until it declines one.
+// An item's Data lasts only until want returns.
 func (c *Cursor) Take(from uint64, want func(Item) bool) error {
 	for {
 		run, ok := c.next(from)
@@ -97,36 +98,54 @@ func (c *Cursor) Take(from uint64, want func(Item) bool) error {
 			return nil
 		}
 		if n == c.first+uint64(len(c.data)) {
-			c.block, c.data = nil, nil
+			c.release()
 		}
 	}
 }
 
-var readBuffers = sync.Pool{New: func() any { return new([]byte) }}
+func (c *Cursor) release() {
+	if c.block != nil {
+		c.recycle()
+		c.block, c.unpacked = nil, nil
+	}
+}
 
-// load reads the block of the next record, if there still is one.
-func (c *Cursor) load(from uint64) error {
+// load gets the block of the next record, if there still is one.
+func (c *Cursor) load(from uint64) (err error) {
 	run, ok := c.next(from)
 	if !ok {
 		return nil
 	}
-	v, ref, err := c.spool.locate(c.queue, run.lo)
-	if err != nil {
+	c.release()
+	if w, ok := c.spool.takeWarm(c.queue, run.lo); ok {
+		c.block, c.unpacked = w.block, w.unpacked
+	} else if c.block, c.unpacked, err = c.spool.readBlock(c.queue, run.lo); err != nil {
 		return err
+	}
+	c.first, _ = c.block.indexIn(c.queue.Sink)
+	return nil
+}
+
+var readBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// readBlock reads the block of a queue's nth record from the disk.
+func (s *Spool) readBlock(q Queue, n uint64) (*block, *unpacked, error) {
+	v, ref, err := s.locate(q, n)
+	if err != nil {
+		return nil, nil, err
 	}
 	buf := readBuffers.Get().(*[]byte)
 	defer readBuffers.Put(buf)
-	b, err := c.spool.block(v, ref.location, buf)
+	b, err := s.block(v, ref.location, buf)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	data, err := b.unpack(c.spool.codecs)
-	if err != nil {
-		return err
+	u := newUnpacked()
+	if err := b.unpack(s.codecs, u); err != nil {
+		return nil, nil, err
 	}
-	c.block, c.data, b.packed = b, data, nil
-	c.first, _ = b.indexIn(c.queue.Sink)
-	return nil
+	b.packed = nil
+	return b, u, nil
 }
 
 // locate finds the block of a queue's nth record.

@@ -13,15 +13,15 @@ var coders = newCodecs()
 func FuzzDecode(f *testing.F) {
 	for _, size := range []int{10, 900, 5000} {
 		b := block{kind: "k", places: []place{{"s", 7}}, keys: make([]key, 3)}
-		b.pack(coders, bytes.Repeat(append([]byte{byte(size) | 0x80, byte(size >> 7)}, make([]byte, size)...), 3), nil)
-		f.Add(b.encode()[entryHeader:])
+		b.pack(coders, bytes.Repeat(append([]byte{byte(size) | 0x80, byte(size >> 7)}, make([]byte, size)...), 3), nil, false)
+		f.Add(b.appendEntry(nil)[entryHeader:])
 	}
 	f.Add((&head{queues: map[Queue]*queue{minute: {9, spans{{1, 3}}, nil}}}).append(nil))
 	f.Add(appendChanges(nil, map[string][]byte{"a": {1}, "b": nil}))
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		if b, err := decodeBlock(payload); err == nil {
-			if data, err := b.unpack(coders); err == nil && len(data) != len(b.keys) {
-				t.Fatalf("%d records for %d keys", len(data), len(b.keys))
+			if u := new(unpacked); b.unpack(coders, u) == nil && len(u.data) != len(b.keys) {
+				t.Fatalf("%d records for %d keys", len(u.data), len(b.keys))
 			}
 		}
 		if h, err := decodeHead(payload); err == nil {
@@ -64,9 +64,9 @@ func FuzzDamage(f *testing.F) {
 			must(t, err)
 			b, err := decodeBlock(e.payload)
 			must(t, err)
-			data, err := b.unpack(coders)
-			must(t, err)
-			if !bytes.Equal(data[0], record(int(ref.from/60), 500).Data) {
+			var u unpacked
+			must(t, b.unpack(coders, &u))
+			if !bytes.Equal(u.data[0], record(int(ref.from/60), 500).Data) {
 				t.Fatal("a wrong record")
 			}
 		}

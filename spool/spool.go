@@ -49,6 +49,7 @@ type Spool struct {
 	bytes      int64
 	uses       uint64
 	lastHolder map[Queue]*segment
+	warm       warm
 	waiting    []*request
 	changed    chan struct{}
 	timer      *time.Timer
@@ -65,6 +66,7 @@ func Open(dir string, limits Limits) (*Spool, error) {
 		head: &head{seq: 1, queues: map[Queue]*queue{}}, state: state{recent: map[string]value{}},
 		lastHolder: map[Queue]*segment{}, changed: make(chan struct{}), notSetAside: map[string]time.Time{},
 	}
+	s.warm.room = make(chan struct{}, 1)
 	s.repeats.reset()
 	if err := s.lockFolder(); err != nil {
 		return nil, err

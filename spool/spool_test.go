@@ -69,6 +69,7 @@ func fill(t failer, s *Spool, from, to, perCommit int) {
 func owed(t failer, s *Spool, q Queue) (items []Item) {
 	t.Helper()
 	must(t, s.Cursor(q).Take(0, func(it Item) bool {
+		it.Data = bytes.Clone(it.Data)
 		items = append(items, it)
 		return true
 	}))

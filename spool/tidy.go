@@ -40,6 +40,9 @@ func (s *Spool) tidy() {
 	}
 	s.mu.Lock()
 	s.tidyAt = time.Time{}
+	if s.warm.cool(); s.warm.bytes > 0 {
+		s.tidyIn(saveDelay)
+	}
 	age, keep := s.Age(), s.limits.Keep
 	// Retention deletes whole segments, so none may span much more than a day.
 	spent := s.active != nil && (s.active.suspect || (s.active.records > 0 && age-s.active.oldest > 24*time.Hour))

@@ -134,10 +134,11 @@ func (s *Spool) walkSegment(seg *segment, search Search, left *span, visit func(
 }
 
 func (s *Spool) walkBlock(b *block, search Search, left span, visit func(Item, Standing) error) error {
-	data, err := b.unpack(s.codecs)
-	if err != nil {
+	var records unpacked
+	if err := b.unpack(s.codecs, &records); err != nil {
 		return err
 	}
+	data := records.data
 	for i := range data {
 		if search.Descending {
 			i = len(data) - 1 - i

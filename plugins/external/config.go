@@ -121,7 +121,7 @@ type SinkConfig struct{ Program }
 func NewSinkConfig() *SinkConfig { return &SinkConfig{Program{allowance: newAllowance()}} }
 
 // Traits allows commands, since only the running plugin can tell whether it brings any.
-func (*SinkConfig) Traits() plugins.Traits { return plugins.Traits{Commands: true} }
+func (*SinkConfig) Traits() plugins.Traits { return plugins.Traits{Commands: true, Forgets: true} }
 
 // Check looks at the program's file and, when live is set, opens the plugin.
 func (c *SinkConfig) Check(ctx context.Context, env plugins.Env, live bool) ([]string, error) {

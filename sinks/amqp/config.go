@@ -86,7 +86,7 @@ func (c *Config) validateURLs() error {
 
 // Traits names the brokers, and tells the gateway that compression and commands are possible.
 func (c *Config) Traits() plugins.Traits {
-	traits := plugins.Traits{Encoding: true, Commands: true}
+	traits := plugins.Traits{Encoding: true, Commands: true, Forgets: true}
 	for _, b := range c.brokers() {
 		traits.Endpoints = append(traits.Endpoints, b.name)
 	}

@@ -22,6 +22,6 @@ func codecs() map[string]kgo.ProducerOpt {
 type framedSnappy struct{}
 
 func (framedSnappy) Compress(dst *bytes.Buffer, src []byte, _ ...kgo.CompressFlag) ([]byte, kgo.CompressionCodecType) {
-	dst.Grow(len(src) + 1024)
+	dst.Grow(len(src)/2 + 1024) // what compresses less makes its own room
 	return xerial.Encode(dst.AvailableBuffer(), src), kgo.CodecSnappy
 }

@@ -47,7 +47,7 @@ func NewConfig() *Config {
 // Traits says that the sink can bring commands. A cluster is one endpoint, since only the
 // cluster can say which broker takes a partition.
 func (c *Config) Traits() plugins.Traits {
-	return plugins.Traits{Endpoints: []string{strings.Join(c.Brokers, ",")}, Commands: true}
+	return plugins.Traits{Endpoints: []string{strings.Join(c.Brokers, ",")}, Commands: true, Forgets: true}
 }
 
 // Validate reports every setting that is wrong.
