@@ -11,7 +11,7 @@ import (
 type pending struct {
 	buf   []byte
 	block *block    // nil for state changes
-	warm  *unpacked // the block's records, if a cursor is about to want them
+	warm  *unpacked // the block's records, unless they are large
 }
 
 // packer turns the requests of one commit into entries.
@@ -94,7 +94,7 @@ func (p *packer) next(records []*Record) pending {
 	p.scratch = b.pack(p.spool.codecs, u.buf, p.scratch, p.hurry)
 	start := len(p.entries)
 	p.entries, b.packed = b.appendEntry(p.entries), nil
-	if !p.hurry || b.size > bulkBytes || u.split(len(b.keys)) != nil {
+	if b.size > bulkBytes || u.split(len(b.keys)) != nil {
 		u.recycle()
 		u = nil
 	}

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// warm is the newest blocks of large commits, as they were before packing. A cursor that keeps up
+// warm is the newest blocks, as they were before packing. A cursor that keeps up
 // takes them from here, and reads nothing back. Spool.mu guards it.
 type warm struct {
 	blocks []warmBlock // oldest first
