@@ -149,7 +149,9 @@ func TestIdle(t *testing.T) {
 	time.Sleep(5 * time.Second)
 	report(t, "CPU per idle minute", "%.1f ms", change(func(l *line) float64 { return milliseconds(cpuTime(t, l.Process)) }, 1,
 		func() { time.Sleep(time.Minute) })...)
-	report(t, "resident memory, idle", "%.1f MiB", each(func(l *line) float64 { return float64(l.ProcValue(t, "status", "VmRSS")) / 1024 })...)
+	for _, row := range [][2]string{{"VmRSS", "resident"}, {"RssAnon", "anonymous"}} {
+		report(t, row[1]+" memory, idle", "%.1f MiB", each(func(l *line) float64 { return float64(l.ProcValue(t, "status", row[0])) / 1024 })...)
+	}
 
 	const lone = 40
 	for _, row := range [][2]string{{"write_bytes", "page cache dirtied"}, {"wchar", "passed to write calls"}} {

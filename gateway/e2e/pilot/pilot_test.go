@@ -17,6 +17,7 @@ import (
 	"stationgate/gateway/centre"
 	"stationgate/gateway/e2e/rig"
 	"stationgate/gateway/simulator"
+	"stationgate/plugins"
 )
 
 var (
@@ -43,6 +44,22 @@ type gateway struct {
 	province string
 	stations []string // its own first
 	line     *rig.Pty
+	bare     *bareClient // with -bare
+}
+
+// prepare returns what sends the bulletins.
+func (g *gateway) prepare(bulletins []plugins.Bulletin) (send func() error) {
+	if g.bare != nil {
+		return g.bare.prepare(bulletins)
+	}
+	var frames []byte
+	for _, b := range bulletins {
+		frames = append(append(frames, b.Body...), "\r\n"...)
+	}
+	return func() error {
+		_, err := g.line.Device.Write(frames)
+		return err
+	}
 }
 
 func TestPilot(t *testing.T) {
@@ -127,6 +144,10 @@ func (p *pilot) build() {
 
 	var daemons []*rig.Daemon
 	for _, g := range p.gateways {
+		if *bare {
+			g.bare = p.dialBare(g, toProvince.Addr)
+			continue
+		}
 		config := p.Gateway(g.stations[0], g.province, toProvince.Addr, g.stations[1:]...) + g.line.Input("aws")
 		daemons = append(daemons, rig.NewDaemon(t, config).Start())
 	}
@@ -141,19 +162,20 @@ func (p *pilot) minute(each int) {
 	top := time.Now().Add(time.Second).Truncate(time.Minute).Add(time.Minute)
 	var lines sync.WaitGroup
 	for _, g := range p.gateways {
-		var frames []byte
+		var bulletins []plugins.Bulletin
 		for kind := range strings.SplitSeq(*kinds, ",") {
 			for _, id := range g.stations[:min(each, len(g.stations))] {
 				if station := (simulator.Station{ID: id}); station.Due(kind, top) {
 					frame := station.Frame(kind, top)
 					p.ledger.Expect(id+" "+kind, frame)
-					frames = append(append(frames, frame...), "\r\n"...)
+					bulletins = append(bulletins, plugins.Bulletin{Body: frame, Kind: kind, Station: id, Observed: top})
 				}
 			}
 		}
+		send := g.prepare(bulletins)
 		lines.Go(func() {
 			time.Sleep(time.Until(top))
-			if _, err := g.line.Device.Write(frames); err != nil {
+			if err := send(); err != nil {
 				p.t.Error(err)
 			}
 		})
