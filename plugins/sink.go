@@ -21,7 +21,8 @@ type Sink interface {
 	//
 	// Every call gets the same ctx, which ends when the gateway gives up on the connection, as it does
 	// when answers stop coming. Send must then return promptly. It must not change the batch,
-	// nor read it, or its Headers, once Send has returned and all are answered. Strings and bodies may be kept.
+	// nor read it, or its Headers, once Send has returned and all are answered. Strings may be kept,
+	// and so may bodies, unless its Traits say Forgets.
 	Send(ctx context.Context, batch []Envelope, answer Answer) error
 	// Close is called once, after the last Send has returned. It does not wait for answers.
 	Close() error

@@ -66,7 +66,7 @@ func (s *Spool) Append(batch Batch) error {
 			return fmt.Errorf("a key of %d bytes is over the limit of %d", len(key), maxKey)
 		}
 	}
-	if req.isBulk() {
+	if req.isBulk() && !req.Urgent {
 		s.yield()
 	}
 	s.mu.Lock()
@@ -171,7 +171,7 @@ func (s *Spool) admit(seg *segment, e pending) {
 	b, n := e.block, uint64(len(e.block.keys))
 	if e.warm != nil {
 		s.warm.add(warmBlock{b, e.warm})
-		s.tidyIn(saveDelay)
+		s.tidyIn(recentFor)
 	}
 	seg.add(b)
 	seg.index.add(b, location{number: seg.entries, size: uint32(len(e.buf))})

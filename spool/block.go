@@ -92,9 +92,11 @@ var unpackeds = sync.Pool{New: func() any { return new(unpacked) }}
 
 func newUnpacked() *unpacked { return unpackeds.Get().(*unpacked) }
 
+// recycle leaves a large buffer to the collector, or each small block after it would hold on to it.
 func (u *unpacked) recycle() {
-	u.buf = u.buf[:0]
-	unpackeds.Put(u)
+	if u.buf = u.buf[:0]; cap(u.buf) <= bulkBytes {
+		unpackeds.Put(u)
+	}
 }
 
 // unpack uses what memory u has.

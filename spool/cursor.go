@@ -117,9 +117,7 @@ func (c *Cursor) load(from uint64) (err error) {
 		return nil
 	}
 	c.release()
-	if w, ok := c.spool.takeWarm(c.queue, run.lo); ok {
-		c.block, c.unpacked = w.block, w.unpacked
-	} else if c.block, c.unpacked, err = c.spool.readBlock(c.queue, run.lo); err != nil {
+	if c.block, c.unpacked, err = c.spool.fetch(c.queue, run.lo); err != nil {
 		return err
 	}
 	c.first, _ = c.block.indexIn(c.queue.Sink)

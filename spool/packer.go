@@ -24,6 +24,7 @@ type packer struct {
 
 	records          []*Record
 	scratch, entries []byte
+	ends             []int // of each block in entries
 }
 
 var packers = sync.Pool{New: func() any { return &packer{tails: map[Queue]uint64{}} }}
@@ -32,7 +33,7 @@ var packers = sync.Pool{New: func() any { return &packer{tails: map[Queue]uint64
 func (p *packer) recycle() {
 	clear(p.tails)
 	clear(p.records)
-	p.spool, p.records, p.entries = nil, p.records[:0], p.entries[:0]
+	p.spool, p.records, p.entries, p.ends = nil, p.records[:0], p.entries[:0], p.ends[:0]
 	packers.Put(p)
 }
 
@@ -57,6 +58,10 @@ func (p *packer) pack(s *Spool, group []*request) (entries []pending) {
 			e := p.next(records)
 			entries, records = append(entries, e), records[len(e.block.keys):]
 		}
+	}
+	start := 0
+	for i, end := range p.ends {
+		entries[i].buf, start = p.entries[start:end], end
 	}
 	for _, req := range group {
 		if len(req.State) > 0 {
@@ -92,13 +97,13 @@ func (p *packer) next(records []*Record) pending {
 	}
 	p.place(b, first.Sinks)
 	p.scratch = b.pack(p.spool.codecs, u.buf, p.scratch, p.hurry)
-	start := len(p.entries)
 	p.entries, b.packed = b.appendEntry(p.entries), nil
+	p.ends = append(p.ends, len(p.entries))
 	if b.size > bulkBytes || u.split(len(b.keys)) != nil {
 		u.recycle()
 		u = nil
 	}
-	return pending{p.entries[start:], b, u}
+	return pending{block: b, warm: u}
 }
 
 // place gives a block's records the next numbers of the log, and of each sink's queue.

@@ -40,8 +40,8 @@ func (s *Spool) tidy() {
 	}
 	s.mu.Lock()
 	s.tidyAt = time.Time{}
-	if s.warm.cool(); s.warm.bytes > 0 {
-		s.tidyIn(saveDelay)
+	if s.warm.trim(s.Age()); s.warm.bytes > 0 {
+		s.tidyIn(recentFor)
 	}
 	age, keep := s.Age(), s.limits.Keep
 	// Retention deletes whole segments, so none may span much more than a day.

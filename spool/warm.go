@@ -5,13 +5,13 @@ import (
 	"time"
 )
 
-// warm is the newest blocks, as they were before packing. A cursor that keeps up
-// takes them from here, and reads nothing back. Spool.mu guards it.
+// warm is the newest blocks, as they were before packing. A cursor that keeps up takes them from
+// here, and reads nothing back. Spool.mu guards it.
 type warm struct {
 	blocks []warmBlock // oldest first
 	bytes  int
-	wanted time.Time     // when a cursor last wanted a block, from here or from the disk
-	room   chan struct{} // tells a waiting commit to look again
+	wanted time.Time     // when a cursor last got a recent block, from here or from the disk
+	room   chan struct{} // tells a waiting batch to look again
 }
 
 type warmBlock struct {
@@ -23,46 +23,41 @@ const (
 	bulkBytes = 256 << 10 // a batch of so much is a large one
 	// With more than warmBytes to be taken, a large batch waits for up to warmWait. Past
 	// mostWarm, the oldest blocks are left to be read from the disk.
-	warmBytes, mostWarm = 3 << 20, 8 << 20
+	warmBytes, mostWarm = 3 << 20, 10 << 20
 	warmWait            = 20 * time.Millisecond
+	recentFor           = time.Second
 	followedFor         = 100 * time.Millisecond
 )
 
-// followed reports whether any cursor is being read.
+// followed reports whether a cursor is taking records about as they come.
 func (w *warm) followed() bool { return time.Since(w.wanted) < followedFor }
 
 func (w *warm) add(b warmBlock) {
-	w.blocks, w.bytes = append(w.blocks, b), w.bytes+b.size
-	for w.bytes > mostWarm {
+	w.blocks, w.bytes = append(w.blocks, b), w.bytes+cap(b.buf)
+	w.trim(b.age)
+}
+
+// trim lets go of what is too much, or at the spool's present age too old.
+func (w *warm) trim(age time.Duration) {
+	for len(w.blocks) > 0 && (w.bytes > mostWarm || age-w.blocks[0].age >= recentFor) {
 		w.remove(0).recycle()
 	}
 }
 
 func (w *warm) remove(i int) warmBlock {
 	b := w.blocks[i]
-	w.blocks, w.bytes = slices.Delete(w.blocks, i, i+1), w.bytes-b.size
+	w.blocks, w.bytes = slices.Delete(w.blocks, i, i+1), w.bytes-cap(b.buf)
 	return b
 }
 
-// cool frees what nobody has come for.
-func (w *warm) cool() {
-	if !w.followed() {
-		w.blocks, w.bytes = nil, 0
-	}
-}
-
-// takeWarm gives away the block of a queue's nth record. Any other sink reads it from the disk.
-func (s *Spool) takeWarm(q Queue, n uint64) (warmBlock, bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	w := &s.warm
-	w.wanted = time.Now()
+// take gives away the block of a queue's nth record. Any other sink reads it from the disk.
+func (w *warm) take(q Queue, n uint64) (*block, *unpacked) {
 	i := slices.IndexFunc(w.blocks, func(b warmBlock) bool {
 		first, ok := b.indexIn(q.Sink)
 		return ok && b.kind == q.Kind && first <= n && n < first+uint64(len(b.keys))
 	})
 	if i < 0 {
-		return warmBlock{}, false
+		return nil, nil
 	}
 	b := w.remove(i)
 	if w.bytes <= warmBytes {
@@ -71,7 +66,25 @@ func (s *Spool) takeWarm(q Queue, n uint64) (warmBlock, bool) {
 		default:
 		}
 	}
-	return b, true
+	return b.block, b.unpacked
+}
+
+// fetch returns the block of a queue's nth record, from memory if it can.
+func (s *Spool) fetch(q Queue, n uint64) (b *block, u *unpacked, err error) {
+	s.mu.Lock()
+	b, u = s.warm.take(q, n)
+	s.mu.Unlock()
+	if b == nil {
+		if b, u, err = s.readBlock(q, n); err != nil {
+			return nil, nil, err
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.Age()-b.age < recentFor {
+		s.warm.wanted = time.Now()
+	}
+	return b, u, nil
 }
 
 // yield lets the cursors catch up before a large batch is stored.

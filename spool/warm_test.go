@@ -68,11 +68,32 @@ func TestACursorThatStopsCostsNeitherIntakeNorMemory(t *testing.T) {
 		if waited := time.Since(began); waited == 0 || waited > followedFor {
 			t.Errorf("the commits waited for %v", waited)
 		}
-		if time.Sleep(time.Second); warmSize(s) != 0 {
+		if time.Sleep(3 * recentFor); warmSize(s) != 0 {
 			t.Errorf("%d bytes are still warm", warmSize(s))
 		}
 		if items := owed(t, s, minute); len(items) != 40_001 {
 			t.Errorf("%d are owed", len(items))
+		}
+	})
+}
+
+func TestDrainingABacklogKeepsLittleWarmAndHurriesNothing(t *testing.T) {
+	dir := t.TempDir()
+	synctest.Test(t, func(t *testing.T) {
+		s := open(t, dir, forever)
+		fill(t, s, 0, 20_000, 4000)
+		time.Sleep(time.Hour)
+		cursor := s.Cursor(minute)
+		for n := range 100 {
+			taken := 0
+			must(t, cursor.Take(0, func(Item) bool { taken++; return taken <= 100 }))
+			fill(t, s, 20_000+n, 20_001+n, 1)
+			time.Sleep(recentFor / 20)
+		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if len(s.warm.blocks) > 20 || s.warm.followed() {
+			t.Errorf("%d blocks are warm; followed: %v", len(s.warm.blocks), s.warm.followed())
 		}
 	})
 }
