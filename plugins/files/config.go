@@ -84,7 +84,7 @@ func (c *Config) Validate() error {
 		problem(`move_to: required with after = "move", such as "/srv/isos/sent"`)
 	case after != Move && c.MoveTo != "":
 		problem(`move_to: has no use without after = "move"`)
-	case after == Move && filepath.Clean(string(c.MoveTo)) == filepath.Clean(string(c.Dir)):
+	case after == Move && c.movesInPlace():
 		problem(`move_to: is the watched folder itself; name another, or a subfolder of it`)
 	}
 	if c.Quiet <= 0 {
@@ -94,31 +94,6 @@ func (c *Config) Validate() error {
 		problem("max_size: %v is not between 1 KiB and %v", c.MaxSize, plugins.Size(plugins.MaxBulletin))
 	}
 	return errors.Join(errs...)
-}
-
-// Avoid has the gateway's own files and folders passed over. It returns those that lie within Dir.
-// A secret there is an error instead: it would be sent as soon as the config ceased to name it.
-func (c *Config) Avoid(own, secrets []string) (within []string, err error) {
-	for _, path := range own {
-		switch rel, ok := c.within(path); {
-		case !ok:
-		case rel == ".":
-			err = errors.New("dir: is also the spool's folder or a sink's, so what the gateway writes would be sent again; give each its own")
-		default:
-			c.own = append(c.own, rel)
-		}
-	}
-	for _, path := range secrets {
-		if rel, ok := c.within(path); ok && newFilter(c).reaches(rel) {
-			err = fmt.Errorf("dir: holds the password or certificate file %q, which must never be sent; move that, or add it to exclude", rel)
-		}
-	}
-	return c.own, err
-}
-
-func (c *Config) within(path string) (rel string, ok bool) {
-	rel, err := filepath.Rel(string(c.Dir), path)
-	return rel, err == nil && c.Dir != "" && filepath.IsLocal(rel)
 }
 
 // Open implements plugins.InputConfig. It does not look at the folder, which may come later.
@@ -131,6 +106,10 @@ func (c *Config) Open(_ context.Context, env plugins.Env) (plugins.Input, error)
 
 func (c *Config) appends() bool { return c.Format != "" }
 func (c *Config) after() string { return strings.ToLower(c.After) }
+
+func (c *Config) movesInPlace() bool {
+	return filepath.Clean(string(c.MoveTo)) == filepath.Clean(string(c.Dir))
+}
 
 // patience is never shorter than the wait of a file that lacks nothing.
 func (c *Config) patience() time.Duration { return max(c.Patience, c.Quiet).Std() }

@@ -79,13 +79,19 @@ func TestInspectNeedsNoConfigAndShowsBodiesOnRequest(t *testing.T) {
 
 func TestTheGatewaysOwnFilesAreNeverSent(t *testing.T) {
 	t.Parallel()
+	t.Run("by their paths", func(t *testing.T) { ownFilesAreNeverSent(t, ".") })
+	t.Run("through a link", func(t *testing.T) { ownFilesAreNeverSent(t, "link") })
+}
+
+func ownFilesAreNeverSent(t *testing.T, home string) {
 	const sinks = "[sink.out]\ntype = \"file\"\ndir = \"out\"\nformat = \"jsonl\"\n" +
 		"[sink.web]\ntype = \"http\"\nurls = [\"http://127.0.0.1:1\"]\ntoken_file = \"token\"\nmatch = [\"result\"]\n"
 	input := func(dir, exclude string) string {
 		return fmt.Sprintf("[input.folder]\ntype = \"files\"\ndir = %q\nquiet = \"50ms\"\nexclude = [\"log\", %q]\n", dir, exclude)
 	}
-	s := station{rig.NewDaemon(t, sinks+input(".", "token")), t}
+	s := station{rig.NewDaemon(t, sinks+input(home, "token")), t}
 	s.WriteFile("token", []byte("secret"))
+	rig.Must(t, os.Symlink(".", s.Path("link")))
 	s.Mkdir("in")
 	s.Start()
 	var sent []string
@@ -94,8 +100,10 @@ func TestTheGatewaysOwnFilesAreNeverSent(t *testing.T) {
 		s.add(sent[n], sent[n])
 		s.expect(sent...)
 	}
-	s.WriteConfig(sinks + input("out", "token"))
+	s.WriteConfig(sinks + input(home+"/out", "token"))
 	contains(t, s.Run("reload").Stderr, "input.folder.dir: is also the spool's folder or a sink's")
-	s.WriteConfig(sinks + input(".", "other"))
+	s.WriteConfig(sinks + input(home, "other"))
 	contains(t, s.Run("reload").Stderr, `holds the password or certificate file "token"`)
+	s.WriteConfig(sinks + input(home, "token") + "after = \"move\"\nmove_to = \".\"\n")
+	contains(t, s.Run("reload").Stderr, "move_to: is the watched folder itself")
 }
