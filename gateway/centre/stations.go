@@ -147,6 +147,9 @@ func (t *table) stations() (stations []Station, problems []error) {
 		if errors.Is(err, io.EOF) {
 			break
 		}
+		if bad, ok := errors.AsType[*csv.ParseError](err); ok {
+			err = fmt.Errorf(`line %d: a quote mark is unclosed, or stands inside a cell; write a value alone, as 01001 and not ="01001"`, bad.StartLine)
+		}
 		if err != nil {
 			return nil, append(problems, err)
 		}

@@ -59,7 +59,8 @@ func TestABadListIsRefusedWithTheLineAndTheCause(t *testing.T) {
 		cleanList + "57461,BCWH,N,Q1001\n":          `line 5: gateway "Q1001"`,
 		cleanList + "54511,BEPK,N,57494\n":          `line 5: gateway "57494"`,
 		cleanList + "57461,BCWH,N,,Yichang\n":       `line 5: it has 5 cells`,
-		cleanList + "\"57461,BCWH\n54511,BEPK\n":    `line 5`,
+		cleanList + "\"57461,BCWH\n54511,BEPK\n":    `line 5: a quote mark is unclosed`,
+		cleanList + "=\"01002\",ENMI\n":             `line 5: a quote mark`,
 		"station,province,kinds\n57494,BCWH,rain\n": `line 2: kinds: "rain"`,
 	} {
 		if _, _, err := readStations(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
