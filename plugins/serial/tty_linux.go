@@ -141,3 +141,19 @@ func (t tty) Close() error {
 
 // mayOpen reports whether this user could open the device.
 func mayOpen(device string) error { return unix.Access(device, unix.R_OK|unix.W_OK) }
+
+// ttyBuffer is the most that the kernel gives in one read.
+const ttyBuffer = 4095
+
+// Read takes all that has come, so that a burst costs one commit.
+func (t tty) Read(p []byte) (int, error) {
+	n, err := t.File.Read(p)
+	for last := n; last >= ttyBuffer && n < len(p); n += max(last, 0) {
+		last = 0
+		_ = control(t.File, func(fd int) (err error) { // the next Read meets the error again
+			last, err = unix.Read(fd, p[n:])
+			return err
+		})
+	}
+	return n, err
+}

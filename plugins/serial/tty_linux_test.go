@@ -217,3 +217,26 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestOneReadTakesABurstLargerThanTheKernelsBuffer(t *testing.T) {
+	p := rig.NewPty(t)
+	line, err := openTTY(settings(t, func(c *Config) { c.Device = p.Path }))
+	must(t, err)
+	defer line.Close()
+	burst, got := strings.Repeat("0123456789", 1000), make([]byte, 32<<10)
+	_, err = p.Device.WriteString(burst)
+	must(t, errors.Join(err, line.SetReadDeadline(time.Now().Add(rig.Patience))))
+	// The kernel fills its buffer in the background, and a read before that would get only the start.
+	rig.Eventually(t, "a full buffer", func() (full bool) {
+		must(t, control(line.(tty).File, func(fd int) error {
+			n, err := unix.IoctlGetInt(fd, unix.TIOCINQ)
+			full = n >= ttyBuffer
+			return err
+		}))
+		return full
+	})
+	n, err := line.Read(got)
+	if must(t, err); n <= ttyBuffer || !strings.HasPrefix(burst, string(got[:n])) {
+		t.Fatalf("got %d of %d bytes", n, len(burst))
+	}
+}
