@@ -70,7 +70,9 @@ func (s *Spool) Append(batch Batch) error {
 		s.yield()
 	}
 	s.mu.Lock()
-	s.waiting = append(s.waiting, req)
+	if s.waiting = append(s.waiting, req); req.isBulk() {
+		s.lastBulk = time.Now()
+	}
 	s.mu.Unlock()
 
 	// Whoever gets the lock commits for all who wait. That needs no timer, and no other goroutine.

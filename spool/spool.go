@@ -51,6 +51,7 @@ type Spool struct {
 	lastHolder map[Queue]*segment
 	warm       warm
 	waiting    []*request
+	lastBulk   time.Time // when a large batch last came
 	changed    chan struct{}
 	timer      *time.Timer
 	tidyAt     time.Time

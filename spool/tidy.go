@@ -12,7 +12,8 @@ const (
 // saveSoon needs mu.
 func (s *Spool) saveSoon() {
 	switch {
-	case s.unsaved >= saveCount && !s.saveFailed:
+	// In a bulk the next commit is near, and one of its own would cost a slow card a third of its rate.
+	case s.unsaved >= saveCount && !s.saveFailed && time.Since(s.lastBulk) > saveDelay:
 		s.tidySoon()
 	case s.unsaved > 0:
 		s.tidyIn(saveDelay)
