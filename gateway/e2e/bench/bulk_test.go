@@ -44,13 +44,15 @@ func newLoad(t *testing.T, count int, nth func(int) []byte) *load {
 // slowPeer is how long a peer is timed for, if it has not finished by then.
 const slowPeer = 12 * time.Second
 
+func (c contender) isOurs() bool { return strings.HasPrefix(c.name, "stationgate") }
+
 // rate runs one job, and returns the bulletins a second from the first arrival to the last.
 func (l *load) rate(t *testing.T, c contender, to *target) float64 {
 	l.reset()
 	p := c.start(t, job{source: l.path, to: to})
 	var first, last int
 	var began, ended time.Time
-	for launched := time.Now(); last < l.count && (first == 0 || time.Since(began) < slowPeer || strings.HasPrefix(c.name, "stationgate")); {
+	for launched := time.Now(); last < l.count && (first == 0 || time.Since(began) < slowPeer || c.isOurs()); {
 		time.Sleep(nextLook(last-first, l.count-last, ended.Sub(began)))
 		if n := to.count(); n > last {
 			if last, ended = n, time.Now(); first == 0 {
@@ -79,8 +81,8 @@ func (l *load) race(t *testing.T, job string, newTarget targets, list ...contend
 	rates := make([][]float64, len(list))
 	for range *rounds {
 		for i, c := range list {
-			if len(rates[i]) > 0 && rates[i][0] < float64(l.count)/slowPeer.Seconds() {
-				continue // once is enough for one that is far behind
+			if !c.isOurs() && len(rates[i]) > 0 && rates[i][0] < float64(l.count)/slowPeer.Seconds() {
+				continue // once is enough for a peer that is far behind
 			}
 			if !t.Run(c.name, func(t *testing.T) { rates[i] = append(rates[i], l.rate(t, c, newTarget(t))) }) {
 				t.FailNow()
