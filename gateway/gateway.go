@@ -39,6 +39,9 @@ type Gateway struct {
 
 // Open opens and locks the spool. Nothing is read or sent until Run.
 func Open(cfg *config.Config, log *slog.Logger) (*Gateway, error) {
+	if _, err := cfg.Spool.Dir.Nearest(); err != nil {
+		return nil, fmt.Errorf("spool: %w", err)
+	}
 	sp, err := spool.Open(string(cfg.Spool.Dir), limitsOf(cfg.Spool))
 	if err != nil {
 		return nil, err

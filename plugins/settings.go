@@ -1,9 +1,13 @@
 package plugins
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"math"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -11,6 +15,19 @@ import (
 
 // Path is a setting that names a place. The gateway resolves a relative one from the config file.
 type Path string
+
+// Nearest returns the path if it exists, or else the nearest above it that does: where it would be made.
+// A link that leads nowhere is an error, since it often stands for a disk that is not mounted.
+func (p Path) Nearest() (string, error) {
+	for at := filepath.Clean(string(p)); ; at = filepath.Dir(at) {
+		if _, err := os.Stat(at); !errors.Is(err, fs.ErrNotExist) || at == filepath.Dir(at) {
+			return at, err
+		}
+		if target, err := os.Readlink(at); err == nil {
+			return "", fmt.Errorf("%s is a link to %s, which does not exist; create that, or mount its disk", at, target)
+		}
+	}
+}
 
 // File is a Path to a small file of settings, such as a password or a certificate. It must be
 // readable when the config is loaded, and a reload restarts the plugin if its content has changed.

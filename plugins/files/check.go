@@ -50,6 +50,8 @@ func (c *Config) checkFolders() error {
 	switch info, err := os.Stat(dir); {
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("dir: the folder %s does not exist; create it, mount its share, or correct the path", dir)
+	case errors.Is(err, unix.ELOOP):
+		return fmt.Errorf("dir: %s is a link that leads round in a circle", dir)
 	case err == nil && !info.IsDir():
 		return fmt.Errorf("dir: %s is a file; name its folder, and set include = [%q]", dir, info.Name())
 	}
@@ -62,13 +64,15 @@ func (c *Config) checkFolders() error {
 	if err := unix.Access(dir, unix.W_OK); err != nil {
 		return fmt.Errorf("after: cannot %s files in %s: %w; let the gateway's user write to it", c.after(), dir, err)
 	}
-	// The nearest folder that exists must let move_to be made.
-	for to := string(c.MoveTo); to != ""; to = filepath.Dir(to) {
-		if err := unix.Access(to, unix.W_OK); err == nil {
-			break
-		} else if !errors.Is(err, fs.ErrNotExist) || to == filepath.Dir(to) {
-			return fmt.Errorf("move_to: cannot write to %s: %w; let the gateway's user write to it", to, err)
-		}
+	if c.MoveTo == "" {
+		return nil
+	}
+	to, err := c.MoveTo.Nearest()
+	if err != nil {
+		return fmt.Errorf("move_to: %w", err)
+	}
+	if err := unix.Access(to, unix.W_OK); err != nil {
+		return fmt.Errorf("move_to: cannot write to %s: %w; let the gateway's user write to it", to, err)
 	}
 	return nil
 }

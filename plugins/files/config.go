@@ -47,7 +47,8 @@ type Config struct {
 	Rescan      plugins.Duration `toml:"rescan"`   // 0 is 1 s on a share, and 10 s on a local disk
 	MaxSize     plugins.Size     `toml:"max_size"` // of a bulletin
 
-	own []string // see Avoid
+	own     []string // see Avoid
+	guarded []string // all that Avoid was told of
 }
 
 // NewConfig returns the defaults.

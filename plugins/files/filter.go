@@ -6,8 +6,8 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/bmatcuk/doublestar/v4"
 )
@@ -16,11 +16,13 @@ import (
 type filter struct {
 	include, exclude []string
 	appends          bool
-	own              []string // what the gateway itself writes or keeps, seen from the watched folder
+	own              []string                 // what the gateway itself writes or keeps, seen from the watched folder
+	later            atomic.Pointer[[]string] // the same, as lookAgain found it
 }
 
 func newFilter(c *Config) *filter {
 	f := &filter{appends: c.appends(), own: c.own}
+	f.later.Store(new([]string))
 	for _, p := range c.Include {
 		f.include = append(f.include, cleanPattern(p))
 	}
@@ -68,7 +70,7 @@ func (f *filter) folder(rel string) bool {
 	case "lost+found", "$RECYCLE.BIN", "System Volume Information":
 		return false
 	default:
-		return name[0] != '.' && !slices.Contains(f.own, rel) && !matches(f.exclude, rel)
+		return name[0] != '.' && !f.isOwn(rel) && !matches(f.exclude, rel)
 	}
 }
 
@@ -97,7 +99,7 @@ func (f *filter) file(rel string) bool {
 			return false
 		}
 	}
-	if slices.Contains(f.own, rel) || matches(f.exclude, rel) {
+	if f.isOwn(rel) || matches(f.exclude, rel) {
 		return false
 	}
 	// A file that is rotated out of the patterns may end in rows that have not been read.

@@ -134,6 +134,7 @@ func (s *scanner) glance(ctx context.Context, asked []string, sweepFollows bool)
 		case err != nil || !f.is(info):
 			s.unwatch(rel)
 			s.news.askSweep()
+			sweepFollows = sweepFollows || rel == "."
 		case f.deaf && (f.unsettled || f.stamp != stampOf(info)):
 			asked = append(asked, rel)
 		}
@@ -278,7 +279,9 @@ func (s *scanner) enter(rel string, dir *os.File) (*folder, error) {
 	if f == nil || !f.is(info) {
 		s.unwatch(rel)
 		f = &folder{device: system(info).Dev, inode: system(info).Ino}
-		s.folders[rel] = f
+		if s.folders[rel] = f; rel == "." {
+			s.filter.lookAgain(s.Config)
+		}
 	}
 	if rel == "." {
 		s.home.Store(f.inode)

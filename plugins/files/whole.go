@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -113,7 +114,8 @@ func (r *reader) removeSent() {
 // move never overwrites: a name that is taken gets a number.
 func move(from, to string, info fs.FileInfo) error {
 	if err := os.MkdirAll(filepath.Dir(to), 0o750); err != nil {
-		return err
+		_, why := plugins.Path(filepath.Dir(to)).Nearest()
+		return cmp.Or(why, err)
 	}
 	ext := filepath.Ext(to)
 	stem := strings.TrimSuffix(to, ext)

@@ -102,15 +102,13 @@ func makeDir(dir string) error {
 // nearest returns dir, or else the nearest folder above it that exists. It refuses one that is empty and
 // more than a level up: so looks a share that is not mounted, and bulletins would land on the disk beneath.
 func nearest(dir string) (string, error) {
-	base, levels := filepath.Clean(dir), 0
-	for ; base != filepath.Dir(base); base, levels = filepath.Dir(base), levels+1 {
-		if _, err := os.Stat(base); !errors.Is(err, fs.ErrNotExist) {
-			break
-		}
+	base, err := plugins.Path(dir).Nearest()
+	if err != nil {
+		return "", err
 	}
-	if levels > 1 {
+	if dir = filepath.Clean(dir); base != dir && base != filepath.Dir(dir) {
 		if entries, err := os.ReadDir(base); err == nil && len(entries) == 0 {
-			return "", fmt.Errorf("the folder %s does not exist; create it, or mount its share", filepath.Dir(filepath.Clean(dir)))
+			return "", fmt.Errorf("the folder %s does not exist; create it, or mount its share", filepath.Dir(dir))
 		}
 	}
 	return base, nil

@@ -2,13 +2,10 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -68,7 +65,7 @@ func checkMachine(cmd *cobra.Command, cfg *config.Config, live bool) error {
 	if live {
 		running, _ = askStatus(cmd) // a daemon that is not running is in nobody's way
 	}
-	findings := []*finding{{section: []string{"spool"}, err: checkSpool(string(cfg.Spool.Dir))}}
+	findings := []*finding{{section: []string{"spool"}, err: checkSpool(cfg.Spool.Dir)}}
 	var checks sync.WaitGroup
 	check := func(plugin any, live bool, section ...string) *finding {
 		f := &finding{section: section}
@@ -142,21 +139,18 @@ func checkPlugin(ctx context.Context, plugin any, env plugins.Env, live bool) ([
 }
 
 // checkSpool looks at the folder, or at the nearest one above it in which it would be made.
-func checkSpool(dir string) error {
-	for at := dir; ; at = filepath.Dir(at) {
-		switch info, err := os.Stat(at); {
-		case errors.Is(err, fs.ErrNotExist):
-			continue
-		case err != nil:
-			return fmt.Errorf("dir: %w", err)
-		case !info.IsDir():
-			return fmt.Errorf("dir: %s is a file; name a folder", at)
-		}
-		if err := unix.Access(at, unix.W_OK|unix.X_OK); err != nil {
-			return fmt.Errorf("dir: this user cannot write in %s (%w); use sudo, or name a folder that belongs to the gateway's user", at, err)
-		}
-		return nil
+func checkSpool(dir plugins.Path) error {
+	at, err := dir.Nearest()
+	if err != nil {
+		return fmt.Errorf("dir: %w", err)
 	}
+	if info, err := os.Stat(at); err == nil && !info.IsDir() {
+		return fmt.Errorf("dir: %s is a file; name a folder", at)
+	}
+	if err := unix.Access(at, unix.W_OK|unix.X_OK); err != nil {
+		return fmt.Errorf("dir: this user cannot write in %s (%w); use sudo, or name a folder that belongs to the gateway's user", at, err)
+	}
+	return nil
 }
 
 // unheeded is the Monitor of a check, whose findings come back as notes and errors.
