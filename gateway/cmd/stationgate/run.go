@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"runtime/debug"
 	"sync"
 	"syscall"
 	"time"
@@ -22,9 +21,6 @@ import (
 
 // stopLimit is safe to enforce, since all that was accepted is already on disk.
 const stopLimit = 8500 * time.Millisecond
-
-// gcPercent is below Go's own, since a station's PC is shorter of memory than of time.
-const gcPercent = 75
 
 func runCommand() *cobra.Command {
 	return &cobra.Command{
@@ -51,9 +47,6 @@ SIGTERM or Ctrl-C stops it within 10 seconds. SIGHUP reloads the config.`,
 			}
 			if err := refuseRoot(cfg); err != nil {
 				return err
-			}
-			if os.Getenv("GOGC") == "" {
-				debug.SetGCPercent(gcPercent)
 			}
 			s := &service{reloads: reloads, load: func() (*config.Config, error) { return loadConfig(cmd) }}
 			s.openLog(cfg.Log)
