@@ -12,7 +12,7 @@ const (
 // saveSoon needs mu.
 func (s *Spool) saveSoon() {
 	switch {
-	// In a bulk the next commit is near, and one of its own would cost a slow card a third of its rate.
+	// In a bulk the next commit is near, and one of its own would cost a slow card a quarter of its rate.
 	case s.unsaved >= saveCount && !s.saveFailed && time.Since(s.lastBulk) > saveDelay:
 		s.tidySoon()
 	case s.unsaved > 0:

@@ -17,7 +17,7 @@ type filter struct {
 	include, exclude []string
 	appends          bool
 	own              []string                 // what the gateway itself writes or keeps, seen from the watched folder
-	later            atomic.Pointer[[]string] // the same, as lookAgain found it
+	later            atomic.Pointer[[]string] // what lookAgain adds; it may time out, so own stays
 }
 
 func newFilter(c *Config) *filter {
