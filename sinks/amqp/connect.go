@@ -123,14 +123,16 @@ func (c *Config) explainLogin(conn *connection, b broker, err error) error {
 		return errors.New("the broker takes no login by certificate (EXTERNAL): set username and password")
 	case errors.Is(err, amqp091.ErrVhost) && refused || fromBroker(cause, amqp091.NotAllowed):
 		return fmt.Errorf("the broker refused the virtual host %q: check urls, and the user's permissions (%w)", b.vhost, cause)
-	case b.secure && strings.Contains(cause.Error(), "tls:"): // TLS 1.3 judges the client after the handshake
+	case b.secure && (hungUp(cause) || strings.Contains(cause.Error(), "tls:")):
+		// TLS 1.3 judges the client after the handshake, and the hang-up may be seen before the alert.
 		return fmt.Errorf("TLS with %s: %w; %s", b.addr, cause, tlsAdvice(cause))
 	}
 	return fmt.Errorf("no AMQP login at %s: %w; check the port, and whether it wants amqp:// or amqps://", b.addr, cause)
 }
 
+// hungUp knows both signs of a reset: the first call on the socket gets ECONNRESET, and a later write EPIPE.
 func hungUp(err error) bool {
-	return errors.Is(err, errHungUp) || errors.Is(err, syscall.ECONNRESET)
+	return errors.Is(err, errHungUp) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
 
 var errHungUp = errors.New("the far side closed the connection")
