@@ -126,11 +126,11 @@ func (l *loader) keepOwnFromInputs() {
 	own := slices.Sorted(slices.Values(append(l.own, self, self+".old", string(l.config.Spool.Dir))))
 	for name, input := range l.config.Inputs {
 		if p, ok := input.Plugin.(interface {
-			Avoid(own, secrets []string) (within []string, err error)
+			Avoid(own, secrets []string) (atRisk []string, err error)
 		}); ok {
-			within, err := p.Avoid(own, l.secrets)
+			atRisk, err := p.Avoid(own, l.secrets)
 			l.report(l.config.Locate(err, "input", name)...)
-			input.Digest += strings.Join(within, "\x00")
+			input.Digest += strings.Join(atRisk, "\x00")
 			l.config.Inputs[name] = input
 		}
 	}

@@ -48,7 +48,7 @@ type Config struct {
 	MaxSize     plugins.Size     `toml:"max_size"` // of a bulletin
 
 	own     []string // see Avoid
-	guarded []string // all that Avoid was told of
+	guarded []string // all that Avoid was told of, and where that led
 }
 
 // NewConfig returns the defaults.

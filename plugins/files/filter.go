@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -16,13 +17,13 @@ import (
 type filter struct {
 	include, exclude []string
 	appends          bool
-	own              []string                 // what the gateway itself writes or keeps, seen from the watched folder
-	later            atomic.Pointer[[]string] // what lookAgain adds; it may time out, so own stays
+	own              atomic.Pointer[[]string] // what the gateway itself writes or keeps, seen from the watched folder
+	looking          sync.Mutex               // keeps an older look from replacing a newer one
 }
 
 func newFilter(c *Config) *filter {
-	f := &filter{appends: c.appends(), own: c.own}
-	f.later.Store(new([]string))
+	f := &filter{appends: c.appends()}
+	own := c.own
 	for _, p := range c.Include {
 		f.include = append(f.include, cleanPattern(p))
 	}
@@ -31,8 +32,9 @@ func newFilter(c *Config) *filter {
 	}
 	if c.MoveTo != "" {
 		movedTo, _ := filepath.Rel(string(c.Dir), string(c.MoveTo)) // if unrelated, it needs no skipping
-		f.own = append([]string{movedTo}, c.own...)
+		own = append([]string{movedTo}, own...)
 	}
+	f.own.Store(&own)
 	return f
 }
 

@@ -3,15 +3,15 @@ package files
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
-	"time"
+	"strings"
 )
 
-// Avoid has the gateway's own files and folders passed over. It returns those that lie within Dir.
-// A secret there is an error instead: it would be sent as soon as the config ceased to name it.
-func (c *Config) Avoid(own, secrets []string) (within []string, err error) {
+// Avoid has the gateway's own files and folders passed over. It returns those that a running input must know:
+// what lies within Dir, and what a link could bring there.
+// A secret within Dir is an error instead: it would be sent as soon as the config ceased to name it.
+func (c *Config) Avoid(own, secrets []string) (atRisk []string, err error) {
 	if c.Dir == "" {
 		return nil, nil
 	}
@@ -32,13 +32,23 @@ func (c *Config) Avoid(own, secrets []string) (within []string, err error) {
 			err = fmt.Errorf("dir: holds the password or certificate file %q, which must never be sent; move that, or add it to exclude", rel)
 		}
 	}
-	return c.own, err
+	atRisk = slices.Clone(c.own)
+	for _, path := range slices.Sorted(slices.Values(c.guarded)) {
+		actual := links.follow(path)
+		if actual != path {
+			c.guarded = append(c.guarded, actual) // it stays guarded if the link is pointed elsewhere
+		}
+		if actual != path || dir.actual != dir.spelled {
+			atRisk = append(atRisk, path)
+		}
+	}
+	return atRisk, err
 }
 
 // watched is the folder as the config spells it, and with its links followed.
 type watched struct{ spelled, actual string }
 
-func newWatched(c *Config) watched { return watched{string(c.Dir), followLinks(string(c.Dir))} }
+func newWatched(c *Config) watched { return watched{string(c.Dir), links.follow(string(c.Dir))} }
 
 // holds returns those of the paths that lie within the folder, as seen from it.
 func (f watched) holds(paths ...string) (rels []string) {
@@ -49,53 +59,24 @@ func (f watched) holds(paths ...string) (rels []string) {
 	}
 	for _, path := range paths {
 		add(f.spelled, path)
-		add(f.actual, followLinks(path))
+		add(f.actual, links.follow(path))
 	}
 	return rels
 }
 
-// lookAgain is for when Dir has become another folder, in which the gateway's own files may lie.
+// lookAgain follows the links anew: one that is pointed elsewhere may bring the gateway's own files into Dir.
 func (f *filter) lookAgain(c *Config) {
+	f.looking.Lock()
+	defer f.looking.Unlock()
 	if len(c.guarded) > 0 {
-		f.later.Store(new(newWatched(c).holds(c.guarded...)))
+		f.own.Store(new(newWatched(c).holds(c.guarded...)))
 	}
 }
 
+// isOwn reports whether rel is one of the gateway's own files and folders, or lies below one.
 func (f *filter) isOwn(rel string) bool {
-	later := *f.later.Load()
-	return slices.Contains(f.own, rel) || slices.Contains(later, rel) || slices.Contains(later, ".")
-}
-
-// followLinks resolves a path that need not exist yet. One on a share that hangs stays as it is.
-func followLinks(path string) string {
-	found := make(chan string, 1)
-	go func() { found <- resolve(path, new(mostLinks)) }()
-	select {
-	case actual := <-found:
-		return actual
-	case <-time.After(time.Second):
-		return path
-	}
-}
-
-const mostLinks = 40 // as in the kernel
-
-func resolve(path string, linksLeft *int) string {
-	if actual, err := filepath.EvalSymlinks(path); err == nil {
-		return actual
-	}
-	if path == filepath.Dir(path) {
-		return path
-	}
-	dir := resolve(filepath.Dir(path), linksLeft)
-	path = filepath.Join(dir, filepath.Base(path))
-	target, err := os.Readlink(path)
-	if err != nil || *linksLeft == 0 {
-		return path
-	}
-	*linksLeft--
-	if !filepath.IsAbs(target) {
-		target = filepath.Join(dir, target)
-	}
-	return resolve(target, linksLeft)
+	return slices.ContainsFunc(*f.own.Load(), func(own string) bool {
+		rest, found := strings.CutPrefix(rel, own)
+		return own == "." || found && (rest == "" || rest[0] == '/')
+	})
 }

@@ -10,6 +10,11 @@ import (
 	"stationgate/plugins"
 )
 
+func (s *station) repoint(link, target string) {
+	s.must(os.Symlink(target, link+".new"))
+	s.must(os.Rename(link+".new", link))
+}
+
 func TestOwnFoldersAreKnownThroughLinksThatLeadNowhereYet(t *testing.T) {
 	s := newStation(t, "")
 	at := func(name string) string { return filepath.Join(filepath.Dir(string(s.Dir)), name) }
@@ -17,9 +22,9 @@ func TestOwnFoldersAreKnownThroughLinksThatLeadNowhereYet(t *testing.T) {
 		s.must(os.Symlink(target, at(link)))
 	}
 	s.Dir, s.MoveTo = plugins.Path(at("in")), plugins.Path(at("sent"))
-	within, err := s.Avoid([]string{at("data/spool"), at("out"), at("loop"), at("elsewhere")}, nil)
-	if want := []string{"spool", "outbox", "old/sent"}; err != nil || !slices.Equal(within, want) {
-		t.Fatalf("got %q, %v; want %q", within, err, want)
+	_, err := s.Avoid([]string{at("data/spool"), at("out"), at("loop"), at("elsewhere")}, nil)
+	if want := []string{"spool", "outbox", "old/sent"}; err != nil || !slices.Equal(s.own, want) {
+		t.Fatalf("got %q, %v; want %q", s.own, err, want)
 	}
 }
 
@@ -36,9 +41,31 @@ func TestALinkPointedAtTheGatewaysOwnFilesSendsNoneOfThem(t *testing.T) {
 	s.must(err)
 	s.start()
 	s.expect("first")
-	s.must(os.Symlink("b", link+".new"))
-	s.must(os.Rename(link+".new", link))
+	s.repoint(link, "b")
 	s.expect("first", "second")
+	s.repoint(link, "a")
+	s.write("password", "another folder's")
+	s.eventually("the file that only shares a secret's name", func() bool { return slices.Contains(s.bodies(), "another folder's") })
+}
+
+func TestASinksLinkPointedIntoTheFolderCostsItNoFile(t *testing.T) {
+	s := newStation(t, "")
+	s.After = Delete
+	link := filepath.Join(t.TempDir(), "outbox")
+	s.write("old/earlier", "earlier")
+	s.must(os.Symlink(s.full("old"), link))
+	_, err := s.Avoid([]string{link}, nil)
+	s.must(err)
+	s.write("out/day/first", "first")
+	s.start()
+	s.expect("first")
+	s.repoint(link, s.full("out"))
+	s.write("out/day/delivered", "delivered")
+	s.write("second", "second")
+	s.expect("first", "second")
+	if _, err := os.Stat(s.full("out/day/delivered")); err != nil {
+		t.Error(err)
+	}
 }
 
 func TestAMoveThroughALinkThatLeadsNowhereNamesTheLink(t *testing.T) {

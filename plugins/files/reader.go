@@ -100,6 +100,9 @@ func (r *reader) turn(ctx context.Context) error {
 			due = append(due, f)
 		}
 	}
+	if len(due) > 0 || r.backlog != nil {
+		r.filter.lookAgain(r.Config)
+	}
 	slices.SortFunc(due, func(a, b *waiting) int { return oldestFirst(a.sighting, b.sighting) })
 	for _, f := range due {
 		if err := r.attend(ctx, f); err != nil {
@@ -206,6 +209,9 @@ func (r *reader) postpone(f *waiting, t *trouble) {
 func (r *reader) take(ctx context.Context, f *waiting) (wait time.Duration, err error) {
 	if err := ctx.Err(); err != nil {
 		return 0, err
+	}
+	if r.filter.isOwn(f.rel) { // it was found before a link was pointed here
+		return 0, nil
 	}
 	r.watchdog.work()
 	file, info, err := r.open(f.rel)

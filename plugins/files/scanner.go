@@ -279,11 +279,10 @@ func (s *scanner) enter(rel string, dir *os.File) (*folder, error) {
 	if f == nil || !f.is(info) {
 		s.unwatch(rel)
 		f = &folder{device: system(info).Dev, inode: system(info).Ino}
-		if s.folders[rel] = f; rel == "." {
-			s.filter.lookAgain(s.Config)
-		}
+		s.folders[rel] = f
 	}
 	if rel == "." {
+		s.filter.lookAgain(s.Config)
 		s.home.Store(f.inode)
 	}
 	// Adding it again costs little, and a folder made anew may have been given its old inode.

@@ -2,6 +2,8 @@ package files
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"strings"
@@ -77,6 +79,13 @@ func TestInspectNeedsNoConfigAndShowsBodiesOnRequest(t *testing.T) {
 	}
 }
 
+// sinkWithToken is a sink that has a secret, and is owed no file.
+func sinkWithToken(t *testing.T, file string) string {
+	server := httptest.NewServer(http.NotFoundHandler())
+	t.Cleanup(server.Close)
+	return fmt.Sprintf("[sink.web]\ntype = \"http\"\nurls = [%q]\ntoken_file = %q\nmatch = [\"result\"]\n", server.URL, file)
+}
+
 func TestTheGatewaysOwnFilesAreNeverSent(t *testing.T) {
 	t.Parallel()
 	t.Run("by their paths", func(t *testing.T) { ownFilesAreNeverSent(t, ".") })
@@ -84,8 +93,7 @@ func TestTheGatewaysOwnFilesAreNeverSent(t *testing.T) {
 }
 
 func ownFilesAreNeverSent(t *testing.T, home string) {
-	const sinks = "[sink.out]\ntype = \"file\"\ndir = \"out\"\nformat = \"jsonl\"\n" +
-		"[sink.web]\ntype = \"http\"\nurls = [\"http://127.0.0.1:1\"]\ntoken_file = \"token\"\nmatch = [\"result\"]\n"
+	sinks := outSink + sinkWithToken(t, "token")
 	input := func(dir, exclude string) string {
 		return fmt.Sprintf("[input.folder]\ntype = \"files\"\ndir = %q\nquiet = \"50ms\"\nexclude = [\"log\", %q]\n", dir, exclude)
 	}
@@ -106,4 +114,23 @@ func ownFilesAreNeverSent(t *testing.T, home string) {
 	contains(t, s.Run("reload").Stderr, `holds the password or certificate file "token"`)
 	s.WriteConfig(sinks + input(home, "token") + "after = \"move\"\nmove_to = \".\"\n")
 	contains(t, s.Run("reload").Stderr, "move_to: is the watched folder itself")
+}
+
+func TestASecretNamedByAReloadIsKnownWhenALinkLeadsToIt(t *testing.T) {
+	t.Parallel()
+	const config = outSink + "[input.folder]\ntype = \"files\"\ndir = \"link\"\nquiet = \"50ms\"\nrescan = \"100ms\"\n"
+	s := station{rig.NewDaemon(t, config), t}
+	s.Mkdir("in")
+	s.Mkdir("other")
+	rig.Must(t, os.Symlink("in", s.Path("link")))
+	s.Start()
+	s.add("a", "first")
+	s.expect("first")
+	s.WriteFile("other/token", []byte("secret"))
+	s.WriteConfig(config + sinkWithToken(t, "other/token"))
+	s.MustRun("reload")
+	s.WriteFile("other/z", []byte("second"))
+	rig.Must(t, os.Symlink("other", s.Path("link.new")))
+	rig.Must(t, os.Rename(s.Path("link.new"), s.Path("link")))
+	s.expect("first", "second")
 }

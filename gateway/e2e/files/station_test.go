@@ -24,6 +24,7 @@ type station struct {
 }
 
 const (
+	outSink = "[sink.out]\ntype = \"file\"\ndir = \"out\"\nformat = \"jsonl\"\n"
 	watched = "[input.folder]\ntype = \"files\"\ndir = \"in\"\n"
 	ending  = "=\r\nNNNN\r\n"
 	toa5    = "format = \"toa5\"\ntimezone = \"UTC\"\n"
@@ -33,7 +34,7 @@ const (
 
 func newStation(t testing.TB, settings string) station {
 	t.Helper()
-	d := rig.NewDaemon(t, "[sink.out]\ntype = \"file\"\ndir = \"out\"\nformat = \"jsonl\"\n"+watched+settings)
+	d := rig.NewDaemon(t, outSink+watched+settings)
 	d.Mkdir("in")
 	return station{d, t}
 }
