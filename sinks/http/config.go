@@ -116,7 +116,7 @@ func (c *Config) Check(ctx context.Context, env plugins.Env, live bool) (notes [
 			errs = append(errs, fmt.Errorf("urls: %w", err))
 			continue
 		}
-		notes, errs = append(notes, name+" takes connections"), append(errs, s.Close())
+		notes, errs = append(notes, name+" takes connections; only a bulletin can try the path and the login"), append(errs, s.Close())
 	}
 	return notes, errors.Join(errs...)
 }

@@ -283,9 +283,10 @@ func (b broker) checkNamesWhatToMend(t *testing.T) {
 		{"check username, password", func(c *kafka.Config) { c.Password = "hunter2" }},
 		{"check username, password", func(c *kafka.Config) { c.Password, c.SASL = "hunter2", "plain" }},
 		{"check ca_file", func(c *kafka.Config) { c.CAFile = otherCA }},
-		{"check that tls and username", func(c *kafka.Config) { c.TLS = plugins.TLS{} }},
-		{"check that tls and username", func(c *kafka.Config) { c.Brokers = []string{b.SASLAddr} }},
-		{"check that tls and username", func(c *kafka.Config) { *c = *newConfig(b.SASLAddr, "checked") }},
+		{"check that tls, cert_file and username", func(c *kafka.Config) { c.TLS = plugins.TLS{} }},
+		{"check that tls, cert_file and username", func(c *kafka.Config) { c.Brokers = []string{b.SASLAddr} }},
+		{"check that tls, cert_file and username", func(c *kafka.Config) { *c = *newConfig(b.SASLAddr, "checked") }},
+		{"cert_file", func(c *kafka.Config) { c.CertFile, c.KeyFile = "", "" }},
 		{"takes no login", func(c *kafka.Config) { c.Brokers, c.TLS = []string{b.Addr}, plugins.TLS{} }},
 		{"connection refused", func(c *kafka.Config) { c.Brokers = []string{rig.Loopback(rig.FreePort())} }},
 	} {

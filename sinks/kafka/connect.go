@@ -142,7 +142,7 @@ func (c *Config) explain(err error) error {
 	case errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled):
 		return fmt.Errorf("no broker answered: %w", err)
 	}
-	return fmt.Errorf("the greeting failed: if the link is up, check that tls and username suit the broker's port: %w", err)
+	return fmt.Errorf("the greeting failed: if the link is up, check that tls, cert_file and username suit the broker's port: %w", err)
 }
 
 // Check logs in and looks for the topic, when live. It produces nothing.
