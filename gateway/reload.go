@@ -75,6 +75,7 @@ func (g *Gateway) apply(old, cfg *config.Config) (changes Changes) {
 		now, ok := cfg.Sinks[r.name]
 		return !ok || moved || now.Digest != r.config.Digest
 	})
+	g.guardInputs(cfg)
 
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -93,6 +94,18 @@ func (g *Gateway) apply(old, cfg *config.Config) (changes Changes) {
 		return g.startInput(name, cfg, counts)
 	})
 	return changes
+}
+
+// guardInputs tells the inputs that run on where the gateway's own files now are, and those that are to
+// start where the spool still is. Loading has already reported what is wrong with their settings.
+func (g *Gateway) guardInputs(cfg *config.Config) {
+	running, _ := g.parts()
+	for _, in := range running {
+		_ = cfg.Guard(in.config)
+	}
+	for _, in := range cfg.Inputs {
+		_ = cfg.Guard(in)
+	}
 }
 
 // renew takes what has been stopped out of running, and starts what is wanted and not there.

@@ -21,7 +21,9 @@ type Config struct {
 	Inputs   map[string]Input `toml:"input"`
 	Sinks    map[string]Sink  `toml:"sink"`
 
-	source *node // the file as it was written, for Locate
+	source  *node    // the file as it was written, for Locate
+	own     []string // for Guard: the file itself, and the folders of the spool and the sinks
+	secrets []string // for Guard: the password and certificate files
 }
 
 // SubmitInput is the name of the input for what is handed in by hand.

@@ -159,10 +159,10 @@ func (l *loader) decodeScalar(n *node, key []string, v reflect.Value) {
 	}
 	switch path := v.Interface().(type) {
 	case plugins.File:
-		l.secrets = append(l.secrets, string(path))
+		l.config.secrets = append(l.config.secrets, string(path))
 	case plugins.Path:
 		if strings.EqualFold(key[0], "sink") {
-			l.own = append(l.own, string(path))
+			l.config.own = append(l.config.own, string(path))
 		}
 	}
 }

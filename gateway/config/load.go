@@ -82,8 +82,6 @@ type loader struct {
 	plugins    Plugins
 	config     *Config
 	digest     hash.Hash // of the input or sink being read
-	own        []string  // the sinks' folders
-	secrets    []string  // the password and certificate files
 	problems   Problems
 
 	// One mistake gets one message.
@@ -119,21 +117,26 @@ func read(path string, text []byte, p Plugins) *loader {
 	return l
 }
 
-// keepOwnFromInputs tells the inputs that watch folders where the gateway's own files are. Those hold
-// secrets, or would be sent round for ever.
+// keepOwnFromInputs notes where the gateway's own files are, and tells the inputs.
 func (l *loader) keepOwnFromInputs() {
-	self := filepath.Join(l.base, filepath.Base(l.path))
-	own := slices.Sorted(slices.Values(append(l.own, self, self+".old", string(l.config.Spool.Dir))))
-	for name, input := range l.config.Inputs {
-		if p, ok := input.Plugin.(interface {
-			Avoid(own, secrets []string) (atRisk []string, err error)
-		}); ok {
-			atRisk, err := p.Avoid(own, l.secrets)
-			l.report(l.config.Locate(err, "input", name)...)
-			input.Digest += strings.Join(atRisk, "\x00")
-			l.config.Inputs[name] = input
-		}
+	c, self := l.config, filepath.Join(l.base, filepath.Base(l.path))
+	c.own = append(c.own, self, self+".old", string(c.Spool.Dir))
+	for name, input := range c.Inputs {
+		l.report(c.Locate(c.Guard(input), "input", name)...)
 	}
+}
+
+// Guard tells an input that watches a folder where the gateway's own files are. Those hold secrets, or
+// would be sent round for ever. The input may be one that runs on from an earlier config.
+func (c *Config) Guard(input Input) error {
+	watcher, ok := input.Plugin.(interface {
+		Avoid(own, secrets []string) error
+	})
+	if !ok {
+		return nil
+	}
+	// After a reload the spool in use may be another than the file names.
+	return watcher.Avoid(append(slices.Clip(c.own), string(c.Spool.Dir)), c.secrets)
 }
 
 // reject reports a value that could not be read.

@@ -80,6 +80,7 @@ func (c *Config) checkFolders() error {
 func (c *Config) survey(ctx context.Context, steps *atomic.Int64) ([]string, error) {
 	var send, old, large, unnamed int
 	var size int64
+	c.guard.look(c)
 	oldest, filter := time.Now(), newFilter(c)
 	root := filepath.Clean(string(c.Dir)) + "/" // the slash follows a link to the folder
 	err := filepath.WalkDir(root, func(full string, entry fs.DirEntry, err error) error {

@@ -47,8 +47,7 @@ type Config struct {
 	Rescan      plugins.Duration `toml:"rescan"`   // 0 is 1 s on a share, and 10 s on a local disk
 	MaxSize     plugins.Size     `toml:"max_size"` // of a bulletin
 
-	own     []string // see Avoid
-	guarded []string // all that Avoid was told of, and where that led
+	guard *guard // see Avoid
 }
 
 // NewConfig returns the defaults.
@@ -58,6 +57,7 @@ func NewConfig() *Config {
 		Quiet:    plugins.Duration(5 * time.Second),
 		Patience: plugins.Duration(2 * time.Minute),
 		MaxSize:  plugins.MaxBulletin,
+		guard:    newGuard(),
 	}
 }
 

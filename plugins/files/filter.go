@@ -4,11 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"path/filepath"
 	"regexp"
 	"strings"
-	"sync"
-	"sync/atomic"
 
 	"github.com/bmatcuk/doublestar/v4"
 )
@@ -17,24 +14,17 @@ import (
 type filter struct {
 	include, exclude []string
 	appends          bool
-	own              atomic.Pointer[[]string] // what the gateway itself writes or keeps, seen from the watched folder
-	looking          sync.Mutex               // keeps an older look from replacing a newer one
+	isOwn            func(rel string) bool
 }
 
 func newFilter(c *Config) *filter {
-	f := &filter{appends: c.appends()}
-	own := c.own
+	f := &filter{appends: c.appends(), isOwn: c.guard.isOwn}
 	for _, p := range c.Include {
 		f.include = append(f.include, cleanPattern(p))
 	}
 	for _, p := range c.Exclude {
 		f.exclude = append(f.exclude, cleanPattern(p))
 	}
-	if c.MoveTo != "" {
-		movedTo, _ := filepath.Rel(string(c.Dir), string(c.MoveTo)) // if unrelated, it needs no skipping
-		own = append([]string{movedTo}, own...)
-	}
-	f.own.Store(&own)
 	return f
 }
 

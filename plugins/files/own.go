@@ -3,21 +3,26 @@ package files
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 )
 
-// Avoid has the gateway's own files and folders passed over. It returns those that a running input must know:
-// what lies within Dir, and what a link could bring there.
-// A secret within Dir is an error instead: it would be sent as soon as the config ceased to name it.
-func (c *Config) Avoid(own, secrets []string) (atRisk []string, err error) {
+// Avoid has the gateway's own files and folders passed over, also by an input that already runs.
+// A secret that the patterns let through is an error too: it would be sent as soon as the config ceased to name it.
+func (c *Config) Avoid(own, secrets []string) (err error) {
+	c.guard.name(own, secrets)
 	if c.Dir == "" {
-		return nil, nil
+		return nil
 	}
+	c.guard.look(c)
+
 	dir := newWatched(c)
-	c.own, c.guarded = dir.holds(own...), slices.Concat(own, secrets)
-	if slices.Contains(c.own, ".") {
+	folders := dir.holds(own...)
+	if slices.Contains(folders, ".") {
 		err = errors.New("dir: is also the spool's folder or a sink's, so what the gateway writes would be sent again; give each its own")
 	}
 	if c.MoveTo != "" {
@@ -25,24 +30,70 @@ func (c *Config) Avoid(own, secrets []string) (atRisk []string, err error) {
 		if slices.Contains(movedTo, ".") && !c.movesInPlace() { // which Validate reports
 			err = errors.New("move_to: is the watched folder itself, through a link; name another, or a subfolder of it")
 		}
-		c.own, c.guarded = append(c.own, movedTo...), append(c.guarded, string(c.MoveTo))
+		folders = append(folders, movedTo...)
 	}
+	patterns := newFilter(c)
+	patterns.isOwn = func(rel string) bool { return covers(folders, rel) }
 	for _, rel := range dir.holds(secrets...) {
-		if newFilter(c).reaches(rel) {
+		if patterns.reaches(rel) {
 			err = fmt.Errorf("dir: holds the password or certificate file %q, which must never be sent; move that, or add it to exclude", rel)
 		}
 	}
-	atRisk = slices.Clone(c.own)
-	for _, path := range slices.Sorted(slices.Values(c.guarded)) {
-		actual := links.follow(path)
-		if actual != path {
-			c.guarded = append(c.guarded, actual) // it stays guarded if the link is pointed elsewhere
-		}
-		if actual != path || dir.actual != dir.spelled {
-			atRisk = append(atRisk, path)
-		}
+	return err
+}
+
+// guard knows which paths within the watched folder are the gateway's own. Links may be pointed
+// elsewhere at any time, so whoever is about to list or read looks again.
+type guard struct {
+	within atomic.Pointer[[]string]
+
+	mu           sync.Mutex
+	own, secrets []string
+	// Where those have led. A folder is forgotten when the config is next loaded; an old password is still a secret.
+	ownPlaces, secretPlaces map[string]bool
+}
+
+func newGuard() *guard {
+	g := &guard{ownPlaces: map[string]bool{}, secretPlaces: map[string]bool{}}
+	g.within.Store(new([]string))
+	return g
+}
+
+func (g *guard) name(own, secrets []string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.own, g.secrets = own, secrets
+	clear(g.ownPlaces)
+}
+
+func (g *guard) look(c *Config) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, path := range g.own {
+		g.ownPlaces[links.follow(path)] = true
 	}
-	return atRisk, err
+	for _, path := range g.secrets {
+		g.secretPlaces[links.follow(path)] = true
+	}
+	dir := newWatched(c)
+	rels := slices.Concat(
+		below(dir.spelled, slices.Concat(g.own, g.secrets)...),
+		below(dir.actual, slices.Collect(maps.Keys(g.ownPlaces))...),
+		below(dir.actual, slices.Collect(maps.Keys(g.secretPlaces))...))
+	if c.MoveTo != "" {
+		rels = append(rels, dir.holds(string(c.MoveTo))...)
+	}
+	g.within.Store(&rels)
+}
+
+func (g *guard) isOwn(rel string) bool { return covers(*g.within.Load(), rel) }
+
+// covers reports whether rel is one of the paths, or lies below one.
+func covers(paths []string, rel string) bool {
+	return slices.ContainsFunc(paths, func(path string) bool {
+		rest, found := strings.CutPrefix(rel, path)
+		return path == "." || found && (rest == "" || rest[0] == '/')
+	})
 }
 
 // watched is the folder as the config spells it, and with its links followed.
@@ -50,33 +101,21 @@ type watched struct{ spelled, actual string }
 
 func newWatched(c *Config) watched { return watched{string(c.Dir), links.follow(string(c.Dir))} }
 
-// holds returns those of the paths that lie within the folder, as seen from it.
-func (f watched) holds(paths ...string) (rels []string) {
-	add := func(dir, path string) {
-		if rel, err := filepath.Rel(dir, path); err == nil && filepath.IsLocal(rel) && !slices.Contains(rels, rel) {
-			rels = append(rels, rel)
-		}
-	}
+// holds returns those of the paths that lie within the folder, either way.
+func (f watched) holds(paths ...string) []string {
+	rels := below(f.spelled, paths...)
 	for _, path := range paths {
-		add(f.spelled, path)
-		add(f.actual, links.follow(path))
+		rels = append(rels, below(f.actual, links.follow(path))...)
 	}
 	return rels
 }
 
-// lookAgain follows the links anew: one that is pointed elsewhere may bring the gateway's own files into Dir.
-func (f *filter) lookAgain(c *Config) {
-	f.looking.Lock()
-	defer f.looking.Unlock()
-	if len(c.guarded) > 0 {
-		f.own.Store(new(newWatched(c).holds(c.guarded...)))
+// below returns those of the paths that are spelled as within dir, as seen from it.
+func below(dir string, paths ...string) (rels []string) {
+	for _, path := range paths {
+		if rel, err := filepath.Rel(dir, path); err == nil && filepath.IsLocal(rel) {
+			rels = append(rels, rel)
+		}
 	}
-}
-
-// isOwn reports whether rel is one of the gateway's own files and folders, or lies below one.
-func (f *filter) isOwn(rel string) bool {
-	return slices.ContainsFunc(*f.own.Load(), func(own string) bool {
-		rest, found := strings.CutPrefix(rel, own)
-		return own == "." || found && (rest == "" || rest[0] == '/')
-	})
+	return rels
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"stationgate/plugins"
 )
@@ -22,9 +23,11 @@ func TestOwnFoldersAreKnownThroughLinksThatLeadNowhereYet(t *testing.T) {
 		s.must(os.Symlink(target, at(link)))
 	}
 	s.Dir, s.MoveTo = plugins.Path(at("in")), plugins.Path(at("sent"))
-	_, err := s.Avoid([]string{at("data/spool"), at("out"), at("loop"), at("elsewhere")}, nil)
-	if want := []string{"spool", "outbox", "old/sent"}; err != nil || !slices.Equal(s.own, want) {
-		t.Fatalf("got %q, %v; want %q", s.own, err, want)
+	s.must(s.Avoid([]string{at("data/spool"), at("out"), at("loop"), at("elsewhere")}, nil))
+	for rel, want := range map[string]bool{"spool/1.db": true, "outbox": true, "old/sent": true, "old": false, "outbox2": false, "loop": false} {
+		if got := s.guard.isOwn(rel); got != want {
+			t.Errorf("%s is own: %v", rel, got)
+		}
 	}
 }
 
@@ -37,8 +40,7 @@ func TestALinkPointedAtTheGatewaysOwnFilesSendsNoneOfThem(t *testing.T) {
 	link, spool, password := s.full("link"), s.full("b/spool"), s.full("b/password")
 	s.must(os.Symlink("a", link))
 	s.Dir = plugins.Path(link)
-	_, err := s.Avoid([]string{spool}, []string{password})
-	s.must(err)
+	s.must(s.Avoid([]string{spool}, []string{password}))
 	s.start()
 	s.expect("first")
 	s.repoint(link, "b")
@@ -54,8 +56,7 @@ func TestASinksLinkPointedIntoTheFolderCostsItNoFile(t *testing.T) {
 	link := filepath.Join(t.TempDir(), "outbox")
 	s.write("old/earlier", "earlier")
 	s.must(os.Symlink(s.full("old"), link))
-	_, err := s.Avoid([]string{link}, nil)
-	s.must(err)
+	s.must(s.Avoid([]string{link}, nil))
 	s.write("out/day/first", "first")
 	s.start()
 	s.expect("first")
@@ -66,6 +67,60 @@ func TestASinksLinkPointedIntoTheFolderCostsItNoFile(t *testing.T) {
 	if _, err := os.Stat(s.full("out/day/delivered")); err != nil {
 		t.Error(err)
 	}
+}
+
+func TestALinkThatMovesWhileTheSpoolIsFullBringsNoSecret(t *testing.T) {
+	s := newStation(t, "lines")
+	const lines = 20_000 // enough for the reader to wait in mid-file
+	s.write("a/long", strings.Repeat("line\n", lines))
+	s.write("a/password", "plain\n")
+	s.write("b/password", "secret\n")
+	link, password := s.full("link"), s.full("b/password")
+	s.must(os.Symlink("a", link))
+	s.Dir, s.Rescan = plugins.Path(link), never
+	s.must(s.Avoid(nil, []string{password}))
+	s.intake.SetFull(true)
+	s.start()
+	time.Sleep(2 * settle)
+	s.repoint(link, "b")
+	s.intake.SetFull(false)
+	s.eventually("the long file", func() bool { return len(s.bodies()) >= lines })
+	time.Sleep(2 * settle)
+	if slices.ContainsFunc(s.bodies(), func(body string) bool { return strings.Contains(body, "secret") }) {
+		t.Error("the password was sent")
+	}
+}
+
+func TestAPasswordThatWasRolledBackStaysUnsent(t *testing.T) {
+	s := newStation(t, "")
+	elsewhere := t.TempDir()
+	link := filepath.Join(elsewhere, "password")
+	s.must(os.Symlink("old", link))
+	s.must(s.Avoid(nil, []string{link}))
+	s.start()
+	s.repoint(link, s.full("new"))
+	s.write("new", "secret")
+	s.write("first", "first")
+	s.expect("first")
+	s.repoint(link, "old")
+	s.must(s.Avoid(nil, []string{link}))
+	s.write("second", "second")
+	s.expect("first", "second")
+}
+
+func TestAFolderThatASinkHadIsAnAlarmUntilAReload(t *testing.T) {
+	s := newStation(t, "")
+	link := filepath.Join(t.TempDir(), "outbox")
+	s.must(s.Avoid([]string{link}, nil))
+	s.start()
+	s.repoint(link, string(s.Dir))
+	s.write("a", "a")
+	s.alarmed("folder", "nothing in it is read")
+	s.repoint(link, t.TempDir())
+	s.expect()
+	s.must(s.Avoid([]string{link}, nil))
+	s.expect("a")
+	s.calm()
 }
 
 func TestAMoveThroughALinkThatLeadsNowhereNamesTheLink(t *testing.T) {

@@ -20,6 +20,7 @@ type reader struct {
 	resumeAt time.Time // when the backlog's next file can be ready
 	progress bool      // some file of this backlog has been dealt with
 	now      time.Time // the start of this turn, by which all of its files are judged alike
+	looked   time.Time // when the links were last followed
 	buf      []byte
 	held     map[heldFrame]struct{}
 
@@ -40,6 +41,7 @@ type waiting struct {
 const (
 	settle       = 200 * time.Millisecond // lets a writer add the line end after an end marker
 	retryTrouble = 5 * time.Second
+	lookEvery    = 10 * time.Millisecond // within a turn; a look for each file would slow a backlog
 	mostTroubles = 1000
 	turnFiles    = 1000 // of the backlog, before new files get their turn
 )
@@ -99,9 +101,6 @@ func (r *reader) turn(ctx context.Context) error {
 		if !f.due.After(r.now) {
 			due = append(due, f)
 		}
-	}
-	if len(due) > 0 || r.backlog != nil {
-		r.filter.lookAgain(r.Config)
 	}
 	slices.SortFunc(due, func(a, b *waiting) int { return oldestFirst(a.sighting, b.sighting) })
 	for _, f := range due {
@@ -210,17 +209,16 @@ func (r *reader) take(ctx context.Context, f *waiting) (wait time.Duration, err 
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
-	if r.filter.isOwn(f.rel) { // it was found before a link was pointed here
-		return 0, nil
-	}
 	r.watchdog.work()
 	file, info, err := r.open(f.rel)
-	if errors.Is(err, fs.ErrNotExist) {
+	if err == nil {
+		defer file.Close()
+	}
+	if errors.Is(err, fs.ErrNotExist) || r.isOwn(f.rel) {
 		return 0, nil
 	} else if err != nil {
 		return 0, r.unreadable(f.rel, err)
 	}
-	defer file.Close()
 	if now := stampOf(info); now != f.stamp {
 		f.sighting, f.since = r.sight(f.rel, info.ModTime().UnixNano(), now), r.now
 	} else if f.trouble != nil && f.trouble.lasting {
@@ -236,6 +234,15 @@ func (r *reader) take(ctx context.Context, f *waiting) (wait time.Duration, err 
 		return r.follow(ctx, f, file, info)
 	}
 	return r.takeWhole(f, file, info)
+}
+
+// isOwn is asked once a file is open, since a link may have been pointed elsewhere after the file was found.
+func (r *reader) isOwn(rel string) bool {
+	if r.looked.Before(r.now) || time.Since(r.looked) > lookEvery {
+		r.guard.look(r.Config)
+		r.looked = time.Now()
+	}
+	return r.guard.isOwn(rel)
 }
 
 // open follows no link, which could lead out of the folder, and does not wait on a pipe or on another's lease.

@@ -128,9 +128,25 @@ func TestASecretNamedByAReloadIsKnownWhenALinkLeadsToIt(t *testing.T) {
 	s.expect("first")
 	s.WriteFile("other/token", []byte("secret"))
 	s.WriteConfig(config + sinkWithToken(t, "other/token"))
-	s.MustRun("reload")
+	if said := s.Run("reload"); strings.Contains(said.Stdout+said.Stderr, "folder") {
+		t.Errorf("the input was to stay open: %+v", said)
+	}
 	s.WriteFile("other/z", []byte("second"))
 	rig.Must(t, os.Symlink("other", s.Path("link.new")))
 	rig.Must(t, os.Rename(s.Path("link.new"), s.Path("link")))
+	s.expect("first", "second")
+}
+
+func TestTheSpoolInUseStaysUnreadWhenAReloadNamesAnother(t *testing.T) {
+	t.Parallel()
+	const input = "[input.folder]\ntype = \"files\"\ndir = \".\"\nexclude = [\"log\"]\n"
+	s := station{rig.NewDaemon(t, outSink+input+"quiet = \"40ms\"\n"), t}
+	s.Mkdir("in")
+	s.Start()
+	s.add("a", "first")
+	s.expect("first")
+	s.WriteConfig(outSink + input + "quiet = \"50ms\"\n[spool]\ndir = \"next\"\n[admin]\nlisten = \"\"\nsocket = \"spool/admin.sock\"\n")
+	contains(t, fmt.Sprint(s.Run("reload")), "spool.dir", "input folder")
+	s.add("b", "second")
 	s.expect("first", "second")
 }
