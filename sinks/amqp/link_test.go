@@ -26,6 +26,7 @@ func viaLink(t *testing.T) (*Config, *rig.Link) {
 func TestOpeningEndsWithItsContextAtEveryStep(t *testing.T) {
 	t.Parallel()
 	c, link := viaLink(t)
+	c.Heartbeat = plugins.Duration(10 * time.Minute) // or one might be counted among the bytes of the opening
 	open(t, c)
 	for whole, at := link.Carried(rig.Down), 0; at < whole; at += max(1, min(100, (whole-at)/2), 8) {
 		link.Set(rig.Conditions{Stall: rig.Down, StallAfter: at})

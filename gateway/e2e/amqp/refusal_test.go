@@ -37,13 +37,14 @@ func TestAMissingBindingHoldsBackOnlyItsKind(t *testing.T) {
 
 func TestWhatAFullQueueNacksArrivesLater(t *testing.T) {
 	t.Parallel()
-	s := newStation(t, rig.SharedRabbit(t), quick)
+	s := newStation(t, rig.SharedRabbit(t), "retry = \"200ms\"\n") // a short timeout could fill the queue with repeats
 	s.vhost.DeleteQueue(rig.Queue)
 	s.vhost.Declare(rig.Exchange, rig.Queue, "#", amqp091.Table{"x-max-length": 200, "x-overflow": "reject-publish"})
 	s.Start().WaitUp()
 	s.send(350)
 	s.stored()
-	if st := s.alarmed("nack"); st.Sink("province").Backlog != 150 || st.Spool.Held > 0 {
+	st := s.WaitStatus("the queue to fill", func(st rig.Status) bool { return st.Alarmed("nack") && st.Sink("province").Backlog <= 150 })
+	if st.Sink("province").Backlog != 150 || st.Spool.Held > 0 {
 		t.Errorf("150 frames are to stay owed: %s", st.JSON)
 	}
 	s.vhost.Track(&s.ledger)

@@ -7,6 +7,7 @@
 package rig
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -79,16 +80,22 @@ func Must(t testing.TB, err error) {
 	}
 }
 
-var portsGiven sync.Map
+// claims keeps a UDP socket open on each port that was given out, so that no test on this machine,
+// of whichever package, is given it again.
+var claims sync.Map
 
 // FreePort returns an unused loopback port. It lies below the range that outgoing connections draw
 // from, so it is still free when a server that was down for a while comes back.
 func FreePort() int {
 	for {
 		port := 10000 + rand.IntN(22000)
-		if _, given := portsGiven.LoadOrStore(port, true); given {
+		claim, err := net.ListenPacket("udp", Loopback(port))
+		if errors.Is(err, syscall.EADDRINUSE) {
 			continue
+		} else if err != nil {
+			panic(err)
 		}
+		claims.Store(port, claim)
 		if l, err := net.Listen("tcp", Loopback(port)); err == nil {
 			l.Close()
 			return port

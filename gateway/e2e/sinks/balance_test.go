@@ -135,7 +135,7 @@ func TestRandomFollowsTheWeights(t *testing.T) {
 func TestFastestPrefersTheOneThatAnswersSooner(t *testing.T) {
 	t.Parallel()
 	p := startPair(t, `balance = "fastest"`)
-	p.pauses[0].Store(int64(500 * time.Millisecond))
+	p.pauses[0].Store(int64(3 * time.Second)) // more than a busy machine adds to the other
 	p.waitBothUp()
 	p.oneByOne(4) // for it to measure them
 	if route := p.oneByOne(30); share(route, 1) < 27 {

@@ -184,8 +184,9 @@ func (tr *tries) note(a arrival) int {
 func TestRetryBoundsThePauseBetweenTries(t *testing.T) {
 	t.Parallel()
 	var tr tries
+	var alarmSeen atomic.Bool
 	r := newReceiver(t, nil, func(_ http.ResponseWriter, a arrival) int {
-		if tr.note(a) < 25 {
+		if tr.note(a) < 25 || !alarmSeen.Load() {
 			return http.StatusInternalServerError
 		}
 		return http.StatusOK
@@ -193,6 +194,7 @@ func TestRetryBoundsThePauseBetweenTries(t *testing.T) {
 	s := startStation(t, httpSink("web", r))
 	s.feed(minutes(0, 1)...)
 	s.waitAlarm("500")
+	alarmSeen.Store(true)
 	s.drain()
 	if took := r.all()[0].at.Sub(tr.times[0]); took < time.Second {
 		t.Errorf("25 tries in %v is no pause at all", took)

@@ -94,7 +94,7 @@ func TestTailReadsAPullSinkFromItsCursor(t *testing.T) {
 
 func TestPullHandsOutNothingThatWasDroppedHandedOverOrHasExpired(t *testing.T) {
 	t.Parallel()
-	s := startStation(t, pullSink+"[sink.other]\ntype = \"pull\"\nmatch = [\"result\"]\n[kind.status]\nlifetime = \"1s\"\n")
+	s := startStation(t, pullSink+"[sink.other]\ntype = \"pull\"\nmatch = [\"result\"]\n[kind.status]\nlifetime = \"5s\"\n")
 	s.WaitUp()
 	offered := func(bodies [][]byte) {
 		t.Helper()
@@ -107,7 +107,7 @@ func TestPullHandsOutNothingThatWasDroppedHandedOverOrHasExpired(t *testing.T) {
 		s.WaitStatus("the recall", func(st rig.Status) bool { return st.Sink("local").Up && st.Sink("local").InFlight == 0 })
 	}
 	offered(frames(rig.Station, plugins.Status, 0, 1))
-	time.Sleep(time.Second)
+	time.Sleep(5 * time.Second)
 	if got := s.callPull(http.MethodGet, "fetch?wait=0s", nil); len(got) > 0 {
 		t.Fatalf("%d were handed out", len(got))
 	}
