@@ -83,7 +83,8 @@ func (g *guard) look(c *Config) {
 	if c.MoveTo != "" {
 		rels = append(rels, dir.holds(string(c.MoveTo))...)
 	}
-	g.within.Store(&rels)
+	slices.Sort(rels)
+	g.within.Store(new(slices.Compact(rels)))
 }
 
 func (g *guard) isOwn(rel string) bool { return covers(*g.within.Load(), rel) }

@@ -67,16 +67,17 @@ func (s *scanner) run(ctx context.Context, newWatcher func() (*fsnotify.Watcher,
 		s.glance(ctx, []string{"."}, false) // after a restart, new names need not wait for a stat of every old file
 	}
 	var sweepAt time.Time
+	var passedOver []string // by the last sweep, as the gateway's own
 	for ctx.Err() == nil {
-		start := time.Now()
-		asked, sweep := s.news.takeForScanner(!start.Before(sweepAt) || s.folders["."] == nil)
+		start, own := time.Now(), *s.guard.within.Load()
+		asked, sweep := s.news.takeForScanner(!start.Before(sweepAt) || s.folders["."] == nil || !slices.Equal(own, passedOver))
 		s.glance(ctx, asked, sweep)
-		every, restFactor := s.pace()
-		pause := max(every, time.Since(start)*restFactor/5)
+		every, rest := s.pace(time.Since(start), len(s.folders))
+		pause := max(every, rest/5)
 		if start = time.Now(); sweep {
 			s.sweep(ctx)
-			every, restFactor = s.pace()
-			pause, sweepAt = every, time.Now().Add(max(glancesPerSweep*every, time.Since(start)*restFactor))
+			every, rest = s.pace(time.Since(start), s.entries)
+			pause, sweepAt, passedOver = every, time.Now().Add(max(glancesPerSweep*every, rest)), own
 		}
 		s.watchdog.rest()
 		select {
@@ -87,17 +88,18 @@ func (s *scanner) run(ctx context.Context, newWatcher func() (*fsnotify.Watcher,
 	}
 }
 
-// pace returns the time between glances, and how many times as long as a sweep took the next one waits.
+// pace returns the time between glances, and the rest that a pass over so many entries has earned.
 // On a share scans are all there is, and their time goes in waiting rather than in work.
-func (s *scanner) pace() (every, restFactor time.Duration) {
+// On a local disk, more than a millisecond for each entry was a stall, and earns nothing.
+func (s *scanner) pace(took time.Duration, entries int) (every, rest time.Duration) {
 	deaf := len(s.folders) == 0
 	for _, f := range s.folders {
 		deaf = deaf || f.deaf
 	}
 	if deaf {
-		return cmp.Or(s.Rescan.Std(), shareRescan), 100
+		return cmp.Or(s.Rescan.Std(), shareRescan), 100 * took
 	}
-	return cmp.Or(s.Rescan.Std(), localRescan), 1000
+	return cmp.Or(s.Rescan.Std(), localRescan), 1000 * min(took, time.Duration(entries)*time.Millisecond)
 }
 
 // listen turns notifications into hints, until the watcher is closed.
