@@ -50,7 +50,7 @@ func (p *parcel) recycle() {
 func (p *parcel) route(plan *plan, s *envelope.Sealed, also string) {
 	if s.Held == "" {
 		if p.lookup = plan.sinksFor(p.lookup[:0], s, also); len(p.lookup) == 0 {
-			s.Held = "no sink matches it"
+			s.Held = envelope.Unmatched
 		}
 	}
 	if s.Held != "" {

@@ -23,6 +23,9 @@ const (
 )
 
 // Bulletin is a body and what its input could tell about it. Only Body is required.
+//
+// The gateway takes a bulletin for a repeat only if it has a time, and an earlier one had the same
+// body, time, kind, station, product and correction, and came from the same input, device and file.
 type Bulletin struct {
 	Body       []byte
 	Kind       string        // empty means Other
@@ -38,6 +41,13 @@ type Bulletin struct {
 	Backfill   bool          // fetched from a device's history
 	Fault      string        // why it must be held rather than forwarded
 	Aux        []Header      // further facts, named without the "aux." prefix
+
+	// NamesSource says that the body, or a standard file name, tells which instrument made it. An equal
+	// bulletin is then a repeat whichever input, device or file it comes from.
+	NamesSource bool
+	// WholeFile says that the body is all of its file, and so replaces an earlier file of that name.
+	// A file that is changed and then put back is sent again, although its body has been seen.
+	WholeFile bool
 }
 
 // InputConfig is the settings of one input.

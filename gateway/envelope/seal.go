@@ -108,17 +108,23 @@ func (s *Sealer) Seal(b *plugins.Bulletin, now time.Time) Sealed {
 
 	// What is held may be damaged, so it is never merged with anything either.
 	if out.Timed = out.Timed && out.Held == ""; out.Timed {
-		out.ID = identify(&out, b.Product)
+		out.ID = identify(&out, b)
 	} else {
 		out.ID = spool.ID(out.UUID)
 	}
 	return out
 }
 
-func identify(s *Sealed, product string) spool.ID {
+// identify hashes all that must be equal for two bulletins to be one reading.
+func identify(s *Sealed, b *plugins.Bulletin) spool.ID {
 	p := binary.AppendVarint(append(make([]byte, 0, 128), s.Sum[:]...), s.Observed)
-	for _, part := range [...]string{s.Kind, s.Station, s.Correction, product} {
+	for _, part := range [...]string{s.Kind, s.Station, s.Correction, b.Product} {
 		p = wire.AppendString(p, part)
+	}
+	if !b.NamesSource {
+		for _, part := range [...]string{s.Input, b.Device, b.Path, b.Filename} {
+			p = wire.AppendString(p, part)
+		}
 	}
 	return md5.Sum(p)
 }

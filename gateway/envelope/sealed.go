@@ -49,6 +49,12 @@ const (
 	Resend   = "resend"
 )
 
+// Unmatched is the reason for holding a sound bulletin that no sink's filter lets through.
+const Unmatched = "no sink matches it"
+
+// Damaged reports whether it is held for a fault of its own, rather than because no sink would take it.
+func (l *Labels) Damaged() bool { return l.Held != "" && l.HeldBy == "" && l.Held != Unmatched }
+
 func (l *Labels) texts() [14]*string {
 	return [...]*string{
 		&l.Type, &l.Station, &l.Level, &l.Sender, &l.Province, &l.Receiver,

@@ -80,6 +80,8 @@ type Cutter struct {
 	clock    clock
 	words    map[string]string
 
+	namesSource bool // the format's frames tell which instrument made them
+
 	buf     []byte
 	start   int   // of the current piece, in buf
 	offset  int64 // of the current piece, in the stream
@@ -110,11 +112,11 @@ func (s Settings) NewCutter(src Source) (*Cutter, error) {
 	filler := padding
 	switch s.format() {
 	case CMA:
-		c.scanner = &cmaScanner{}
+		c.scanner, c.namesSource = &cmaScanner{}, true
 	case GTS:
-		c.scanner = &gtsScanner{}
+		c.scanner, c.namesSource = &gtsScanner{}, true
 	case BUFR:
-		c.scanner = &bufrScanner{}
+		c.scanner, c.namesSource = &bufrScanner{}, true
 	case TOA5:
 		c.scanner = &toa5Scanner{}
 	case Lines:
@@ -255,7 +257,7 @@ func (c *Cutter) label(b *plugins.Bulletin, overrun bool) {
 		b.Interval = cmp.Or(c.named.Interval, c.settings.Interval.Std())
 	}
 	b.Filename, b.Device = c.source.Name, cmp.Or(b.Device, c.named.Device)
-	b.Correction = cmp.Or(b.Correction, c.named.Correction)
+	b.Correction, b.NamesSource = cmp.Or(b.Correction, c.named.Correction), c.namesSource
 	kind := cmp.Or(c.mapped, c.deviceKind(b.Device), c.settings.Kind, b.Kind, c.named.Kind, plugins.Other)
 	b.Kind = seriesKind(kind, b.Interval)
 }

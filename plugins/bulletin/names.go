@@ -85,6 +85,7 @@ func (s Settings) identify(name string) (b plugins.Bulletin, mapped string) {
 	case "A_":
 		b = identifyA(name)
 	}
+	b.NamesSource = b.Product != ""
 	for _, rule := range s.Names {
 		if rule.apply(name, &b) {
 			b.Interval = cmp.Or(rule.Interval.Std(), b.Interval)

@@ -17,7 +17,7 @@ import (
 // A file that lacks the end marker of its format gets a Fault.
 func (s Settings) Whole(name string, body []byte, mtime time.Time) plugins.Bulletin {
 	b := s.Identify(name)
-	b.Body = body
+	b.Body, b.WholeFile = body, true
 	if b.Observed.IsZero() && b.Fault == "" {
 		timeByContent(&b, mtime)
 	}
@@ -44,7 +44,7 @@ func timeByContent(b *plugins.Bulletin, mtime time.Time) {
 	}
 	first := func(p Piece) {
 		if f := &p.Bulletin; p.Class == Frame && f.Fault == "" && b.Observed.IsZero() {
-			b.Observed, b.Correction, b.Product = f.Observed, f.Correction, b.Filename
+			b.Observed, b.Correction, b.Product, b.NamesSource = f.Observed, f.Correction, b.Filename, true
 		}
 	}
 	c.Feed(b.Body, first)
