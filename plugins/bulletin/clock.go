@@ -189,10 +189,13 @@ func (c *Cutter) observe(layout string, text, frame []byte) {
 // choose tells which pass through the repeated hour a frame belongs to: by when it was read or
 // written, or by the frame before it.
 func (c *Cutter) choose(first, last time.Time, previous *recent, sum uint32) time.Time {
+	shift := last.Sub(first)
 	if previous != nil && previous.Sum == sum && (previous.Time.Equal(first) || previous.Time.Equal(last)) {
+		if c.numbersRows() && previous.Step == shift {
+			return last // an hourly series, whose readings are equal
+		}
 		return previous.Time
 	}
-	shift := last.Sub(first)
 	if previous == nil || c.source.Time.IsZero() {
 		for _, t := range []time.Time{first, last} {
 			if c.reference().Sub(t).Abs() < shift/3 {

@@ -21,6 +21,8 @@ type Source struct {
 	Limit int       // the largest frame; 0 is plugins.MaxBulletin
 }
 
+func (s Source) isFile() bool { return s.Name != "" || !s.Time.IsZero() }
+
 // Class says what a piece of a stream is.
 type Class int
 
@@ -81,6 +83,7 @@ type Cutter struct {
 	words    map[string]string
 
 	namesSource bool // the format's frames tell which instrument made them
+	recordsRows bool // the current table numbers its rows itself
 
 	buf     []byte
 	start   int   // of the current piece, in buf
@@ -95,6 +98,7 @@ type Cutter struct {
 type memory struct {
 	Header  []byte             `json:"header,omitempty"`
 	Series  map[string]*recent `json:"series,omitempty"`
+	Rows    equalRows          `json:"rows,omitzero"`
 	Overrun bool               `json:"overrun,omitempty"` // as of the last frame
 }
 
@@ -165,9 +169,9 @@ func (c *Cutter) Idle() time.Duration {
 }
 
 // State returns what a new cutter needs in order to go on after the last frame emitted: a table's
-// header, and which side of a daylight-saving change each series is on. It is often empty.
+// header, its latest rows, and which side of a daylight-saving change each series is on. It is often empty.
 func (c *Cutter) State() []byte {
-	if c.memory.Header == nil && c.memory.Series == nil && !c.memory.Overrun {
+	if c.memory.Header == nil && c.memory.Series == nil && c.memory.Rows.Latest == nil && !c.memory.Overrun {
 		return nil
 	}
 	state, _ := json.Marshal(c.memory) // plain data, which always encodes
@@ -260,7 +264,13 @@ func (c *Cutter) label(b *plugins.Bulletin, overrun bool) {
 	b.Correction, b.NamesSource = cmp.Or(b.Correction, c.named.Correction), c.namesSource
 	kind := cmp.Or(c.mapped, c.deviceKind(b.Device), c.settings.Kind, b.Kind, c.named.Kind, plugins.Other)
 	b.Kind = seriesKind(kind, b.Interval)
+	if c.numbersRows() && b.Fault == "" && !b.Observed.IsZero() {
+		b.Product = c.memory.Rows.number(b.Body, b.Observed.Unix(), c.offset-int64(len(c.piece.Raw)))
+	}
 }
+
+// numbersRows reports whether equal timed frames are separate readings, rather than one that is repeated.
+func (c *Cutter) numbersRows() bool { return c.source.isFile() && !c.namesSource && !c.recordsRows }
 
 func (c *Cutter) deviceKind(device string) string {
 	if len(c.settings.DeviceKinds) == 0 {

@@ -92,6 +92,7 @@ func (s *toa5Scanner) readHeader(c *Cutter) {
 	about := bytes.TrimRight(lines[0], ", ")
 	s.table = c.word(bytes.Trim(about[bytes.LastIndexByte(about, ',')+1:], `" `))
 	s.columns, _ = countColumns(lines[1])
+	c.recordsRows = bytes.Contains(lines[1], []byte(`"RECORD"`)) || bytes.Contains(lines[1], []byte(",RECORD,"))
 	s.lineEnd = header[len(lines[0]):][:1]
 	if bytes.HasPrefix(header[len(lines[0]):], []byte(lineEnds)) {
 		s.lineEnd = []byte(lineEnds)
