@@ -116,7 +116,7 @@ func TestWhatIsRefusedForGoodIsHeldUntilItIsResent(t *testing.T) {
 			t.Fatalf("%+v", held)
 		}
 		far.change(func() { far.verdict = nil })
-		if n, err := s.Resend(t.Context(), Selection{Held: true}, ""); n != 1 || err != nil {
+		if n, err := s.Resend(t.Context(), Selection{Held: true}, ""); n.Queued != 1 || err != nil {
 			t.Fatal(n, err)
 		}
 		pass(time.Second)

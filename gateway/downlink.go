@@ -26,7 +26,8 @@ func (h commandHost) Age() time.Duration { return h.spool.Age() }
 func (h commandHost) StatusJSON() ([]byte, error) { return json.Marshal(h.gateway.Status()) }
 
 func (h commandHost) Resend(ctx context.Context, from, to time.Time, kinds []string, sink string) (int, error) {
-	return h.gateway.Resend(ctx, Selection{From: from, To: to, Kinds: kinds, Sink: sink}, "")
+	resent, err := h.gateway.Resend(ctx, Selection{From: from, To: to, Kinds: kinds, Sink: sink}, "")
+	return resent.Queued, err
 }
 
 func (h commandHost) Backfill(input string, from, to time.Time, kinds []string) (int, error) {

@@ -68,7 +68,7 @@ func (p *parcel) add(s *envelope.Sealed, sinks []string) {
 }
 
 // seal adds an input's bulletins.
-func (p *parcel) seal(plan *plan, input string, bulletins []plugins.Bulletin) error {
+func (p *parcel) seal(plan *plan, stored *spool.Spool, input string, bulletins []plugins.Bulletin) error {
 	size := 0
 	for i := range bulletins {
 		b := &bulletins[i]
@@ -79,8 +79,12 @@ func (p *parcel) seal(plan *plan, input string, bulletins []plugins.Bulletin) er
 	}
 	p.arena, p.Records, p.slots = slices.Grow(p.arena, size), slices.Grow(p.Records, len(bulletins)), slices.Grow(p.slots, len(bulletins))
 	sealer, now := envelope.NewInputSealer(plan.Config, input), time.Now()
+	files := versions{spool: stored}
 	for i := range bulletins {
 		s := sealer.Seal(&bulletins[i], now)
+		if s.Timed && bulletins[i].WholeFile && files.isPutBack(&s) {
+			s.ID = spool.ID(s.UUID)
+		}
 		if s.Timed && bulletins[i].Interval > 0 {
 			p.slots = append(p.slots, bulletins[i])
 			slot := &p.slots[len(p.slots)-1]
@@ -142,7 +146,7 @@ func (g *Gateway) commitWithSlots(input string, p *parcel) error {
 func (g *Gateway) Submit(_ context.Context, bulletins []plugins.Bulletin) (Receipt, error) {
 	p := newParcel()
 	defer p.recycle()
-	if err := p.seal(g.plan.Load(), config.SubmitInput, bulletins); err != nil {
+	if err := p.seal(g.plan.Load(), g.spool, config.SubmitInput, bulletins); err != nil {
 		return Receipt{}, err
 	}
 	return g.commitByHand(p)

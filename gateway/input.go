@@ -97,7 +97,7 @@ func (in *input) fillGaps(ctx context.Context, history plugins.Backfiller) {
 func (in *input) Accept(ctx context.Context, bulletins []plugins.Bulletin, positions []plugins.Position) error {
 	p := newParcel()
 	defer p.recycle()
-	if err := p.seal(in.gateway.plan.Load(), in.name, bulletins); err != nil {
+	if err := p.seal(in.gateway.plan.Load(), in.gateway.spool, in.name, bulletins); err != nil {
 		return err
 	}
 	for _, at := range positions {

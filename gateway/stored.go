@@ -20,6 +20,7 @@ type Selection struct {
 	Kinds    []string  // wildcards
 	Sink     string    // owed or delivered to this sink; with Held, refused by it
 	Held     bool
+	Damaged  bool   // with Held, only those that are held for a fault of their own
 	Owed     bool   // not yet delivered
 	Before   uint64 // only Tickets below this one; 0 is no limit
 	Newest   int    // only so many, newest first
@@ -101,7 +102,7 @@ func (g *Gateway) walk(ctx context.Context, sel Selection, search spool.Search, 
 		if f.Sealed, err = opener.Open(it.Record()); err != nil || ctx.Err() != nil {
 			return errors.Join(err, ctx.Err())
 		}
-		if sel.Held && sel.Sink != "" && f.HeldBy != sel.Sink {
+		if sel.Held && (sel.Sink != "" && f.HeldBy != sel.Sink || sel.Damaged && !f.Damaged()) {
 			return nil
 		}
 		tag := ""

@@ -24,7 +24,7 @@ func TestARemovedSinksBacklogShowsAndCanBeHandedOver(t *testing.T) {
 			t.Fatalf("%+v, %+v", old, changes)
 		}
 		expect(t, far)
-		if n, err := s.Resend(t.Context(), Selection{Sink: "old"}, "new"); n != 50 || err != nil {
+		if n, err := s.Resend(t.Context(), Selection{Sink: "old"}, "new"); n.Queued != 50 || err != nil {
 			t.Fatal(n, err)
 		}
 		pass(time.Second)
@@ -123,7 +123,7 @@ func TestResendAndDropTouchOnlyWhatWasChosen(t *testing.T) {
 		sent := s.submit(minute, 10, 100)
 		pass(time.Second)
 		sel := Selection{From: time.Unix(1.7e9+3*60, 0), To: time.Unix(1.7e9+5*60, 0), Kinds: []string{"surface-*"}}
-		if n, err := s.Resend(t.Context(), sel, ""); n != 3 {
+		if n, err := s.Resend(t.Context(), sel, ""); n.Queued != 3 {
 			t.Fatal(n, err)
 		}
 		pass(time.Second)
@@ -202,7 +202,7 @@ func TestWhatOneSinkRefusedCountsOnceAfterItsRelease(t *testing.T) {
 		picky.change(func() { picky.verdict = nil })
 		for _, sel := range []Selection{{Held: true}, {}} {
 			n, err := s.Resend(t.Context(), sel, "")
-			if pass(time.Second); n != 1 || err != nil || len(s.list(Selection{})) != 1 {
+			if pass(time.Second); n.Queued != 1 || err != nil || len(s.list(Selection{})) != 1 {
 				t.Fatalf("%+v: %d resent, %d listed, %v", sel, n, len(s.list(Selection{})), err)
 			}
 		}
@@ -240,7 +240,7 @@ func TestResendingTwiceInAnOutageQueuesOnce(t *testing.T) {
 		pass(time.Second)
 		far.change(func() { far.down = map[int]bool{0: true} })
 		for _, want := range []int{3, 0} {
-			if n, err := s.Resend(t.Context(), Selection{}, ""); n != want {
+			if n, err := s.Resend(t.Context(), Selection{}, ""); n.Queued != want {
 				t.Fatal(n, err)
 			}
 		}

@@ -42,8 +42,8 @@ func (p *packer) pack(s *Spool, group []*request) (entries []pending) {
 	s.repeats.trim()
 	for _, req := range group {
 		for i := range req.Records {
-			rec := &req.Records[i]
-			if rec.Repeat = s.isRepeat(rec); !rec.Repeat {
+			rec := s.withoutRepeats(&req.Records[i])
+			if req.Records[i].Repeat = rec == nil; rec != nil {
 				p.records = append(p.records, rec)
 			}
 		}

@@ -8,7 +8,8 @@ import (
 // repeats is the duplicate check. The segments hold every record's ID, by time; this is the part
 // of them that is in memory: whole hours, loaded as records for them arrive. Spool.writing guards it.
 type repeats struct {
-	ids   map[ID]struct{}
+	ids   map[ID]uint32 // the sinks that each is stored for, as an index into sinks
+	sinks [][]string    // the first is empty
 	hours map[uint64]bool
 	limit int // forget everything beyond this many; 0 until the first commit after that
 
@@ -20,7 +21,24 @@ const (
 	mostIDs  = 500_000 // past this, older records of the hours in use go unchecked
 )
 
-func (r *repeats) reset() { r.ids, r.hours, r.limit = map[ID]struct{}{}, map[uint64]bool{}, 0 }
+func (r *repeats) reset() {
+	r.ids, r.sinks, r.hours, r.limit = map[ID]uint32{}, [][]string{nil}, map[uint64]bool{}, 0
+}
+
+// add notes that a record is stored for some sinks, and returns those for which it was not before.
+func (r *repeats) add(id ID, sinks []string) (lacking []string) {
+	had, all := r.sinks[r.ids[id]], sinks
+	if lacking = sinks; len(had) > 0 {
+		lacking = slices.DeleteFunc(slices.Clone(sinks), func(sink string) bool { return slices.Contains(had, sink) })
+		all = slices.Concat(had, lacking)
+	}
+	i := slices.IndexFunc(r.sinks, func(set []string) bool { return slices.Equal(set, all) })
+	if i < 0 {
+		i, r.sinks = len(r.sinks), append(r.sinks, slices.Clone(all))
+	}
+	r.ids[id] = uint32(i)
+	return lacking
+}
 
 // Recheck makes the duplicate check forget the records that have been given up for every sink.
 func (s *Spool) Recheck() { s.repeats.stale.Store(true) }
@@ -42,18 +60,35 @@ func (r *repeats) trim() {
 	}
 }
 
-// isRepeat reports whether a Unique record is already stored, and remembers it if not.
-func (s *Spool) isRepeat(rec *Record) bool {
+// withoutRepeats returns the record for those of its sinks that do not have it yet, or nil if all do.
+func (s *Spool) withoutRepeats(rec *Record) *Record {
 	hour := hourOf(rec.Time)
 	if !s.repeats.hours[hour] {
 		if !rec.Unique {
-			return false
+			return rec
 		}
 		s.loadHour(hour)
 	}
-	before := len(s.repeats.ids)
-	s.repeats.ids[rec.ID] = struct{}{}
-	return rec.Unique && len(s.repeats.ids) == before
+	switch lacking := s.repeats.add(rec.ID, rec.Sinks); {
+	case !rec.Unique || len(lacking) == len(rec.Sinks):
+		return rec
+	case len(lacking) == 0:
+		return nil
+	default:
+		rest := *rec // the caller's record stays whole, in case this commit fails
+		rest.Sinks = lacking
+		return &rest
+	}
+}
+
+// Has reports whether a record with this ID and Time is stored.
+func (s *Spool) Has(id ID, time int64) bool {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.repeats.trim(); !s.closed && !s.repeats.hours[hourOf(time)] {
+		s.loadHour(hourOf(time))
+	}
+	return s.repeats.ids[id] > 0
 }
 
 // loadHour passes over what it cannot read: to send a record twice is the safe mistake.
@@ -87,12 +122,16 @@ func (s *Spool) loadIDs(seg *segment, hour uint64) error {
 		if err != nil {
 			return err
 		}
+		var sinks []string
+		for _, at := range b.places {
+			sinks = append(sinks, at.sink)
+		}
 		s.mu.Lock()
 		for i, k := range b.keys {
 			if hourOf(k.time) == hour && slices.ContainsFunc(b.places, func(at place) bool {
 				return !s.head.queue(Queue{at.sink, b.kind}).givenUp.has(at.index + uint64(i))
 			}) {
-				s.repeats.ids[k.id] = struct{}{}
+				s.repeats.add(k.id, sinks)
 			}
 		}
 		s.mu.Unlock()

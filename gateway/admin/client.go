@@ -199,10 +199,10 @@ func (c *Client) Follow(ctx context.Context, kinds []string, visit func(line []b
 }
 
 // Resend queues the selected bulletins again, and returns how many.
-func (c *Client) Resend(ctx context.Context, sel gateway.Selection, via string) (int, error) {
+func (c *Client) Resend(ctx context.Context, sel gateway.Selection, via string) (gateway.Resent, error) {
 	query := selectionQuery(sel)
 	query.Set("via", via)
-	return call[int](ctx, c, slowAnswer, "POST /v1/resend", query, nil)
+	return call[gateway.Resent](ctx, c, slowAnswer, "POST /v1/resend", query, nil)
 }
 
 // Drop counts the selected undelivered bulletins by kind and, if confirmed, gives them up.

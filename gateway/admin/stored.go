@@ -61,7 +61,7 @@ func appendEnvelope(dst []byte, b *gateway.Stored) []byte {
 func selectionQuery(sel gateway.Selection) url.Values {
 	query := url.Values{
 		"kind": sel.Kinds, "sink": {sel.Sink}, "newest": {strconv.Itoa(sel.Newest)}, "before": {strconv.FormatUint(sel.Before, 10)},
-		"held": {strconv.FormatBool(sel.Held)}, "owed": {strconv.FormatBool(sel.Owed)},
+		"held": {strconv.FormatBool(sel.Held)}, "damaged": {strconv.FormatBool(sel.Damaged)}, "owed": {strconv.FormatBool(sel.Owed)},
 	}
 	for name, t := range map[string]time.Time{"from": sel.From, "to": sel.To} {
 		if !t.IsZero() {
@@ -73,7 +73,7 @@ func selectionQuery(sel gateway.Selection) url.Values {
 
 // selection reads what selectionQuery wrote. A misspelt name is an error, not an empty list.
 func (s *Server) selection(query url.Values) (sel gateway.Selection, err error) {
-	sel.Held, sel.Owed = query.Get("held") == "true", query.Get("owed") == "true"
+	sel.Held, sel.Damaged, sel.Owed = query.Get("held") == "true", query.Get("damaged") == "true", query.Get("owed") == "true"
 	sel.Newest, _ = strconv.Atoi(query.Get("newest")) // without a number, all
 	sel.Before, _ = strconv.ParseUint(query.Get("before"), 10, 64)
 	if sel.From, sel.To, err = timeRange(query); err != nil {

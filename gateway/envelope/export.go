@@ -15,15 +15,18 @@ import (
 	"stationgate/spool"
 )
 
-// heldHeader carries the reason in the export of a held bulletin, so that it is held where it is
-// imported too.
-const heldHeader = plugins.AuxPrefix + "held"
+// In the export of a held bulletin, these carry the reason and the sink that gave it. So it is held
+// where it is imported too, and is not taken for a damaged one there.
+const heldHeader, heldByHeader = plugins.AuxPrefix + "held", plugins.AuxPrefix + "held_by"
 
 // Export returns the envelope as listings and exports show it.
 func (p *Printer) Export(s *Sealed, ticket uint64, now time.Time) plugins.Envelope {
 	e := p.Print(s, ticket, now)
 	if s.Held != "" {
 		e.Headers = append(e.Headers, plugins.Header{Name: heldHeader, Value: s.Held})
+	}
+	if s.HeldBy != "" {
+		e.Headers = append(e.Headers, plugins.Header{Name: heldByHeader, Value: s.HeldBy})
 	}
 	return e
 }
@@ -81,6 +84,8 @@ func Import(e *plugins.Envelope) (Sealed, error) {
 	for _, h := range e.Headers[plugins.Fields:] {
 		if frame, ok := strings.CutPrefix(h.Name, plugins.AuxPrefix); h.Name == heldHeader {
 			s.Held = Text(h.Value)
+		} else if h.Name == heldByHeader {
+			s.HeldBy = Text(s.Sender + "/" + h.Value) // a sink of that name here is another sink
 		} else if ok && isDottedName(frame) && len(s.Aux) < 2*maxFrames {
 			s.Aux = append(s.Aux, plugins.Header{Name: frame, Value: Text(h.Value)})
 		} else if ok {

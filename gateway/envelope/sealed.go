@@ -55,6 +55,14 @@ const Unmatched = "no sink matches it"
 // Damaged reports whether it is held for a fault of its own, rather than because no sink would take it.
 func (l *Labels) Damaged() bool { return l.Held != "" && l.HeldBy == "" && l.Held != Unmatched }
 
+// Release makes a held bulletin ready to be sent. A damaged one is marked for good.
+func (l *Labels) Release() {
+	if l.Damaged() {
+		l.Aux = append([]plugins.Header{{Name: "damaged", Value: l.Held}}, l.Aux...)
+	}
+	l.Held, l.HeldBy = "", ""
+}
+
 func (l *Labels) texts() [14]*string {
 	return [...]*string{
 		&l.Type, &l.Station, &l.Level, &l.Sender, &l.Province, &l.Receiver,

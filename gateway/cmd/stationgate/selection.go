@@ -31,6 +31,7 @@ func (s *selection) addFlags(cmd *cobra.Command) {
 	flags.StringSliceVar(&s.Kinds, "kind", nil, "of these `kinds`; wildcards work")
 	flags.StringVar(&s.Sink, "sink", "", "for the sink of this `name`")
 	flags.BoolVar(&s.Held, "held", false, "held, and not forwarded")
+	flags.BoolVar(&s.Damaged, "damaged", false, "held for a fault of their own, such as a wrong checksum")
 	flags.BoolVar(&s.Owed, "owed", false, "not yet delivered")
 	flags.SortFlags = false
 	cmd.Long += timesHelp
@@ -48,6 +49,7 @@ func (s *selection) resolve(cmd *cobra.Command) error {
 	} else if cmd.Flag("kind").Changed && len(s.Kinds) == 0 {
 		return errors.New("--kind is empty")
 	}
+	s.Held = s.Held || s.Damaged
 	now := time.Now()
 	for _, end := range []struct {
 		flag, text string
@@ -80,8 +82,8 @@ func (s *selection) resolve(cmd *cobra.Command) error {
 
 // require refuses to act on everything for want of a flag.
 func (s *selection) require(cmd *cobra.Command) error {
-	if s.from == "" && s.to == "" && len(s.Kinds) == 0 && s.Sink == "" && !s.Held && !s.Owed {
-		return fmt.Errorf("say what to %s, with --from, --to, --kind, --sink, --held or --owed", cmd.Name())
+	if s.from == "" && s.to == "" && len(s.Kinds) == 0 && s.Sink == "" && !s.Held && !s.Damaged && !s.Owed {
+		return fmt.Errorf("say what to %s, with --from, --to, --kind, --sink, --held, --damaged or --owed", cmd.Name())
 	}
 	return s.resolve(cmd)
 }

@@ -131,8 +131,9 @@ func TestResendKeepsUUIDsAndReleasesWhatIsHeld(t *testing.T) {
 	if got := column(t, archived(t, d), "UUID"); !slices.Equal(got, slices.Concat(first, first)) {
 		t.Errorf("delivered %v", got)
 	}
-	expect(t, d.Run("resend", "--held"), 0, "Queued 1 bulletin.")
-	if got := column(t, archived(t, d), "UUID"); len(got) != 7 || d.Status().Spool.Held != 0 {
+	expect(t, d.Run("resend", "--held"), 0, "Queued 0 bulletins.", "Still held: 1 damaged bulletin.")
+	expect(t, d.Run("resend", "--damaged"), 0, "Queued 1 bulletin.")
+	if got := column(t, archived(t, d), "aux.damaged"); len(got) != 7 || got[5] != "<nil>" || !strings.Contains(got[6], "checksum") || d.Status().Spool.Held != 0 {
 		t.Errorf("delivered %v", got)
 	}
 }
