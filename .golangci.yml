@@ -29,12 +29,16 @@ linters:
       rules:
         contract:
           list-mode: strict
-          files: ["${config-path}/plugins/*.go", "!$test"]
+          files:
+            - "${config-path}/plugins/*.go"
+            - "${config-path}/plugins/durable/**"
+            - "${config-path}/plugins/settings/**"
+            - "!$test"
           allow: [$gostd]
         spool:
           list-mode: lax
           files: ["${config-path}/spool/**", "!$test"]
-          allow: [stationgate/spool]
+          allow: [stationgate/spool, stationgate/plugins/durable]
           deny:
             - { pkg: stationgate/, desc: the spool knows nothing of weather or brokers }
         formats:
@@ -59,9 +63,21 @@ linters:
         sinks:
           list-mode: lax
           files: ["${config-path}/sinks/**", "!$test"]
+          allow: [stationgate/plugins$, stationgate/plugins/broker, stationgate/plugins/durable]
+          deny:
+            - { pkg: stationgate/, desc: "a sink sees only the contract, brokers and durable folders" }
+        on-the-contract:
+          list-mode: lax
+          files: ["${config-path}/plugins/broker/**", "${config-path}/plugins/plugintest/**", "!$test"]
           allow: [stationgate/plugins$]
           deny:
-            - { pkg: stationgate/, desc: a sink sees only the contract }
+            - { pkg: stationgate/, desc: this package sees only the contract }
+        plugin-protocol:
+          list-mode: lax
+          files: ["${config-path}/plugins/external/**", "${config-path}/plugins/host/**", "!$test"]
+          allow: [stationgate/plugins$, stationgate/plugins/external/protocol, stationgate/plugins/settings]
+          deny:
+            - { pkg: stationgate/, desc: the two ends of a plugin share only the contract and the protocol }
         core:
           list-mode: lax
           files:
@@ -75,6 +91,7 @@ linters:
             - { pkg: stationgate/plugins/serial, desc: only main names a concrete plugin }
             - { pkg: stationgate/plugins/files, desc: only main names a concrete plugin }
             - { pkg: stationgate/plugins/external, desc: only main names a concrete plugin }
+            - { pkg: stationgate/plugins/host, desc: only main names a concrete plugin }
     forbidigo:
       forbid:
         - { pattern: '^[tbf]\.Skip(f|Now)?$', msg: a test that needs more than Go takes a build tag }

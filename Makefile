@@ -36,6 +36,8 @@ lint: ## check the Go, the Python and the shell scripts
 	@.ci/install lint
 	for module in $(MODULES); do (cd $$module && export $(STATIC) && \
 		go vet -tags servers,root,samples,bench,grpcnotrace ./... && "$(TOOLS)/golangci-lint" run ./...) || exit; done
+	for system in windows darwin; do (export GOOS=$$system $(STATIC) && \
+		go vet ./plugins/external/... ./plugins/plugintest && go -C plugins/examples/mqtt vet) || exit; done
 	"$(PYTHON)" -m ruff check .
 	"$(PYTHON)" -m ruff format --check plugins/examples/sqlite
 	mkdir -p .cache/stubs && "$(PYTHON)" -m grpc_tools.protoc -I plugins/external/protocol \

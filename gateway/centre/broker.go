@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
 	"strings"
 	"time"
@@ -13,6 +12,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"stationgate/plugins"
+	"stationgate/plugins/broker"
 )
 
 // patience bounds each step of talking to the broker.
@@ -26,7 +26,8 @@ type Broker struct {
 	Names
 }
 
-// parseURL never repeats the text in an error, since it may hold a password.
+// parseURL reads the national broker's URL, which may carry a shovel's options. Its errors never repeat the
+// text, which may hold a password.
 func parseURL(text string) (u *url.URL, vhost string, err error) {
 	if strings.Contains(text, "@") {
 		return nil, "", errors.New("the broker's URL must not hold a user or password, which others could read on the command line")
@@ -43,58 +44,40 @@ func parseURL(text string) (u *url.URL, vhost string, err error) {
 // listener is a connection with a queue of its own, which ends with it. It gets copies of
 // bulletins, and so takes none from any other consumer.
 type listener struct {
-	raw        net.Conn
-	conn       *amqp.Connection
+	conn       *broker.AMQPConn
 	channel    *amqp.Channel
 	closed     chan *amqp.Error
 	deliveries <-chan amqp.Delivery
 }
 
 func (b Broker) listen(ctx context.Context, keys []string) (*listener, error) {
-	l := &listener{}
-	err := b.dial(ctx, l)
-	if err == nil {
-		err = l.within(ctx, func() error { return l.subscribe(b.Names, keys) })
+	u, _, urlErr := parseURL(b.URL)
+	settings := broker.AMQP{Login: b.Login, TLS: b.TLS, Heartbeat: plugins.Duration(10 * time.Second)}
+	if err := errors.Join(urlErr, b.TLS.Validate(), b.validate(), settings.CheckFiles()); err != nil {
+		return nil, err
 	}
+	u.RawQuery, u.Fragment = "", "" // These are options for a shovel.
+	settings.URLs = []string{u.String()}
+	dialling, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	conn, err := settings.Dial(dialling, 0, "stationgate centre", func(*broker.AMQPConn) error { return nil })
 	if err != nil {
-		if l.raw != nil {
-			l.raw.Close()
-		}
+		return nil, fmt.Errorf("connect to %s as %s: %w", b.URL, b.Username, err)
+	}
+	l := &listener{conn: conn}
+	if err := l.within(ctx, func() error { return l.subscribe(b.Names, keys) }); err != nil {
+		conn.Abort()
 		return nil, err
 	}
 	return l, nil
 }
 
-func (b Broker) dial(ctx context.Context, l *listener) error {
-	u, _, urlErr := parseURL(b.URL)
-	password, passwordErr := b.Secret()
-	tlsConfig, tlsErr := b.ClientConfig()
-	if err := errors.Join(urlErr, b.TLS.Validate(), b.validate(), passwordErr, tlsErr); err != nil {
-		return err
-	}
-	conn, err := amqp.DialConfig(b.URL, amqp.Config{
-		SASL:            []amqp.Authentication{&amqp.PlainAuth{Username: b.Username, Password: string(password)}},
-		TLSClientConfig: tlsConfig,
-		Heartbeat:       10 * time.Second,
-		Dial: func(network, address string) (_ net.Conn, err error) {
-			if l.raw, err = (&net.Dialer{Timeout: patience}).DialContext(ctx, network, address); err != nil {
-				return nil, err
-			}
-			return l.raw, l.raw.SetDeadline(time.Now().Add(patience)) // the library lifts it after the handshake
-		},
-	})
-	if err != nil {
-		return fmt.Errorf("connect to %s as %s: %w", u.Redacted(), b.Username, err)
-	}
-	l.conn = conn
-	return nil
-}
-
-// within bounds calls that the library gives no deadline: closing the socket is what ends them.
+// within runs calls that the library gives no deadline, and ends them by closing the socket if they take too
+// long.
 func (l *listener) within(ctx context.Context, calls func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { l.raw.Close() })()
+	defer context.AfterFunc(ctx, l.conn.Abort)()
 	err := calls()
 	if err != nil && ctx.Err() != nil {
 		return fmt.Errorf("the broker did not answer, and may be short of memory or disk: %w", ctx.Err())
@@ -138,8 +121,7 @@ func (l *listener) close() {
 		for range l.deliveries { // the library closes only once they are taken
 		}
 	}()
-	_ = l.conn.CloseDeadline(time.Now().Add(time.Second)) // the queue goes with the socket either way
-	l.raw.Close()
+	l.conn.Close()
 }
 
 func header(headers amqp.Table, f plugins.Field) string {

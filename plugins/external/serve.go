@@ -1,27 +1,35 @@
+// Package external makes a Go program a plugin. Its author needs one function, [ServeSink] or
+// [ServeInput]. The gateway's end of the connection is package host.
+//
+// Of this module it imports only the contract and the packages protocol and settings. It builds on
+// any system, so that a plugin can be written on Windows or macOS.
 package external
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"os"
 	"runtime"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin"
-	"github.com/pelletier/go-toml/v2"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"stationgate/plugins"
 	"stationgate/plugins/external/protocol"
+	"stationgate/plugins/settings"
 )
 
 // ServeSink makes this program a sink. Call it from main, with a pointer to a config that holds
@@ -36,9 +44,12 @@ func ServeInput(config plugins.InputConfig) {
 	serve(protocol.Role_ROLE_INPUT, config, func(ctx context.Context, env plugins.Env) (io.Closer, error) { return config.Open(ctx, env) })
 }
 
+// window is gRPC's flow-control window. Its default starts at 64 KiB, which stalls a batch.
+const window = 8 << 20
+
 type validator interface{ Validate() error }
 
-// A server is the plugin's end.
+// A server is the plugin's end of the protocol.
 type server struct {
 	protocol.UnimplementedPluginServer
 	role    protocol.Role
@@ -55,23 +66,23 @@ type server struct {
 }
 
 func serve(role protocol.Role, config validator, open func(context.Context, plugins.Env) (io.Closer, error)) {
-	if os.Getenv(handshake.MagicCookieKey) != handshake.MagicCookieValue {
+	if os.Getenv(protocol.Handshake.MagicCookieKey) != protocol.Handshake.MagicCookieValue {
 		fmt.Fprintf(os.Stderr, "This is a plugin for Stationgate. Name it in the config, or try it with: stationgate plugin test -- %s\n", os.Args[0])
 		os.Exit(2)
 	}
-	// The live heap is little more than the batches in flight, so nearly each would cost a collection.
-	// This spaces them out. It is never touched, and so takes no memory itself.
+	// The live heap is little more than the batches being sent, so nearly every batch would start a garbage
+	// collection. This block makes collections rarer. It is never touched, and so takes no real memory.
 	defer runtime.KeepAlive(make([]byte, 24<<20))
 	s := &server{role: role, config: config, open: open, reports: newReporter(), running: make(chan struct{})}
 	s.log = slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	s.closing, s.cancel = context.WithCancel(context.Background())
 	plugin.Serve(&plugin.ServeConfig{
-		HandshakeConfig: handshake,
-		Plugins:         plugin.PluginSet{bindingName: &binding{server: s}},
+		HandshakeConfig: protocol.Handshake,
+		Plugins:         protocol.PluginSet(s),
 		Logger:          hclog.New(&hclog.LoggerOptions{Level: hclog.Error, DisableTime: true}),
 		GRPCServer: func(options []grpc.ServerOption) *grpc.Server {
 			return grpc.NewServer(append(options,
-				grpc.ForceServerCodecV2(newCodec()), grpc.MaxRecvMsgSize(maxMessage), grpc.ReadBufferSize(bufferSize),
+				grpc.ForceServerCodecV2(protocol.NewCodec()), grpc.MaxRecvMsgSize(protocol.MaxMessage), grpc.ReadBufferSize(protocol.BufferSize),
 				grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window))...)
 		},
 	})
@@ -99,29 +110,53 @@ func (s *server) Open(ctx context.Context, request *protocol.OpenRequest) (*prot
 	return &protocol.Empty{}, nil
 }
 
-// decodeSettings goes by way of TOML, so that one config type serves built in and as a plugin.
+// decodeSettings follows the rules of the config file, so that one config type serves both built in and as a plugin.
 func decodeSettings(settingsJSON string, config validator) error {
-	var settings map[string]any
+	var table map[string]any
 	decoder := json.NewDecoder(strings.NewReader(settingsJSON))
 	decoder.UseNumber()
-	if err := decoder.Decode(&settings); err != nil {
+	if err := decoder.Decode(&table); err != nil {
 		return err
 	}
-	var document bytes.Buffer
-	if err := toml.NewEncoder(&document).SetMarshalJSONNumbers(true).Encode(settings); err != nil {
-		return err
+	var first error
+	reject := func(_ int, key []string, err error) {
+		first = cmp.Or(first, fmt.Errorf("%s: %w", strings.Join(key, "."), err))
 	}
-	err := toml.NewDecoder(&document).DisallowUnknownFields().Decode(config)
-	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
-		return fmt.Errorf("%s: the plugin has no such setting", strings.Join(unknown.Errors[0].Key(), "."))
-	}
-	if wrong, ok := errors.AsType[*toml.DecodeError](err); ok && len(wrong.Key()) > 0 {
-		return fmt.Errorf("%s: %w", strings.Join(wrong.Key(), "."), err)
-	}
-	if err != nil {
-		return err
+	settings.Decoder{
+		Reject:  reject,
+		Unknown: func(_ settings.Value, key, _ []string) { reject(0, key, errors.New("the plugin has no such setting")) },
+	}.DecodeInto(settingValue("", table), config)
+	if first != nil {
+		return first
 	}
 	return config.Validate()
+}
+
+// settingValue converts a value of JSON for the decoder.
+func settingValue(name string, value any) settings.Value {
+	v := settings.Value{Name: name}
+	switch value := value.(type) {
+	case map[string]any:
+		v.Kind = settings.Table
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			v.Items = append(v.Items, settingValue(key, value[key]))
+		}
+	case []any:
+		v.Kind = settings.List
+		for _, item := range value {
+			v.Items = append(v.Items, settingValue("", item))
+		}
+	case json.Number:
+		v.Kind, v.Text = settings.Integer, value.String()
+		if _, err := value.Int64(); err != nil {
+			v.Kind = settings.Float
+		}
+	case bool:
+		v.Kind, v.Text = settings.Bool, strconv.FormatBool(value)
+	case string:
+		v.Text = value
+	}
+	return v
 }
 
 func (s *server) Close(context.Context, *protocol.Empty) (*protocol.Empty, error) {
@@ -135,7 +170,7 @@ func (s *server) Close(context.Context, *protocol.Empty) (*protocol.Empty, error
 	return &protocol.Empty{}, toStatus(opened.Close())
 }
 
-// call runs do on the plugin, if that is a P, with a context that Close ends. Close waits for it.
+// call runs do on the opened plugin, if that implements P. Close ends do's context, and waits for it.
 func call[P any](ctx context.Context, s *server, do func(context.Context, P) error) error {
 	s.mu.RLock()
 	defer s.mu.RUnlock()

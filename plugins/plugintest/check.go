@@ -26,13 +26,14 @@ type T interface {
 	Errorf(format string, args ...any)
 }
 
-// ErrCannotOpen marks a check that failed before it could begin. Those after it would fail alike.
+// ErrCannotOpen marks a check that failed because the plugin did not open. Later checks would fail in the same
+// way.
 var ErrCannotOpen = errors.New("it could not be opened")
 
 const (
 	defaultPatience = 30 * time.Second
-	// promptly is how long stopping may take. The gateway allows less, but a test machine may be busy.
-	promptly = 5 * time.Second
+	// stopLimit is how long stopping may take. The gateway allows less, but a test machine may be busy.
+	stopLimit = 5 * time.Second
 )
 
 func test(t T, checks []Check) {
@@ -48,7 +49,8 @@ func test(t T, checks []Check) {
 	}
 }
 
-// within runs do, and gives up on it after limit. what is the thing that did not happen then.
+// within runs do, and stops waiting for it after limit. The error then starts with what, such as "Open did not
+// return".
 func within(ctx context.Context, limit time.Duration, what string, do func() error) error {
 	done := make(chan error, 1)
 	go func() { done <- do() }()
@@ -77,7 +79,7 @@ func open[P io.Closer](ctx context.Context, c config[P], log *slog.Logger, patie
 	env.Log = cmp.Or(log, env.Log)
 	opening, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	err := within(ctx, patience+promptly, "Open did not return", func() (err error) {
+	err := within(ctx, patience+stopLimit, "Open did not return", func() (err error) {
 		opened, err = c.Open(opening, env)
 		return err
 	})
@@ -87,6 +89,6 @@ func open[P io.Closer](ctx context.Context, c config[P], log *slog.Logger, patie
 	return opened, monitor, nil
 }
 
-func shut(ctx context.Context, plugin io.Closer) error {
-	return within(context.WithoutCancel(ctx), promptly, "Close did not return", plugin.Close)
+func closeWithin(ctx context.Context, plugin io.Closer) error {
+	return within(context.WithoutCancel(ctx), stopLimit, "Close did not return", plugin.Close)
 }

@@ -3,6 +3,8 @@
 // [SinkSuite] and [InputSuite] are the contract, as checks that say in words what was broken. Their
 // Test methods serve go test, and "stationgate plugin test" runs the same checks on a program.
 // [NewEnv], [Intake], [Envelopes] and [Deliver] stand in for the gateway in a plugin's own tests.
+//
+// It imports only the contract and the standard library, and builds on any system.
 package plugintest
 
 import (

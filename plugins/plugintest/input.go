@@ -37,7 +37,7 @@ func (s InputSuite) Test(t T) {
 // an input do in the gateway.
 func (s InputSuite) Checks() []Check {
 	s.Patience = cmp.Or(s.Patience, defaultPatience)
-	r := &reading{InputSuite: s}
+	r := &inputRun{InputSuite: s}
 	checks := []Check{{"runs until it is cancelled, then stops", r.idle}}
 	if s.Feed != nil {
 		checks = append(checks,
@@ -52,13 +52,14 @@ func (s InputSuite) Checks() []Check {
 	return checks
 }
 
-type reading struct {
+// An inputRun is the state that the checks of one input share.
+type inputRun struct {
 	InputSuite
 	intake Intake
 }
 
-// during opens and runs the input for as long as do takes. The ctx of do ends if Run returns first.
-func (r *reading) during(ctx context.Context, do func(ctx context.Context) error) error {
+// whileRunning opens and runs the input for as long as do takes. The ctx of do ends if Run returns first.
+func (r *inputRun) whileRunning(ctx context.Context, do func(ctx context.Context) error) error {
 	input, _, err := open[plugins.Input](ctx, r.Config, r.Log, r.Patience)
 	if err != nil {
 		return err
@@ -73,12 +74,12 @@ func (r *reading) during(ctx context.Context, do func(ctx context.Context) error
 	defer stop()
 	err = do(waiting)
 	cancel(nil)
-	stopErr := within(ctx, promptly, "it ignored cancellation: Run did not return", func() error { <-returned; return nil })
-	return cmp.Or(err, stopErr, shut(ctx, input))
+	stopErr := within(ctx, stopLimit, "it ignored cancellation: Run did not return", func() error { <-returned; return nil })
+	return cmp.Or(err, stopErr, closeWithin(ctx, input))
 }
 
-func (r *reading) idle(ctx context.Context) error {
-	return r.during(ctx, func(ctx context.Context) error {
+func (r *inputRun) idle(ctx context.Context) error {
+	return r.whileRunning(ctx, func(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
@@ -88,8 +89,8 @@ func (r *reading) idle(ctx context.Context) error {
 	})
 }
 
-// await waits for a body among the bulletins from the nth on. nil stands for any.
-func (r *reading) await(ctx context.Context, n int, body []byte) error {
+// await waits for a bulletin with this body, skipping the first n that were accepted. A nil body matches any.
+func (r *inputRun) await(ctx context.Context, n int, body []byte) error {
 	for seen := n; ; {
 		got, err := r.intake.Wait(ctx, seen+1)
 		if err != nil {
@@ -102,7 +103,7 @@ func (r *reading) await(ctx context.Context, n int, body []byte) error {
 	}
 }
 
-func (r *reading) feedAndAwait(ctx context.Context) error {
+func (r *inputRun) feedAndAwait(ctx context.Context) error {
 	n := len(r.intake.Bulletins())
 	body, err := r.Feed(ctx)
 	if err != nil {
@@ -111,13 +112,13 @@ func (r *reading) feedAndAwait(ctx context.Context) error {
 	return r.await(ctx, n, body)
 }
 
-func (r *reading) handsIn(ctx context.Context) error { return r.during(ctx, r.feedAndAwait) }
+func (r *inputRun) handsIn(ctx context.Context) error { return r.whileRunning(ctx, r.feedAndAwait) }
 
-// offer feeds one bulletin, and stops the input once it has tried to hand something in.
-func (r *reading) offer(ctx context.Context) (body []byte, err error) {
+// feedUntilAccept feeds one bulletin, and stops the input once it has tried to hand something in.
+func (r *inputRun) feedUntilAccept(ctx context.Context) (body []byte, err error) {
 	var calls int
 	r.intake.change(func() { calls = r.intake.calls })
-	err = r.during(ctx, func(running context.Context) error {
+	err = r.whileRunning(ctx, func(running context.Context) error {
 		if body, err = r.Feed(ctx); err != nil {
 			return fmt.Errorf("feeding: %w", err)
 		}
@@ -129,29 +130,29 @@ func (r *reading) offer(ctx context.Context) (body []byte, err error) {
 	return body, err
 }
 
-func (r *reading) full(ctx context.Context) error {
+func (r *inputRun) full(ctx context.Context) error {
 	r.intake.SetFull(true)
 	defer r.intake.SetFull(false)
-	_, err := r.offer(ctx)
+	_, err := r.feedUntilAccept(ctx)
 	return err
 }
 
-func (r *reading) refused(ctx context.Context) error {
+func (r *inputRun) refused(ctx context.Context) error {
 	// Catch up first, so that the refusal meets the bulletin that is fed below.
 	if err := r.handsIn(ctx); err != nil {
 		return err
 	}
 	n := len(r.intake.Bulletins())
 	r.intake.Refuse(errors.New("the disk failed"))
-	body, err := r.offer(ctx)
+	body, err := r.feedUntilAccept(ctx)
 	r.intake.Refuse(nil)
 	if err != nil {
 		return err
 	}
-	return r.during(ctx, func(ctx context.Context) error { return r.await(ctx, n, body) })
+	return r.whileRunning(ctx, func(ctx context.Context) error { return r.await(ctx, n, body) })
 }
 
-func (r *reading) resumes(ctx context.Context) error {
+func (r *inputRun) resumes(ctx context.Context) error {
 	before := r.intake.Bulletins()
 	if err := r.handsIn(ctx); err != nil {
 		return err

@@ -42,12 +42,8 @@ func (c *connection) arrived(confirmed []plugins.Envelope) error {
 			}
 			seen[i], order = true, append(order, i)
 		}
-		if missing := len(confirmed) - len(order); missing > 0 {
-			select {
-			case <-time.After(50 * time.Millisecond):
-			case <-ctx.Done():
-				return fmt.Errorf("it confirmed %d bulletins, but the far side lacks %d of them", len(confirmed), missing)
-			}
+		if missing := len(confirmed) - len(order); missing > 0 && !plugins.Sleep(ctx, 50*time.Millisecond) {
+			return fmt.Errorf("it confirmed %d bulletins, but the far side lacks %d of them", len(confirmed), missing)
 		}
 	}
 	if !c.Unordered && !slices.IsSorted(order) {

@@ -66,7 +66,7 @@ type connection struct {
 	ctx     context.Context // of the check
 	sending context.Context // the one that every Send gets
 	cancel  context.CancelFunc
-	tallies []*tally
+	batches []*batchAnswers
 }
 
 func (s SinkSuite) check(promise string, run func(*connection) error) Check {
@@ -79,8 +79,8 @@ func (s SinkSuite) check(promise string, run func(*connection) error) Check {
 		c.sending, c.cancel = context.WithCancel(ctx)
 		err = run(c)
 		c.cancel()
-		closeErr := shut(ctx, sink)
-		for _, t := range c.tallies {
+		closeErr := closeWithin(ctx, sink)
+		for _, t := range c.batches {
 			if _, fault := t.result(); fault != nil {
 				return fault
 			}
@@ -89,27 +89,28 @@ func (s SinkSuite) check(promise string, run func(*connection) error) Check {
 	}}
 }
 
-func (c *connection) newTally(batch []plugins.Envelope) *tally {
-	c.tallies = append(c.tallies, newTally(len(batch)))
-	return c.tallies[len(c.tallies)-1]
+// expect returns a new collector for the answers to a batch.
+func (c *connection) expect(batch []plugins.Envelope) *batchAnswers {
+	c.batches = append(c.batches, newBatchAnswers(len(batch)))
+	return c.batches[len(c.batches)-1]
 }
 
 // send sends the batches without waiting in between, and returns the answers to all of them.
 func (c *connection) send(batches ...[]plugins.Envelope) ([]error, error) {
-	first := len(c.tallies)
-	var lent []plugins.Envelope
+	first := len(c.batches)
+	var sent []plugins.Envelope
 	for _, batch := range batches {
 		batch = clone(batch)
-		t := c.newTally(batch)
+		t := c.expect(batch)
 		if err := within(c.ctx, c.Patience, "Send did not return", func() error { return c.sink.Send(c.sending, batch, t.answer) }); err != nil {
 			return nil, cmp.Or(c.monitor.Err(), err)
 		}
-		lent = append(lent, batch...)
+		sent = append(sent, batch...)
 	}
 	var all []error
-	for _, t := range c.tallies[first:] {
+	for _, t := range c.batches[first:] {
 		select {
-		case <-t.settled:
+		case <-t.done:
 		case <-c.monitor.Failed():
 			return nil, c.monitor.Err()
 		case <-time.After(c.Patience):
@@ -123,7 +124,7 @@ func (c *connection) send(batches ...[]plugins.Envelope) ([]error, error) {
 		}
 		all = append(all, answers...)
 	}
-	if !slices.EqualFunc(lent, slices.Concat(batches...), func(a, b plugins.Envelope) bool {
+	if !slices.EqualFunc(sent, slices.Concat(batches...), func(a, b plugins.Envelope) bool {
 		return bytes.Equal(a.Body, b.Body) && slices.Equal(a.Headers, b.Headers)
 	}) {
 		return nil, errors.New("it changed the batch, which belongs to the gateway")
@@ -159,7 +160,7 @@ func (c *connection) deliver(batches ...[]plugins.Envelope) error {
 	return c.arrived(slices.Concat(batches...))
 }
 
-// repeat does what the gateway does when a confirmation was lost.
+// repeat sends bulletins a second time, as the gateway does when a confirmation was lost.
 func (c *connection) repeat() error {
 	batch := Envelopes(3)
 	if err := c.confirm(batch[:2]); err != nil {
@@ -194,7 +195,7 @@ func (c *connection) largest() error {
 
 // sendAndCancel cancels a Send once it has begun to answer, or after wait. It returns what was confirmed.
 func (c *connection) sendAndCancel(batch []plugins.Envelope, wait time.Duration) ([]plugins.Envelope, error) {
-	t := c.newTally(batch)
+	t := c.expect(batch)
 	returned := make(chan struct{})
 	go func() {
 		defer close(returned)
@@ -205,7 +206,7 @@ func (c *connection) sendAndCancel(batch []plugins.Envelope, wait time.Duration)
 	case <-time.After(wait):
 	}
 	c.cancel()
-	if err := within(c.ctx, promptly, "it ignored cancellation: Send did not return", func() error { <-returned; return nil }); err != nil {
+	if err := within(c.ctx, stopLimit, "it ignored cancellation: Send did not return", func() error { <-returned; return nil }); err != nil {
 		return nil, err
 	}
 	answers, fault := t.result()
@@ -219,8 +220,8 @@ func (c *connection) sendAndCancel(batch []plugins.Envelope, wait time.Duration)
 }
 
 func (c *connection) interrupt() error {
-	// A cancellation that overtook the batch would show nothing, so a silent sink gets time to begin.
-	confirmed, err := c.sendAndCancel(Envelopes(2000), promptly)
+	// Cancelling before the sink has begun would test nothing, so wait for its first answer.
+	confirmed, err := c.sendAndCancel(Envelopes(2000), stopLimit)
 	if err != nil {
 		return err
 	}

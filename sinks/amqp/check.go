@@ -11,22 +11,21 @@ import (
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
 	"stationgate/plugins"
+	"stationgate/plugins/broker"
 )
 
-// checkPatience is how long each broker gets.
-const checkPatience = 15 * time.Second
+// checkTimeout is how long each broker gets.
+const checkTimeout = 15 * time.Second
 
 // Check implements plugins.Checker. When live it logs in at every broker, all at once, and looks for the
 // exchange and the command queue. It publishes nothing, so it cannot try bindings or topic permissions.
 func (c *Config) Check(ctx context.Context, env plugins.Env, live bool) ([]string, error) {
-	_, loginErr := c.login()
-	_, tlsErr := c.ClientConfig()
-	if err := errors.Join(loginErr, tlsErr); err != nil || !live {
+	if err := c.CheckFiles(); err != nil || !live {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, checkPatience)
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	brokers := c.brokers()
+	brokers := c.Addresses()
 	notes, errs := make([][]string, len(brokers)), make([]error, len(brokers))
 	var checks sync.WaitGroup
 	for i, b := range brokers {
@@ -34,7 +33,7 @@ func (c *Config) Check(ctx context.Context, env plugins.Env, live bool) ([]strin
 		env.Endpoint = i
 		checks.Go(func() {
 			if notes[i], errs[i] = c.checkBroker(ctx, env, b); errs[i] != nil {
-				errs[i] = fmt.Errorf("urls: %s: %w", b.name, errs[i])
+				errs[i] = fmt.Errorf("urls: %s: %w", b.Name, errs[i])
 			}
 		})
 	}
@@ -42,7 +41,7 @@ func (c *Config) Check(ctx context.Context, env plugins.Env, live bool) ([]strin
 	return slices.Concat(notes...), errors.Join(errs...)
 }
 
-func (c *Config) checkBroker(ctx context.Context, env plugins.Env, b broker) (notes []string, err error) {
+func (c *Config) checkBroker(ctx context.Context, env plugins.Env, b broker.AMQPAddress) (notes []string, err error) {
 	queue, err := c.commandQueue(env.Station)
 	if err != nil {
 		return nil, err
@@ -51,19 +50,19 @@ func (c *Config) checkBroker(ctx context.Context, env plugins.Env, b broker) (no
 		if _, err := conn.findExchange(c.Exchange); err != nil {
 			return err
 		}
-		notes = append(notes, fmt.Sprintf("%s: logged in to %v %v", b.name, conn.Properties["product"], conn.Properties["version"]))
-		_, err := conn.probe(func(ch *amqp091.Channel) error {
+		notes = append(notes, fmt.Sprintf("%s: logged in to %v %v", b.Name, conn.Properties["product"], conn.Properties["version"]))
+		_, err := conn.Probe(func(ch *amqp091.Channel) error {
 			_, err := ch.QueueDeclarePassive(queue, true, false, false, false, nil)
 			return err
 		})
-		if fromBroker(err, amqp091.NotFound) {
-			notes = append(notes, fmt.Sprintf("%s: there is no queue %s, which commands = true needs", b.name, queue))
+		if broker.HasAMQPCode(err, amqp091.NotFound) {
+			notes = append(notes, fmt.Sprintf("%s: there is no queue %s, which commands = true needs", b.Name, queue))
 			return nil
 		}
 		return err
 	})
 	if err == nil {
-		conn.close()
+		conn.Close()
 	}
 	return notes, err
 }

@@ -34,15 +34,15 @@ func (s *sink) Receive(ctx context.Context, take func(plugins.Command) error) er
 			deliveries, err = ch.Consume(queue, "", false, false, false, false, nil)
 		}
 		if err != nil {
-			return fmt.Errorf("cannot read the command queue %s: %w", queue, conn.cause(err))
+			return fmt.Errorf("cannot read the command queue %s: %w", queue, conn.Explain(err))
 		}
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	defer conn.close()
-	defer context.AfterFunc(ctx, conn.close)()
+	defer conn.Close()
+	defer context.AfterFunc(ctx, conn.Close)()
 
 	for d := range deliveries {
 		if err := take(command(d, s.config.CommandKey)); err != nil {
@@ -55,7 +55,7 @@ func (s *sink) Receive(ctx context.Context, take func(plugins.Command) error) er
 	}
 	select {
 	case said := <-closed:
-		return conn.cause(cmp.Or(said, amqp091.ErrClosed))
+		return conn.Explain(cmp.Or(said, amqp091.ErrClosed))
 	default:
 		return fmt.Errorf("the broker ended the subscription to %s: the queue was deleted, or its node is down", queue)
 	}

@@ -45,30 +45,6 @@ func TestValidateNamesTheSettingAndNeverThePassword(t *testing.T) {
 	}
 }
 
-func TestURLsMeanWhatTheyDoToOtherClients(t *testing.T) {
-	for text, want := range map[string][2]string{
-		"amqp://mq.example":         {"mq.example:5672", "/"},
-		"AMQPS://mq.example/":       {"mq.example:5671", "/"},
-		"amqp://mq.example:1/%2f":   {"mq.example:1", "/"},
-		"amqps://[::1]/hubei%2Fobs": {"[::1]:5671", "hubei/obs"},
-	} {
-		if b, err := parseBroker(text); err != nil || [2]string{b.addr, b.vhost} != want {
-			t.Errorf("%q gave %+v, %v; want %v", text, b, err, want)
-		}
-	}
-}
-
-func FuzzParseBroker(f *testing.F) {
-	f.Add("amqps://mq.example:5671/v")
-	f.Add("amqp://u:123/t@h/")
-	f.Fuzz(func(t *testing.T, text string) {
-		b, err := parseBroker(text)
-		if err == nil && (b.host == "" || b.vhost == "" || strings.Contains(text, "@")) {
-			t.Errorf("%q was taken as %+v", text, b)
-		}
-	})
-}
-
 func FuzzValuesStayInTheirWordOfTheKey(f *testing.F) {
 	f.Add("57494")
 	f.Add("1.#.*../武汉")

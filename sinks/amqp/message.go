@@ -9,6 +9,7 @@ import (
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
 	"stationgate/plugins"
+	"stationgate/plugins/broker"
 )
 
 // message puts an envelope in AMQP's terms. It refills headers, so that one table serves every message.
@@ -32,8 +33,8 @@ func message(e *plugins.Envelope, headers amqp091.Table) amqp091.Publishing {
 // maxTTL, about 49 days, is the longest expiration that every RabbitMQ takes.
 const maxTTL = math.MaxUint32 * time.Millisecond
 
-// expiration rounds up, since "0" would expire at once. A life too long to express becomes for ever:
-// that loses nothing.
+// expiration returns a lifetime in milliseconds, rounded up, since "0" would expire at once. A lifetime too
+// long for RabbitMQ becomes unlimited, so that nothing is lost.
 func expiration(ttl time.Duration) string {
 	if ttl == 0 || ttl > maxTTL {
 		return ""
@@ -41,20 +42,20 @@ func expiration(ttl time.Duration) string {
 	return strconv.FormatInt(max(1, (ttl+time.Millisecond-1).Milliseconds()), 10)
 }
 
-// fits says why a message cannot be written in AMQP. Trying would cost the whole connection.
+// fits returns an error if a message cannot be written in AMQP. Publishing it would break the connection.
 func fits(e *plugins.Envelope, key string, frameSize int) error {
-	if len(key) > maxName {
-		return fmt.Errorf("its routing key has %d bytes, and AMQP allows %d", len(key), maxName)
+	if len(key) > broker.MaxAMQPName {
+		return fmt.Errorf("its routing key has %d bytes, and AMQP allows %d", len(key), broker.MaxAMQPName)
 	}
-	if id := e.Get(plugins.UUID); len(id) > maxName {
-		return fmt.Errorf("its UUID has %d bytes, and AMQP allows %d", len(id), maxName)
+	if id := e.Get(plugins.UUID); len(id) > broker.MaxAMQPName {
+		return fmt.Errorf("its UUID has %d bytes, and AMQP allows %d", len(id), broker.MaxAMQPName)
 	}
 	// The headers share one frame with the other properties. Each costs two lengths and a type.
 	const properties, perHeader = 512, 6
 	size := properties
 	for _, h := range e.Headers {
-		if len(h.Name) > maxName {
-			return fmt.Errorf("the name of its header %.20q... has %d bytes, and AMQP allows %d", h.Name, len(h.Name), maxName)
+		if len(h.Name) > broker.MaxAMQPName {
+			return fmt.Errorf("the name of its header %.20q... has %d bytes, and AMQP allows %d", h.Name, len(h.Name), broker.MaxAMQPName)
 		}
 		size += perHeader + len(h.Name) + len(h.Value)
 	}

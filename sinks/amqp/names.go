@@ -5,10 +5,11 @@ import (
 	"strings"
 
 	"stationgate/plugins"
+	"stationgate/plugins/broker"
 )
 
-// name is a template for a routing key or a queue, cut at each {Type}: that is the one value whose dots
-// are meant to part words.
+// name is a template for a routing key or a queue. It is split at each {Type}, because that is the only value
+// whose dots are kept, to separate words of the key.
 type name []plugins.Template
 
 func parseName(text string) (name, error) {
@@ -25,8 +26,8 @@ func parseName(text string) (name, error) {
 
 func validateName(text string) error {
 	n, err := parseName(text)
-	if err == nil && len(n.expand(new(plugins.NewEnvelope("", nil)))) > maxName {
-		return fmt.Errorf("longer than AMQP's %d bytes", maxName)
+	if err == nil && len(n.expand(new(plugins.NewEnvelope("", nil)))) > broker.MaxAMQPName {
+		return fmt.Errorf("longer than AMQP's %d bytes", broker.MaxAMQPName)
 	}
 	return err
 }
@@ -39,9 +40,10 @@ func (n name) expand(e *plugins.Envelope) string {
 	return text
 }
 
-// word leaves a value unable to end its word of a key, or to pass for a wildcard.
+// word makes a value one word of a key, by replacing dots, wildcards and other special characters.
 func word(value string) string { return strings.ReplaceAll(words(value), ".", "_") }
 
+// words is like word, but keeps dots.
 func words(value string) string {
 	return strings.Map(func(r rune) rune {
 		if r == '.' || r == '-' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' {

@@ -17,15 +17,15 @@ type sink struct {
 	env    plugins.Env
 	key    name
 
-	life     context.Context // ends, with the reason, when the sink breaks or is closed
-	end      context.CancelCauseFunc
+	ctx      context.Context // ends, with the reason, when the sink breaks or is closed
+	cancel   context.CancelCauseFunc
 	closing  atomic.Bool
 	conn     atomic.Pointer[connection]
 	routines sync.WaitGroup
 
-	turn   sync.Mutex // held while publishing, and guards what follows
-	lane   *lane      // nil once the sink has broken
-	limits limits
+	publishing sync.Mutex // held while publishing, and guards what follows
+	publisher  *publisher // nil once the sink has broken
+	limits     limits
 }
 
 var errClosed = errors.New("the sink is closed")
@@ -37,22 +37,22 @@ func (c *Config) Open(ctx context.Context, env plugins.Env) (plugins.Sink, error
 		return nil, err
 	}
 	s := &sink{config: c, env: env, key: key}
-	s.life, s.end = context.WithCancelCause(context.Background())
-	s.turn.Lock()
-	defer s.turn.Unlock()
+	s.ctx, s.cancel = context.WithCancelCause(context.Background())
+	s.publishing.Lock()
+	defer s.publishing.Unlock()
 	if err := s.connect(ctx); err != nil {
-		s.end(err)
+		s.cancel(err)
 		return nil, err
 	}
 	return s, nil
 }
 
 func (s *sink) connect(ctx context.Context) error {
-	var l *lane
+	var p *publisher
 	conn, err := s.config.connect(ctx, s.env, "bulletins", func(conn *connection) error {
 		ch, err := conn.findExchange(s.config.Exchange)
 		if err == nil {
-			l, err = newLane(conn, ch, s.config.Exchange)
+			p, err = newPublisher(conn, ch, s.config.Exchange)
 		}
 		return err
 	})
@@ -62,128 +62,127 @@ func (s *sink) connect(ctx context.Context) error {
 	s.conn.Store(conn)
 	blocks := conn.NotifyBlocked(make(chan amqp091.Blocking, 1))
 	s.routines.Go(func() {
-		defer context.AfterFunc(s.life, conn.abort)()
+		defer context.AfterFunc(s.ctx, conn.Abort)()
 		for block := range blocks { // until the connection ends
-			s.showBlock(conn, block)
+			s.reportBlock(conn, block)
 		}
 	})
-	s.use(l)
+	s.use(p)
 	return nil
 }
 
-// use makes l the lane that bulletins take.
-func (s *sink) use(l *lane) {
-	s.lane = l
-	s.routines.Go(func() { l.settle(func() { s.showFlow(l.conn) }) })
+// use makes p the publisher for further bulletins, and starts its goroutines.
+func (s *sink) use(p *publisher) {
+	s.publisher = p
+	s.routines.Go(func() { p.answerAll(func() { s.clearBlock(p.conn) }) })
 	s.routines.Go(func() {
-		_ = l.cause() // waits for the channel to close, which pump then deals with
-		s.turn.Lock()
-		defer s.turn.Unlock()
-		s.pump(nil)
+		_ = p.cause() // Once the channel has closed, publishAll replaces it.
+		s.publishing.Lock()
+		defer s.publishing.Unlock()
+		s.publishAll(nil)
 	})
 }
 
 // Send implements plugins.Sink.
 func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugins.Answer) error {
 	// A publish ignores contexts; ending the sink closes the socket under it.
-	defer context.AfterFunc(ctx, func() { s.end(context.Cause(ctx)) })()
-	flights, queue := make([]flight, len(batch)), make([]*flight, len(batch))
+	defer context.AfterFunc(ctx, func() { s.cancel(context.Cause(ctx)) })()
+	queue := make([]*pending, len(batch))
 	for i := range batch {
-		flights[i] = flight{envelope: &batch[i], key: s.key.expand(&batch[i]), index: i, answer: answer}
-		queue[i] = &flights[i]
+		queue[i] = &pending{envelope: &batch[i], key: s.key.expand(&batch[i]), index: i, answer: answer}
 	}
-	s.turn.Lock()
-	defer s.turn.Unlock()
-	s.pump(queue)
-	return context.Cause(s.life)
+	s.publishing.Lock()
+	defer s.publishing.Unlock()
+	s.publishAll(queue)
+	return context.Cause(s.ctx)
 }
 
-// pump publishes the queue in order. If the broker has closed the channel over one bulletin, the others
-// that were in flight go again first.
-func (s *sink) pump(queue []*flight) {
+// publishAll publishes the queue in order. If the broker has closed the channel because of one bulletin, the
+// others that were unconfirmed are published again first.
+func (s *sink) publishAll(queue []*pending) {
 	// An operator may permit a key at any time, so the next call asks the broker again.
 	defer func() { s.limits.forbidden = nil }()
-	for s.lane != nil {
+	for s.publisher != nil {
 		switch {
-		case s.lane.channel.IsClosed():
-			queue = append(s.replaceLane(), queue...)
+		case s.publisher.channel.IsClosed():
+			queue = append(s.replacePublisher(), queue...)
 		case len(queue) == 0:
-			s.lane.conn.socket.uncork()
+			s.publisher.conn.Release()
 			return
-		case s.offer(queue[0]):
+		case s.publishOne(queue[0]):
 			queue = queue[1:]
 		}
 	}
 }
 
-// offer publishes or refuses a bulletin, unless the channel closes before its turn.
-func (s *sink) offer(f *flight) (done bool) {
-	if refusal := s.refusal(f); refusal != nil {
-		f.answer(f.index, refusal)
+// publishOne publishes or refuses a bulletin, unless the channel closes before its turn.
+func (s *sink) publishOne(m *pending) (done bool) {
+	if refusal := s.refusal(m); refusal != nil {
+		m.answer(m.index, refusal)
 		return true
 	}
-	if !s.limits.doubts(f.key) {
-		s.lane.publish(f)
+	if !s.limits.untried(m.key) {
+		s.publisher.publish(m)
 		return true
 	}
-	// Sent alone, it can take no other bulletin down with it.
-	if !s.lane.drain() {
+	// Send it alone, so that no other bulletin has to be repeated if the broker closes the channel.
+	if !s.publisher.drain() {
 		return false
 	}
-	if s.lane.publish(f); s.lane.drain() {
-		s.limits.trust(f.key)
+	if s.publisher.publish(m); s.publisher.drain() {
+		s.limits.permit(m.key)
 	}
 	return true
 }
 
-// replaceLane follows a closed channel with a new one, and returns what must be sent again.
-// If the cause does not lie in a single bulletin, the sink is broken.
-func (s *sink) replaceLane() []*flight {
-	old := s.lane
-	s.lane = nil
+// replacePublisher opens a new channel in place of a closed one, and returns what must be sent again. If no
+// single bulletin caused the closing, it fails the sink instead.
+func (s *sink) replacePublisher() []*pending {
+	old := s.publisher
+	s.publisher = nil
 	old.drain()
-	close(old.flights)
+	close(old.unconfirmed)
 
 	if s.closing.Load() {
 		return nil
 	}
 	err := old.cause()
-	if s.life.Err() == nil && s.limits.learn(err, old.cutOff) {
+	if s.ctx.Err() == nil && s.limits.learn(err, old.unanswered) {
 		if err = s.reopen(old); err == nil {
-			return old.cutOff
+			return old.unanswered
 		}
 	}
-	if s.life.Err() == nil && !s.closing.Load() {
-		s.end(err)
+	if s.ctx.Err() == nil && !s.closing.Load() {
+		s.cancel(err)
 		s.env.Fail(err)
 	}
 	return nil
 }
 
-func (s *sink) reopen(old *lane) error {
-	ctx, cancel := context.WithTimeout(s.life, old.conn.socket.wire.patience)
+func (s *sink) reopen(old *publisher) error {
+	ctx, cancel := context.WithTimeout(s.ctx, 2*s.config.Heartbeat.Std())
 	defer cancel()
-	// The library can slip a publish in behind its acknowledgement of the close, and the broker answers
-	// that by closing the connection. So the connection is kept only if nothing followed the culprit.
-	if len(old.cutOff) > 1 {
-		old.conn.close()
+	// The library can send one more publish after it has acknowledged the close, and the broker then closes the
+	// connection. So the connection is kept only if nothing was published after the refused bulletin.
+	if len(old.unanswered) > 1 {
+		old.conn.Close()
 		return s.connect(ctx)
 	}
-	defer context.AfterFunc(ctx, old.conn.abort)()
+	defer context.AfterFunc(ctx, old.conn.Abort)()
 	ch, err := old.conn.Channel()
 	if err != nil {
-		return old.conn.cause(err)
+		return old.conn.Explain(err)
 	}
-	l, err := newLane(old.conn, ch, old.exchange)
+	p, err := newPublisher(old.conn, ch, old.exchange)
 	if err == nil {
-		s.use(l)
+		s.use(p)
 	}
 	return err
 }
 
 const alarmBlocked = "blocked"
 
-func (s *sink) showBlock(conn *connection, block amqp091.Blocking) {
+func (s *sink) reportBlock(conn *connection, block amqp091.Blocking) {
 	conn.mu.Lock()
 	defer conn.mu.Unlock()
 	if conn.blocked = block.Active; !block.Active {
@@ -194,8 +193,8 @@ func (s *sink) showBlock(conn *connection, block amqp091.Blocking) {
 		"free memory or disk space on the broker; bulletins wait in the spool")
 }
 
-// showFlow clears the alarm of an earlier connection, which never heard that the block had ended.
-func (s *sink) showFlow(conn *connection) {
+// clearBlock clears the alarm of an earlier connection, which never heard that the block had ended.
+func (s *sink) clearBlock(conn *connection) {
 	conn.mu.Lock()
 	defer conn.mu.Unlock()
 	if !conn.blocked {
@@ -206,8 +205,8 @@ func (s *sink) showFlow(conn *connection) {
 // Close implements plugins.Sink.
 func (s *sink) Close() error {
 	s.closing.Store(true)
-	s.conn.Load().close()
-	s.end(errClosed)
+	s.conn.Load().Close()
+	s.cancel(errClosed)
 	s.routines.Wait()
 	return nil
 }

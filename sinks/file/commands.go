@@ -24,9 +24,9 @@ import (
 const (
 	// quiet is how long a file must stay unchanged if no line end shows that its command is whole.
 	quiet = time.Second
-	// rescan finds files on a network share, which gives no events.
+	// rescan is how often the folder is listed anyway, because a network share gives no events.
 	rescan = 10 * time.Second
-	// longestFile is read of a file: enough for headers and a command that is too long.
+	// longestFile is how much of a file is read. It is enough for headers and a command that is too long.
 	longestFile = 16 * plugins.MaxCommand
 )
 
@@ -36,9 +36,9 @@ type dropFolder struct {
 }
 
 // waiting remembers since when each unfinished file has looked as it does.
-type waiting map[string]sighting
+type waiting map[string]fileState
 
-type sighting struct {
+type fileState struct {
 	info  fs.FileInfo
 	since time.Time
 }
@@ -78,7 +78,7 @@ func (d dropFolder) Receive(ctx context.Context, take func(plugins.Command) erro
 func (d dropFolder) scan(ctx context.Context, before waiting, take func(plugins.Command) error) (waiting, error) {
 	var found []fs.FileInfo
 	err := walk(d.dir, func(entry fs.DirEntry) {
-		if info, err := entry.Info(); err == nil && info.Mode().IsRegular() && !isScratch(info.Name()) {
+		if info, err := entry.Info(); err == nil && info.Mode().IsRegular() && !isIgnored(info.Name()) {
 			found = append(found, info)
 		}
 	})
@@ -97,7 +97,7 @@ func (d dropFolder) scan(ctx context.Context, before waiting, take func(plugins.
 		}
 		seen, ok := before[info.Name()]
 		if !ok || !unchanged(seen.info, info) {
-			seen = sighting{info, time.Now()}
+			seen = fileState{info, time.Now()}
 		}
 		path := filepath.Join(d.dir, info.Name())
 		command, ended, err := readCommand(path, info)
@@ -130,16 +130,15 @@ func stillThere(path string, info fs.FileInfo) bool {
 	return err == nil && unchanged(info, now)
 }
 
-// isScratch knows the files that editors, file managers and copying programs leave about.
-func isScratch(name string) bool {
-	name = strings.ToLower(name)
-	return strings.ContainsAny(name[:1], ".#~") || strings.HasSuffix(name, "~") ||
-		name == "thumbs.db" || name == "desktop.ini" ||
-		slices.Contains([]string{".tmp", ".part", ".filepart", ".swp", ".bak", ".save"}, filepath.Ext(name))
+// isIgnored reports whether a file is a scratch file, or an editor's backup copy of a command, which
+// would run the command twice. An input does read such names, because loggers rotate files to them.
+func isIgnored(name string) bool {
+	ending := strings.ToLower(filepath.Ext(name))
+	return plugins.IsScratch(name) || name[0] == '#' || ending == ".bak" || ending == ".save"
 }
 
-// readCommand gives a file that names no UUID one that stays the same if the file is read again
-// after a crash, and a file that names no SendTime the time when it was saved.
+// readCommand reads a command file, and fills in missing headers. The UUID is derived from the file, so it is
+// the same if the file is read again after a crash. SendTime is when the file was saved.
 func readCommand(path string, info fs.FileInfo) (c plugins.Command, ended bool, err error) {
 	f, _, err := openPlain(path, os.O_RDONLY)
 	if err != nil {

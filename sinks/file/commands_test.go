@@ -83,7 +83,7 @@ func TestHalfWrittenCommandWaitsAndKeepsItsPlace(t *testing.T) {
 	if len(taken) > 0 {
 		t.Fatalf("took %q", taken)
 	}
-	unfinished["1"] = sighting{unfinished["1"].info, time.Now().Add(-quiet)}
+	unfinished["1"] = fileState{unfinished["1"].info, time.Now().Add(-quiet)}
 	if taken, _ = scanOnce(t, dir, unfinished, nil); len(taken) != 2 || taken[0].Origin != "file 1" {
 		t.Errorf("once it was quiet, took %q", taken)
 	}

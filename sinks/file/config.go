@@ -1,5 +1,6 @@
 // Package file is the sink that writes to a folder: one file for each bulletin, for systems that
 // exchange files, or JSON lines that keep the envelope. It takes commands from a drop folder.
+// Of this module it imports only the contract and package durable.
 package file
 
 import (

@@ -18,11 +18,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"stationgate/plugins"
+	"stationgate/plugins/durable"
 )
 
 const (
-	partSuffix       = ".part"
-	readingAttribute = "user.stationgate.uuid"
+	partSuffix    = ".part"
+	uuidAttribute = "user.stationgate.uuid"
 	// Syncs that wait together share one commit of the filesystem's journal.
 	syncsAtOnce = 32
 )
@@ -35,8 +36,8 @@ type files struct {
 
 func (*files) cost(e *plugins.Envelope) int64 { return inBlocks(int64(len(e.Body))) }
 
-// sweep removes the hidden files that a crash left. Their bulletins were never confirmed.
-func (f *files) sweep() error {
+// removeLeftovers removes the hidden files that a crash left. Their bulletins were never confirmed.
+func (f *files) removeLeftovers() error {
 	return walk(f.dir, func(entry fs.DirEntry) {
 		if name := entry.Name(); strings.HasPrefix(name, f.prefix) && strings.HasSuffix(name, partSuffix) {
 			_ = os.Remove(filepath.Join(f.dir, name)) // one that stays does no harm
@@ -49,7 +50,7 @@ func (f *files) write(batch []plugins.Envelope) (err error) {
 	part := func(i int) string { return stem + strconv.Itoa(i) + partSuffix }
 	defer func() {
 		if err != nil {
-			_ = f.sweep() // the first error is the one to tell
+			_ = f.removeLeftovers() // the first error is the one to tell
 		}
 	}()
 	var writes errgroup.Group
@@ -65,12 +66,12 @@ func (f *files) write(batch []plugins.Envelope) (err error) {
 			return err
 		}
 	}
-	return syncDir(f.dir)
+	return durable.SyncDir(f.dir)
 }
 
-// readingOf returns what tells an envelope from others of the same name and body. Only one with no
-// time of its own needs that: it may be an equal reading, taken later.
-func readingOf(e *plugins.Envelope) string {
+// untimedUUID returns the UUID of a bulletin that has no time of its own, and "" for any other. Two such
+// bulletins can have the same name and body and still be different readings, so only the UUID shows a repeat.
+func untimedUUID(e *plugins.Envelope) string {
 	if slices.Contains(e.Headers, plugins.Header{Name: "aux.time", Value: "arrival"}) {
 		return e.Get(plugins.UUID)
 	}
@@ -82,9 +83,9 @@ func writeSynced(path string, e *plugins.Envelope) error {
 	if err != nil {
 		return err
 	}
-	if reading := readingOf(e); reading != "" {
+	if uuid := untimedUUID(e); uuid != "" {
 		// Where the filesystem has no attributes, a repeat costs one more file.
-		_ = unix.Setxattr(path, readingAttribute, []byte(reading), 0)
+		_ = unix.Setxattr(path, uuidAttribute, []byte(uuid), 0)
 	}
 	if _, err = out.Write(e.Body); err == nil {
 		err = out.Sync()
@@ -92,15 +93,15 @@ func writeSynced(path string, e *plugins.Envelope) error {
 	return errors.Join(err, out.Close())
 }
 
-// publish names a hidden file. When Filename is taken by another bulletin, the second choice depends
-// on the envelope alone, so that it takes one try however many share the name, and a repeat finds itself.
+// publish renames a hidden file to the bulletin's Filename. If another bulletin has that name, it adds a hash
+// of this one. That takes one more try however many share the name, and a repeat gets the same name again.
 func (f *files) publish(part string, e *plugins.Envelope) error {
-	name, reading := safeName(e.Get(plugins.Filename)), readingOf(e)
-	err := f.place(part, name, e.Body, reading)
+	name, uuid := safeName(e.Get(plugins.Filename)), untimedUUID(e)
+	err := f.place(part, name, e.Body, uuid)
 	if errors.Is(err, fs.ErrExist) {
 		identity := e.Body
-		if reading != "" {
-			identity = []byte(reading)
+		if uuid != "" {
+			identity = []byte(uuid)
 		}
 		sum := sha256.Sum256(identity)
 		err = f.place(part, tagged(name, hex.EncodeToString(sum[:8])), e.Body, "")
@@ -111,23 +112,24 @@ func (f *files) publish(part string, e *plugins.Envelope) error {
 	return err
 }
 
-func (f *files) place(part, name string, body []byte, reading string) error {
+// place renames part to name. If that file exists and is the same bulletin, it removes part instead.
+func (f *files) place(part, name string, body []byte, uuid string) error {
 	path := filepath.Join(f.dir, name)
 	err := renameNew(part, path)
-	if errors.Is(err, fs.ErrExist) && (reading == "" || isReading(path, reading)) && holds(path, body) {
+	if errors.Is(err, fs.ErrExist) && (uuid == "" || hasUUID(path, uuid)) && hasContent(path, body) {
 		return os.Remove(part)
 	}
 	return err
 }
 
-func isReading(path, reading string) bool {
-	value := make([]byte, len(reading))
-	n, err := unix.Lgetxattr(path, readingAttribute, value)
-	return err == nil && string(value[:n]) == reading
+func hasUUID(path, uuid string) bool {
+	value := make([]byte, len(uuid))
+	n, err := unix.Lgetxattr(path, uuidAttribute, value)
+	return err == nil && string(value[:n]) == uuid
 }
 
-// holds reports whether the file has just this content, and has it safely on disk.
-func holds(path string, body []byte) bool {
+// hasContent reports whether the file has just this content, and has it safely on disk.
+func hasContent(path string, body []byte) bool {
 	in, info, err := openPlain(path, os.O_RDONLY)
 	if err != nil {
 		return false

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"stationgate/plugins"
+	"stationgate/plugins/durable"
 )
 
 const linesSuffix = ".jsonl"
@@ -25,7 +26,7 @@ type lines struct {
 	dir, name string
 	roll      int64
 	line      []byte
-	settled   fs.FileInfo // the file whose name is known to be on disk
+	synced    fs.FileInfo // the file whose name is known to be on disk
 }
 
 func (l *lines) encode(e *plugins.Envelope) []byte {
@@ -53,15 +54,15 @@ func (l *lines) fill(batch []plugins.Envelope) (n int, err error) {
 		return 0, err
 	}
 	defer f.Close()
-	// Another writer's line under way would look torn.
+	// Without the lock, a line that another process is writing would look cut short, and be removed.
 	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
 		return 0, fmt.Errorf("%s is locked: does another gateway write to this folder?", f.Name())
 	}
-	size, err := mend(f)
+	size, err := repairTail(f)
 	if err != nil {
 		return 0, err
 	}
-	fresh := size == 0 || !os.SameFile(info, l.settled)
+	fresh := size == 0 || !os.SameFile(info, l.synced)
 	out := bufio.NewWriterSize(f, min(len(batch)<<11, 256<<10))
 	for ; n < len(batch) && size < l.roll; n++ {
 		written, _ := out.Write(l.encode(&batch[n])) // Flush returns the error
@@ -70,31 +71,31 @@ func (l *lines) fill(batch []plugins.Envelope) (n int, err error) {
 	if err := errors.Join(out.Flush(), f.Sync()); err != nil {
 		return 0, err
 	}
-	l.settled = info
+	l.synced = info
 	if size >= l.roll {
-		return n, l.putAside(f.Name())
+		return n, l.rotate(f.Name())
 	}
 	if fresh {
-		return n, syncDir(l.dir)
+		return n, durable.SyncDir(l.dir)
 	}
 	return n, nil
 }
 
-func (l *lines) putAside(path string) error {
+func (l *lines) rotate(path string) error {
 	name := l.name + time.Now().UTC().Format("-20060102-150405.000000")
 	err := renameNew(path, filepath.Join(l.dir, name+linesSuffix))
-	if errors.Is(err, fs.ErrExist) { // the clock has been here before
+	if errors.Is(err, fs.ErrExist) { // The clock was set back.
 		err = renameNew(path, filepath.Join(l.dir, name+"-"+rand.Text()+linesSuffix))
 	}
 	if err != nil {
 		return err
 	}
-	return syncDir(l.dir)
+	return durable.SyncDir(l.dir)
 }
 
-// mend makes the file end with a whole line, and returns its size. A line that a crash tore was
-// never confirmed, and so comes again; one that lacks only its line end is kept.
-func mend(f *os.File) (int64, error) {
+// repairTail makes the file end with a whole line, and returns its size. A line that a crash cut short is
+// removed: it was never confirmed, and so is sent again. One that lacks only its line end is kept.
+func repairTail(f *os.File) (int64, error) {
 	info, err := f.Stat()
 	if err != nil || info.Size() == 0 {
 		return 0, err

@@ -12,9 +12,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"stationgate/plugins"
+	"stationgate/plugins/durable"
 )
 
-// The umask narrows these. A folder's group can collect, and so delete, what is in it.
+// These modes are narrowed by the umask. They let the folder's group collect and delete the files.
 const (
 	dirMode  = 0o775
 	fileMode = 0o664
@@ -50,7 +51,7 @@ func (c *Config) Open(_ context.Context, env plugins.Env) (plugins.Sink, error) 
 		return s, nil
 	}
 	files := &files{dir: dir, prefix: "." + safeName(env.Station.ID+"."+env.Name) + "."}
-	if err := files.sweep(); err != nil {
+	if err := files.removeLeftovers(); err != nil {
 		return nil, fmt.Errorf("dir: %w", err)
 	}
 	s.format, s.step = files, 256
@@ -75,7 +76,7 @@ func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugin
 		case refusal.Final:
 			n = 1
 		default:
-			n = len(batch) - next // a smaller one that still fits must not overtake
+			n = len(batch) - next // Refuse the rest too, or a smaller bulletin that still fits would overtake this one.
 		}
 		for range n {
 			answer(next, err)
@@ -87,20 +88,17 @@ func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugin
 
 func (*sink) Close() error { return nil }
 
-// makeDir is os.MkdirAll, made to last through a power cut.
+// makeDir makes a folder durably, unless it seems to lie on a share that is not mounted.
 func makeDir(dir string) error {
-	base, err := nearest(dir)
-	if err == nil {
-		err = os.MkdirAll(dir, dirMode)
+	if _, err := nearest(dir); err != nil {
+		return err
 	}
-	for made := filepath.Clean(dir); err == nil && made != base; made = filepath.Dir(made) {
-		err = syncDir(filepath.Dir(made))
-	}
-	return err
+	return durable.MkdirAll(dir, dirMode)
 }
 
-// nearest returns dir, or else the nearest folder above it that exists. It refuses one that is empty and
-// more than a level up: so looks a share that is not mounted, and bulletins would land on the disk beneath.
+// nearest returns dir, or else the nearest folder above it that exists. It fails if that folder is empty and
+// more than one level up. That is how the mount point of an unmounted share looks, and bulletins would then be
+// written to the disk beneath it.
 func nearest(dir string) (string, error) {
 	base, err := plugins.Path(dir).Nearest()
 	if err != nil {
@@ -112,19 +110,6 @@ func nearest(dir string) (string, error) {
 		}
 	}
 	return base, nil
-}
-
-func syncDir(dir string) error {
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	// Some network shares have no sync for folders; there, the server makes a rename durable.
-	if err := f.Sync(); !errors.Is(err, unix.EINVAL) {
-		return err
-	}
-	return nil
 }
 
 // walk visits a folder's entries without holding them all in memory.
@@ -151,7 +136,7 @@ func walk(dir string, visit func(fs.DirEntry)) error {
 func renameNew(from, to string) error {
 	err := unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.RENAME_NOREPLACE)
 	if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOSYS) {
-		// NFS lacks that flag, and FAT lacks links.
+		// NFS does not support that flag, so use a hard link there. FAT supports the flag, but has no links.
 		if err := os.Link(from, to); err != nil {
 			return err
 		}

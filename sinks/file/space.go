@@ -24,7 +24,7 @@ type space struct {
 	used           int64 // as last measured, plus what was claimed since; -1 before that
 }
 
-// room is what may still be written, and the reason why no more may.
+// room is how much may still be written. full is the error to give once that is used up.
 type room struct {
 	bytes, files int64
 	full         error
@@ -42,7 +42,7 @@ func (s *space) claim(n int, cost func(i int) int64) (int, error) {
 		if first > s.quota {
 			return 0, plugins.Never(fmt.Errorf("it is larger than the quota of %v", plugins.Size(s.quota)))
 		}
-		// Others only take files away, so the count needs renewing only when it says "full".
+		// Other programs only remove files, so the folder needs measuring again only when it seems full.
 		if s.used < 0 || s.used+first > s.quota {
 			if err := s.measure(); err != nil {
 				return 0, err

@@ -1,4 +1,5 @@
 // Package http is the sink that makes one HTTP request for each bulletin.
+// Of this module it imports only the contract.
 package http
 
 import (

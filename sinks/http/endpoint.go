@@ -24,9 +24,9 @@ import (
 
 const (
 	mostRedirects = 5
-	longestWait   = time.Hour   // that Retry-After can ask for
-	longestReply  = 64 << 10    // that is read, so as to use the connection again
-	replyTime     = time.Second // for which it is read
+	longestWait   = time.Hour   // the most that Retry-After can ask for
+	longestReply  = 64 << 10    // how much of a response is read, so that its connection can be used again
+	replyTime     = time.Second // how long that reading may take
 	idleTime      = 5 * time.Minute
 )
 
@@ -70,7 +70,7 @@ func newEndpoint(c *Config, text plugins.Secret) (*endpoint, error) {
 		// Dialling outlives a cancelled request, so it needs deadlines of its own.
 		DialContext:         (&net.Dialer{Timeout: time.Minute}).DialContext,
 		TLSHandshakeTimeout: time.Minute,
-		// The gateway's deadline is for the next answer of any stream, so it can miss one that hangs.
+		// The gateway's deadline is renewed by an answer on any stream, so it can miss one request that hangs.
 		ResponseHeaderTimeout: 10 * time.Minute,
 	}
 	return &endpoint{
@@ -105,7 +105,7 @@ func (c *Config) fixedHeaders() (http.Header, error) {
 	return r.Header, nil
 }
 
-// checkRedirect follows only what keeps the method and the body, and stays on the same server.
+// checkRedirect allows only a redirect that keeps the method and the body, and stays on the same server.
 func checkRedirect(next *http.Request, via []*http.Request) error {
 	status, first := next.Response.StatusCode, via[0].URL
 	keepsBody := status == http.StatusTemporaryRedirect || status == http.StatusPermanentRedirect
@@ -125,7 +125,8 @@ func (p *endpoint) probe(ctx context.Context) error {
 	return nil
 }
 
-// failure leaves out the URL that net/http puts in its errors, and a redirect's, which may echo it.
+// failure returns err without any URL, which may hold a token. net/http quotes the request's URL in its
+// errors, and a redirect's.
 func (p *endpoint) failure(err error) error {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
@@ -155,7 +156,7 @@ func (p *endpoint) deliver(ctx context.Context, e *plugins.Envelope) error {
 	defer response.Body.Close()
 	defer time.AfterFunc(replyTime, cancel).Stop()
 	_, _ = io.CopyN(io.Discard, response.Body, longestReply) // the status is the answer
-	return p.judge(response)
+	return p.answerFor(response)
 }
 
 func (p *endpoint) headersOf(e *plugins.Envelope) http.Header {
@@ -176,8 +177,9 @@ func (p *endpoint) headersOf(e *plugins.Envelope) http.Header {
 	return headers
 }
 
-// judge quotes nothing of the response but its status, since servers echo URLs and tokens.
-func (p *endpoint) judge(r *http.Response) error {
+// answerFor turns a response into the gateway's answer. It quotes only the status, since servers echo URLs and
+// tokens.
+func (p *endpoint) answerFor(r *http.Response) error {
 	status := r.StatusCode
 	if status/100 == 2 {
 		return nil
@@ -209,7 +211,8 @@ func advice(r *http.Response) string {
 	return ""
 }
 
-// retryAfter measures a date by the server's own clock, since the station's may be wrong.
+// retryAfter returns the wait that a response asks for. A date is measured by the server's clock, since the
+// station's may be wrong.
 func retryAfter(h http.Header) time.Duration {
 	text := h.Get("Retry-After")
 	if seconds, err := strconv.ParseUint(text, 10, 31); err == nil || errors.Is(err, strconv.ErrRange) {

@@ -17,8 +17,8 @@ func codecs() map[string]kgo.ProducerOpt {
 	}
 }
 
-// framedSnappy writes Snappy in pieces of 32 KiB, as Java's client does. A broker checks those one
-// by one in a small buffer, where the client's own single block makes it unpack the whole batch.
+// framedSnappy writes Snappy in pieces of 32 KiB, as Java's client does. A broker can check those one by one
+// in a small buffer. The client's own format is a single block, which makes the broker unpack the whole batch.
 type framedSnappy struct{}
 
 func (framedSnappy) Compress(dst *bytes.Buffer, src []byte, _ ...kgo.CompressFlag) ([]byte, kgo.CompressionCodecType) {

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"stationgate/plugins"
+	"stationgate/plugins/broker"
 )
 
 const (
@@ -28,7 +29,7 @@ const (
 // It keeps its position under a group's name without joining the group: a station has one reader,
 // and a member that was killed would keep its successor waiting.
 func (s *sink) Receive(ctx context.Context, take func(plugins.Command) error) error {
-	cl, err := s.config.newClient(s.env,
+	cl, err := s.config.NewClient(s.env.Station.ID,
 		kgo.FetchMaxWait(fetchWait),
 		kgo.FetchMaxBytes(fetchBytes),
 		kgo.FetchMaxPartitionBytes(fetchBytes),
@@ -40,8 +41,8 @@ func (s *sink) Receive(ctx context.Context, take func(plugins.Command) error) er
 	if err != nil {
 		return err
 	}
-	defer cl.close()
-	r := &reader{client: cl, topic: s.config.CommandTopic, group: s.config.commandGroup(s.env), station: s.env.Station}
+	defer cl.Close()
+	r := &reader{KafkaClient: cl, topic: s.config.CommandTopic, group: s.config.commandGroup(s.env), station: s.env.Station}
 	for ctx.Err() == nil {
 		if err := r.assign(ctx); err != nil {
 			return err
@@ -53,8 +54,9 @@ func (s *sink) Receive(ctx context.Context, take func(plugins.Command) error) er
 	return ctx.Err()
 }
 
+// A reader reads the command topic, and saves how far it has come.
 type reader struct {
-	client
+	broker.KafkaClient
 	topic, group string
 	station      plugins.Station
 	assigned     int             // partitions
@@ -65,7 +67,7 @@ type reader struct {
 func (r *reader) assign(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*requestTime)
 	defer cancel()
-	n, err := r.partitions(ctx, r.topic)
+	n, err := r.Partitions(ctx, r.topic)
 	if err != nil || n <= r.assigned {
 		return err
 	}
@@ -119,7 +121,7 @@ func (r *reader) read(ctx context.Context, take func(plugins.Command) error) err
 			}
 		}
 		if err := fetches.Err(); err != nil {
-			return explainTopic(r.topic, err)
+			return broker.ExplainTopic(r.topic, err)
 		}
 	}
 }

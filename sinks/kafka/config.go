@@ -1,68 +1,48 @@
 // Package kafka is the sink that produces to Apache Kafka, and takes commands from a topic.
+// Of this module it imports only the contract and package broker.
 package kafka
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"slices"
-	"strconv"
 	"strings"
 
 	"stationgate/plugins"
+	"stationgate/plugins/broker"
 )
 
 // Config is the settings of a Kafka sink.
 type Config struct {
-	Brokers    []string     `toml:"brokers"` // any few of one cluster
-	Topic      string       `toml:"topic"`   // a template
-	Key        string       `toml:"key"`     // a template
+	broker.Kafka
+	Topic      string       `toml:"topic"` // a template
+	Key        string       `toml:"key"`   // a template
 	Codec      string       `toml:"codec"`
 	MaxMessage plugins.Size `toml:"max_message"`
 
 	CommandTopic string `toml:"command_topic"`
 	CommandGroup string `toml:"command_group"` // by default stationgate.<station>.<sink>
-
-	UseTLS bool   `toml:"tls"`  // any setting of plugins.TLS implies it
-	SASL   string `toml:"sasl"` // the mechanism, when there is a username
-	plugins.Login
-	plugins.TLS
 }
-
-const (
-	saslPlain    = "plain"
-	saslSCRAM256 = "scram-sha-256"
-	saslSCRAM512 = "scram-sha-512"
-
-	defaultPort = "9092"
-)
 
 // NewConfig returns the defaults. The largest message is what a broker takes by default.
 func NewConfig() *Config {
-	return &Config{Key: "{IIIII}", Codec: "snappy", MaxMessage: 1 << 20, CommandTopic: "obs-ctl", SASL: saslSCRAM512}
+	return &Config{Key: "{IIIII}", Codec: "snappy", MaxMessage: 1 << 20, CommandTopic: "obs-ctl", Kafka: broker.NewKafka()}
 }
 
 // Traits says that the sink can bring commands. A cluster is one endpoint, since only the
 // cluster can say which broker takes a partition.
 func (c *Config) Traits() plugins.Traits {
-	return plugins.Traits{Endpoints: []string{strings.Join(c.Brokers, ",")}, Commands: true, Forgets: true}
+	return plugins.Traits{Endpoints: []string{strings.Join(c.Brokers, ",")}, Commands: true}
 }
 
 // Validate reports every setting that is wrong.
 func (c *Config) Validate() error {
-	errs := []error{c.Login.Validate(), c.TLS.Validate()}
+	errs := []error{c.Kafka.Validate()}
 	bad := func(format string, args ...any) { errs = append(errs, fmt.Errorf(format, args...)) }
 
-	if len(c.Brokers) == 0 {
-		bad(`brokers: required, such as ["kafka1.example:9092"]`)
-	}
-	for i, broker := range c.Brokers {
-		if !isAddress(broker) { // not shown, as it may be a URL with a password
-			bad(`brokers: entry %d is not a host and port, such as "kafka1.example:9092"; give each broker an entry of its own`, i+1)
-		}
-	}
 	sample := plugins.NewEnvelope("", nil)
 	if topic, err := plugins.ParseTemplate(c.Topic); err != nil {
 		bad("topic: %w", err)
@@ -87,28 +67,11 @@ func (c *Config) Validate() error {
 	if c.MaxMessage < 4<<10 || c.MaxMessage > 64<<20 {
 		bad("max_message: %v is not between 4 KiB and 64 MiB", c.MaxMessage)
 	}
-	if known := []string{saslPlain, saslSCRAM256, saslSCRAM512}; !slices.Contains(known, strings.ToLower(c.SASL)) {
-		bad("sasl: %q is not one of %v", c.SASL, known)
-	}
-	if hasPassword := c.Password != "" || c.PasswordFile != ""; hasPassword != (c.Username != "") {
-		bad("username: a login needs both username and password (or password_file)")
-	}
 	return errors.Join(errs...)
 }
 
-func (c *Config) encrypted() bool { return c.UseTLS || c.TLS != plugins.TLS{} }
-
 func (c *Config) commandGroup(env plugins.Env) string {
 	return cmp.Or(c.CommandGroup, "stationgate."+env.Station.ID+"."+env.Name)
-}
-
-func isAddress(broker string) bool {
-	host, port, err := net.SplitHostPort(broker)
-	if err != nil && !strings.Contains(broker, ":") {
-		host, port, err = broker, defaultPort, nil
-	}
-	number, portErr := strconv.ParseUint(port, 10, 16)
-	return err == nil && portErr == nil && number > 0 && host != "" && !strings.ContainsAny(host, "/@, ")
 }
 
 const topicRule = "is not a topic's name: use up to 249 letters, digits, dots, hyphens and underscores"
@@ -125,4 +88,28 @@ func topicWord(value string) string {
 		}
 		return '_'
 	}, value), "_")
+}
+
+// Check logs in and looks for the topic, when live. It produces nothing.
+func (c *Config) Check(ctx context.Context, env plugins.Env, live bool) (notes []string, err error) {
+	if c.ExposesPassword() {
+		notes = append(notes, "the password travels unencrypted: set tls = true, or use SCRAM")
+	}
+	if !live {
+		_, err := c.ClientConfig()
+		return notes, err
+	}
+	cl, err := c.Dial(ctx, env.Station.ID)
+	if err != nil {
+		return notes, fmt.Errorf("brokers: %w", err)
+	}
+	defer cl.Close()
+	if strings.Contains(c.Topic, "{") {
+		return append(notes, "connected; the topic is a template, so each is looked for when first used"), nil
+	}
+	n, err := cl.Partitions(ctx, c.Topic)
+	if err != nil {
+		return notes, fmt.Errorf("topic: %w", err)
+	}
+	return append(notes, fmt.Sprintf("connected; topic %s has %d partitions", c.Topic, n)), nil
 }

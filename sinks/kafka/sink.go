@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"stationgate/plugins"
+	"stationgate/plugins/broker"
 )
 
 const (
@@ -28,12 +29,11 @@ const (
 type sink struct {
 	config     Config
 	env        plugins.Env
-	client     client
+	client     broker.KafkaClient
 	topic, key plugins.Template
-	promise    func(*kgo.Record, error)
-	ended      context.Context
-	lanes      map[string]*lane // by topic; only Send uses the map
-	unstamped  atomic.Bool      // the broker has refused this machine's clock
+	ended      context.Context        // has already ended; see flush
+	queues     map[string]*topicQueue // by topic; only Send uses the map
+	unstamped  atomic.Bool            // the broker has refused this machine's clock
 }
 
 // Open logs in, and gets the producer id that makes the client's own retries idempotent.
@@ -43,7 +43,7 @@ func (c *Config) Open(ctx context.Context, env plugins.Env) (plugins.Sink, error
 	if err := errors.Join(topicErr, keyErr); err != nil {
 		return nil, err
 	}
-	cl, err := c.connect(ctx, env,
+	cl, err := c.Dial(ctx, env.Station.ID,
 		kgo.RequiredAcks(kgo.AllISRAcks()),
 		kgo.AllowIdempotentProduceCancellation(),
 		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(func(topic string) func(*kgo.Record, int) int {
@@ -60,30 +60,27 @@ func (c *Config) Open(ctx context.Context, env plugins.Env) (plugins.Sink, error
 		return nil, err
 	}
 	if _, _, err := cl.ProducerID(ctx); err != nil {
-		cl.close()
+		cl.Close()
 		return nil, fmt.Errorf("ask for a producer id (is the address that the broker advertises reachable, and may this user write?): %w", err)
 	}
 	ended, end := context.WithCancel(context.Background())
 	end()
-	s := &sink{config: *c, env: env, client: cl, topic: topic, key: key, ended: ended, lanes: map[string]*lane{}}
-	s.promise = s.settle
-	return s, nil
+	return &sink{config: *c, env: env, client: cl, topic: topic, key: key, ended: ended, queues: map[string]*topicQueue{}}, nil
 }
 
-// Send hands the records to the client, and leaves the answers to settle.
+// Send hands the records to the client, which answers for each from one goroutine, in order within a
+// partition.
 func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugins.Answer) error {
-	defer s.kick()
-	var slab *slab
-	defer func() { slab.release() }()
+	defer s.flush()
 	stamp := s.timestamp()
-	var l *lane
+	var q *topicQueue
 	for i := range batch {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		e := &batch[i]
-		if topic := s.topic.Expand(e, topicWord); l == nil || l.topic != topic {
-			l = s.lane(ctx, topic)
+		if topic := s.topic.Expand(e, topicWord); q == nil || q.topic != topic {
+			q = s.queueFor(ctx, topic)
 		}
 		key := s.key.Expand(e, func(value string) string { return value })
 		size := recordSize(e, key)
@@ -91,28 +88,30 @@ func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugin
 			answer(i, plugins.Never(fmt.Errorf("at %v with its headers, it is larger than max_message, %v", plugins.Size(size), s.config.MaxMessage)))
 			continue
 		}
-		alone, err := l.enter(size, s.kick)
+		alone, err := q.reserve(size, s.flush)
 		if err != nil {
 			answer(i, err)
 			continue
 		}
-		if slab.full() {
-			slab.release()
-			slab = newSlab()
-		}
-		p := slab.add(e, key)
-		p.record.Topic, p.record.Timestamp = l.topic, stamp
-		p.lane, p.answer, p.index, p.size, p.alone = l, answer, i, size, alone
-		s.client.Produce(l.ctx, &p.record, s.promise)
+		record, q := newRecord(e, key), q
+		record.Topic, record.Timestamp = q.topic, stamp
+		s.client.Produce(q.ctx, &record.Record, func(_ *kgo.Record, err error) {
+			if err != nil {
+				err = s.answerFor(q, err, size, alone)
+			}
+			q.release(size)
+			answer(i, err)
+			record.release()
+		})
 	}
 	return nil
 }
 
-// kick ends the linger: a Flush whose context has ended starts the sending, and does not wait.
-func (s *sink) kick() { _ = s.client.Flush(s.ended) }
+// flush ends the linger. A Flush whose context has ended starts the sending, and does not wait for it.
+func (s *sink) flush() { _ = s.client.Flush(s.ended) }
 
-// timestamp is none (-1) when the clock is wrong. A broker refuses a record from the future, and
-// its retention would delete one from 1970 at once.
+// timestamp returns the time for new records, or Kafka's "none" (-1) when the clock is wrong. A broker refuses
+// a record from the future, and its retention would delete one from 1970 at once.
 func (s *sink) timestamp() time.Time {
 	if now := time.Now(); now.Unix() > sensibleClock && !s.unstamped.Load() {
 		return now
@@ -120,39 +119,27 @@ func (s *sink) timestamp() time.Time {
 	return time.UnixMilli(-1)
 }
 
-func (s *sink) lane(ctx context.Context, topic string) *lane {
-	l := s.lanes[topic]
-	if l == nil || l.spent() {
-		l = newLane(ctx, topic, l)
-		s.lanes[topic] = l
+func (s *sink) queueFor(ctx context.Context, topic string) *topicQueue {
+	q := s.queues[topic]
+	if q == nil || q.replaceable() {
+		q = newTopicQueue(ctx, topic, q)
+		s.queues[topic] = q
 	}
-	return l
+	return q
 }
 
-// settle is called once for each record, from one goroutine, and in order only within a partition.
-func (s *sink) settle(r *kgo.Record, err error) {
-	p := pendingOf(r)
-	if err != nil {
-		err = s.judge(p, err)
+// answerFor turns the client's error into the gateway's answer.
+func (s *sink) answerFor(q *topicQueue, err error, size int64, alone bool) error {
+	if q.ctx.Err() != nil {
+		return context.Cause(q.ctx)
 	}
-	p.lane.leave(p.size)
-	p.answer(p.index, err)
-	p.slab.release()
-}
-
-// judge turns the client's error into the gateway's answer.
-func (s *sink) judge(p *pending, err error) error {
-	l := p.lane
-	if l.ctx.Err() != nil {
-		return context.Cause(l.ctx)
-	}
-	problem := explainTopic(l.topic, err)
+	problem := broker.ExplainTopic(q.topic, err)
 	switch {
 	case isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge):
-		if p.alone {
-			return plugins.Never(fmt.Errorf("at %v with its headers, it is too large for %w", plugins.Size(p.size), problem))
+		if alone {
+			return plugins.Never(fmt.Errorf("at %v with its headers, it is too large for %w", plugins.Size(size), problem))
 		}
-		l.narrow() // the broker judged a whole batch, so it is not yet known which record is to blame
+		q.halveLimit() // the broker judged a whole batch, so it is not yet known which record is to blame
 	case errors.Is(err, kerr.InvalidTimestamp):
 		if !s.unstamped.Swap(true) {
 			s.env.Log.Warn("the broker refuses this machine's clock; sending records without a timestamp")
@@ -161,9 +148,9 @@ func (s *sink) judge(p *pending, err error) error {
 		kerr.InvalidRecord, kerr.PolicyViolation):
 	default:
 		// This includes a topic that was deleted and made again, which only a new client will write to.
-		return l.fence(problem)
+		return q.fence(problem)
 	}
-	return l.fence(&plugins.Refusal{Err: problem, Wait: fenceTime})
+	return q.fence(&plugins.Refusal{Err: problem, Wait: fenceTime})
 }
 
 func isAny(err error, targets ...error) bool {
@@ -176,6 +163,6 @@ func isAny(err error, targets ...error) bool {
 }
 
 func (s *sink) Close() error {
-	s.client.close()
+	s.client.Close()
 	return nil
 }

@@ -1,5 +1,6 @@
 // Package pull is the sink that waits to be asked. A local program fetches bulletins through the
 // admin socket, and acknowledges them once it has dealt with them; until then they stay owed.
+// Of this module it imports only the contract.
 package pull
 
 import (
@@ -60,6 +61,7 @@ type sink struct {
 	closed  bool
 }
 
+// An offer is a bulletin that waits to be fetched and acknowledged.
 type offer struct {
 	envelope *plugins.Envelope
 	index    int
@@ -160,7 +162,7 @@ func (s *sink) page(most int) (page []byte, changed <-chan struct{}) {
 	return page, s.changed
 }
 
-// expire needs mu.
+// expire refuses an offer whose lifetime has ended. The caller holds mu.
 func (s *sink) expire(at *list.Element) {
 	o, _ := s.offers.Remove(at).(offer)
 	id := o.envelope.Get(plugins.UUID)

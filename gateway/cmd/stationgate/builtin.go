@@ -3,8 +3,8 @@ package main
 import (
 	"stationgate/gateway/config"
 	"stationgate/plugins"
-	"stationgate/plugins/external"
 	"stationgate/plugins/files"
+	"stationgate/plugins/host"
 	"stationgate/plugins/serial"
 	"stationgate/sinks/amqp"
 	"stationgate/sinks/file"
@@ -19,7 +19,7 @@ func builtIn() config.Plugins {
 		Inputs: map[string]func() plugins.InputConfig{
 			"serial": func() plugins.InputConfig { return serial.NewConfig() },
 			"files":  func() plugins.InputConfig { return files.NewConfig() },
-			"plugin": func() plugins.InputConfig { return external.NewInputConfig() },
+			"plugin": func() plugins.InputConfig { return host.NewInputConfig() },
 		},
 		Sinks: map[string]func() plugins.SinkConfig{
 			"amqp":   func() plugins.SinkConfig { return amqp.NewConfig() },
@@ -27,7 +27,7 @@ func builtIn() config.Plugins {
 			"file":   func() plugins.SinkConfig { return file.NewConfig() },
 			"http":   func() plugins.SinkConfig { return http.NewConfig() },
 			"pull":   func() plugins.SinkConfig { return pull.NewConfig() },
-			"plugin": func() plugins.SinkConfig { return external.NewSinkConfig() },
+			"plugin": func() plugins.SinkConfig { return host.NewSinkConfig() },
 		},
 	}
 }

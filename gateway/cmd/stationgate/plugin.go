@@ -17,7 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"stationgate/plugins"
-	"stationgate/plugins/external"
+	"stationgate/plugins/host"
 	"stationgate/plugins/plugintest"
 )
 
@@ -68,14 +68,14 @@ func pluginTestCommand() *cobra.Command {
 	return cmd
 }
 
-func (t *pluginTrial) program(command []string) (external.Program, error) {
+func (t *pluginTrial) program(command []string) (host.Program, error) {
 	var parsed struct{ Settings map[string]any }
 	if err := toml.Unmarshal([]byte("settings = "+t.settings), &parsed); err != nil {
-		return external.Program{}, fmt.Errorf(`--settings must be like '{ path = "archive.db" }': %w`, err)
+		return host.Program{}, fmt.Errorf(`--settings must be like '{ path = "archive.db" }': %w`, err)
 	}
 	env, envErr := namedValues[string]("--env", t.env)
 	secretFiles, filesErr := namedValues[plugins.File]("--secret-file", t.secretFiles)
-	program := external.Program{Command: command, Settings: parsed.Settings, Env: env, SecretFiles: secretFiles, Leeway: 2 * time.Second}
+	program := host.Program{Command: command, Settings: parsed.Settings, Env: env, SecretFiles: secretFiles, Leeway: 2 * time.Second}
 	return program, errors.Join(envErr, filesErr)
 }
 
@@ -103,13 +103,13 @@ func (t *pluginTrial) checks(command []string, log *slog.Logger) ([]plugintest.C
 	case !t.input && (t.feed != "" || t.resumes):
 		return nil, errors.New("--feed and --resumes are for an input; add --input")
 	case t.input:
-		suite := plugintest.InputSuite{Config: &external.InputConfig{Program: program}, Resumes: t.resumes, Patience: t.timeout, Log: log}
+		suite := plugintest.InputSuite{Config: &host.InputConfig{Program: program}, Resumes: t.resumes, Patience: t.timeout, Log: log}
 		if t.feed != "" {
 			suite.Feed = func(ctx context.Context) ([]byte, error) { return shellOutput(ctx, t.feed) }
 		}
 		return suite.Checks(), nil
 	}
-	suite := plugintest.SinkSuite{Config: &external.SinkConfig{Program: program}, Unordered: t.unordered, Patience: t.timeout, Log: log}
+	suite := plugintest.SinkSuite{Config: &host.SinkConfig{Program: program}, Unordered: t.unordered, Patience: t.timeout, Log: log}
 	if t.readBack != "" {
 		suite.ReadBack = t.stored
 	}

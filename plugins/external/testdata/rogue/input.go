@@ -14,8 +14,8 @@ import (
 
 // inputConfig makes each line of the file named "in" a bulletin.
 type inputConfig struct {
-	deaf   bool
-	intake chan plugins.Intake
+	ignoresStop bool
+	intake      chan plugins.Intake
 
 	Farewell string `toml:"farewell"` // handed in as it stops
 }
@@ -34,7 +34,7 @@ func (c *inputConfig) Run(ctx context.Context, intake plugins.Intake) error {
 		offset, err = strconv.Atoi(string(p.Value))
 		return err
 	})
-	for ; err == nil && (ctx.Err() == nil || c.deaf); time.Sleep(10 * time.Millisecond) {
+	for ; err == nil && (ctx.Err() == nil || c.ignoresStop); time.Sleep(10 * time.Millisecond) {
 		all, _ := os.ReadFile("in")
 		var bulletins []plugins.Bulletin
 		for line := range bytes.Lines(all[offset : bytes.LastIndexByte(all, '\n')+1]) {

@@ -23,7 +23,7 @@ func main() {
 	socket := filepath.Join(os.Getenv("PLUGIN_UNIX_SOCKET_DIR"), "s")
 	switch mode {
 	case "input", "deaf-input":
-		external.ServeInput(&inputConfig{deaf: mode == "deaf-input"})
+		external.ServeInput(&inputConfig{ignoresStop: mode == "deaf-input"})
 	case "exit":
 		fmt.Fprint(os.Stderr, "no licence found")
 		os.Exit(3)

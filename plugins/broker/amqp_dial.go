@@ -1,0 +1,203 @@
+package broker
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+	"syscall"
+	"time"
+
+	amqp091 "github.com/rabbitmq/amqp091-go"
+)
+
+// AMQPConn is a connection that has logged in to one broker.
+type AMQPConn struct {
+	*amqp091.Connection
+	socket *socket
+}
+
+// Dial logs in to the broker at one index of urls, and then calls prepare. ctx bounds both, since the
+// library's own calls have no deadline. name is what the broker shows for the connection.
+func (c *AMQP) Dial(ctx context.Context, endpoint int, name string, prepare func(*AMQPConn) error) (*AMQPConn, error) {
+	b, err := ParseAMQP(c.URLs[endpoint])
+	if err != nil {
+		return nil, fmt.Errorf("the URL %w", err)
+	}
+	login, err := c.login()
+	if err != nil {
+		return nil, err
+	}
+	// Heartbeats do what TCP's keep-alive would, and a station may pay for each packet.
+	dialer := net.Dialer{Control: limitUnsent, KeepAlive: -1}
+	tcp, err := dialer.DialContext(ctx, "tcp", b.HostPort)
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach the broker: %w", err)
+	}
+	w := timedConn{tcp.(*net.TCPConn), 2 * c.Heartbeat.Std()}
+	conn := &AMQPConn{socket: &socket{tcp: w, stream: w}}
+	stop := context.AfterFunc(ctx, conn.Abort)
+
+	if b.Secure {
+		err = c.encrypt(conn.socket, b)
+	}
+	if err == nil {
+		conn.Connection, err = amqp091.Open(conn.socket, amqp091.Config{
+			SASL: []amqp091.Authentication{login}, Vhost: b.Vhost, Heartbeat: c.Heartbeat.Std(), Locale: "en_US",
+			Properties: amqp091.Table{"product": "Stationgate", "connection_name": name},
+		})
+		err = c.explainLogin(conn, b, err)
+	}
+	if err == nil {
+		err = prepare(conn)
+	}
+	if !stop() {
+		err = fmt.Errorf("the broker at %s took the connection, but did not answer in time: %w", b.HostPort, context.Cause(ctx))
+	}
+	if err != nil {
+		conn.Abort()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// CheckFiles reads the password and the certificates, as Dial would.
+func (c *AMQP) CheckFiles() error {
+	_, loginErr := c.login()
+	_, tlsErr := c.ClientConfig()
+	return errors.Join(loginErr, tlsErr)
+}
+
+func (c *AMQP) login() (amqp091.Authentication, error) {
+	if c.Username == "" {
+		return &amqp091.ExternalAuth{}, nil
+	}
+	password, err := c.Secret()
+	return &amqp091.PlainAuth{Username: c.Username, Password: string(password)}, err
+}
+
+func (c *AMQP) encrypt(s *socket, b AMQPAddress) error {
+	config, err := c.ClientConfig()
+	if err != nil {
+		return err
+	}
+	if config.ServerName == "" {
+		config.ServerName = b.Host
+	}
+	client := tls.Client(s.tcp, config)
+	s.stream = client
+	if err := client.Handshake(); err != nil {
+		return fmt.Errorf("TLS with %s: %w; %s", b.HostPort, err, tlsAdvice(err))
+	}
+	return nil
+}
+
+func tlsAdvice(err error) string {
+	switch {
+	case errors.As(err, new(x509.UnknownAuthorityError)):
+		return "set ca_file to the CA that signed the broker's certificate"
+	case errors.As(err, new(x509.HostnameError)):
+		return "put a name from the broker's certificate in urls or server_name"
+	case errors.As(err, new(x509.CertificateInvalidError)):
+		return "check the broker's certificate, and this PC's clock"
+	}
+	return "check that the port is the broker's TLS port, and cert_file if it wants a client certificate"
+}
+
+// explainLogin names the cause of a failed login. The library's error is not enough: RabbitMQ refuses a login
+// by hanging up, so the library blames the password or the virtual host even when the link has died.
+func (c *AMQP) explainLogin(conn *AMQPConn, b AMQPAddress, err error) error {
+	if err == nil {
+		return nil
+	}
+	cause := conn.Explain(err)
+	refused := hungUp(cause) || HasAMQPCode(cause, amqp091.AccessRefused)
+	switch {
+	case errors.Is(err, amqp091.ErrCredentials) && refused && c.Username == "":
+		return errors.New("the broker refused the login: check that the name in the client certificate is one of its users")
+	case errors.Is(err, amqp091.ErrCredentials) && refused:
+		return fmt.Errorf("the broker refused the login of %q: check username and password", c.Username)
+	case errors.Is(err, amqp091.ErrSASL) && c.Username == "":
+		return errors.New("the broker takes no login by certificate (EXTERNAL): set username and password")
+	case errors.Is(err, amqp091.ErrVhost) && refused || HasAMQPCode(cause, amqp091.NotAllowed):
+		return fmt.Errorf("the broker refused the virtual host %q: check urls, and the user's permissions (%w)", b.Vhost, cause)
+	case b.Secure && (hungUp(cause) || strings.Contains(cause.Error(), "tls:")):
+		// Under TLS 1.3 the server checks the client's certificate after the handshake, and its hang-up may be seen
+		// before the alert that says why.
+		return fmt.Errorf("TLS with %s: %w; %s", b.HostPort, cause, tlsAdvice(cause))
+	}
+	return fmt.Errorf("no AMQP login at %s: %w; check the port, and whether it wants amqp:// or amqps://", b.HostPort, cause)
+}
+
+// hungUp reports whether the far side closed or reset the connection. After a reset, the first call on the
+// socket gets ECONNRESET, and a later write gets EPIPE.
+func hungUp(err error) bool {
+	return errors.Is(err, errHungUp) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+}
+
+var errHungUp = errors.New("the far side closed the connection")
+
+// HasAMQPCode reports whether err is an AMQPError with that reply code.
+func HasAMQPCode(err error, code int) bool {
+	said, ok := errors.AsType[AMQPError](err)
+	return ok && said.Code == code
+}
+
+// AMQPError is the reason that the broker gave for closing a channel or a connection.
+type AMQPError struct {
+	Code   int
+	Reason string
+}
+
+func (e AMQPError) Error() string { return "the broker says: " + e.Reason }
+
+// Explain replaces an error of the library's with the broker's own reason, or else with what broke the socket.
+func (c *AMQPConn) Explain(err error) error {
+	if said, ok := errors.AsType[*amqp091.Error](err); ok && said.Server {
+		return AMQPError{said.Code, said.Reason}
+	}
+	switch fault := c.socket.fault.Load(); {
+	case fault == nil || errors.Is(*fault, net.ErrClosed):
+		return err
+	case errors.Is(*fault, io.EOF):
+		return errHungUp
+	default:
+		return *fault
+	}
+}
+
+// Probe runs a passive declaration, which asks whether an exchange or a queue exists, and returns an open
+// channel. It is no error if the broker will not tell this user, who may still be allowed to use the thing.
+func (c *AMQPConn) Probe(declare func(*amqp091.Channel) error) (*amqp091.Channel, error) {
+	ch, err := c.Channel()
+	if err == nil {
+		err = declare(ch)
+	}
+	if err != nil && HasAMQPCode(c.Explain(err), amqp091.AccessRefused) {
+		ch, err = c.Channel()
+	}
+	if err != nil {
+		return nil, c.Explain(err)
+	}
+	return ch, nil
+}
+
+// CountHeld has sent told the size of each write of what Hold gathered. Call it before Hold.
+func (c *AMQPConn) CountHeld(sent func(bytes int)) { c.socket.sent = sent }
+
+// Abort closes the socket, which ends every call that waits for the broker.
+func (c *AMQPConn) Abort() { c.socket.Close() }
+
+// closeTimeout is how long the broker gets to acknowledge a close. Without one it logs a warning.
+const closeTimeout = 250 * time.Millisecond
+
+// Close ends the connection politely, but waits only briefly for the broker.
+func (c *AMQPConn) Close() {
+	defer c.Abort()
+	defer time.AfterFunc(closeTimeout, c.Abort).Stop()
+	_ = c.Connection.Close() // the connection ends either way
+}

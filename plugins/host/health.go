@@ -1,0 +1,85 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/time/rate"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health/grpc_health_v1"
+
+	"stationgate/plugins"
+	"stationgate/plugins/external/protocol"
+)
+
+// probeEvery is how often a plugin is asked whether it lives, and how long it has to answer.
+var probeEvery = 30 * time.Second
+
+// probe notices a plugin that dies or freezes while nothing is asked of it.
+func (h *instance) probe() {
+	health := grpc_health_v1.NewHealthClient(h.conn)
+	for {
+		select {
+		case <-h.ctx.Done():
+			return
+		case <-h.process.exited:
+			_ = h.fail(h.process.exitError())
+			return
+		case <-time.After(probeEvery):
+		}
+		// Any answer will do, even UNIMPLEMENTED.
+		frozen := time.AfterFunc(probeEvery, func() {
+			_ = h.fail(fmt.Errorf("the plugin is frozen: it did not answer a health check within %v", probeEvery))
+		})
+		_, _ = health.Check(h.ctx, &grpc_health_v1.HealthCheckRequest{Service: "plugin"})
+		frozen.Stop()
+	}
+}
+
+// watch passes the plugin's reports on to the monitor.
+func (h *instance) watch() {
+	reports, err := h.rpc.Watch(h.ctx, &protocol.Empty{}, grpc.MaxCallRecvMsgSize(1<<20))
+	if err != nil {
+		return // the stream that does the work fails too, and says why
+	}
+	for pace := rate.NewLimiter(protocol.ReportsPerSecond, 100); pace.Wait(h.ctx) == nil; {
+		report, err := reports.Recv()
+		if err != nil {
+			return
+		}
+		h.report(report)
+		if failure := report.GetFailure(); failure != "" {
+			_ = h.fail(errors.New(h.output.clean(failure)))
+		}
+	}
+}
+
+func (h *instance) report(report *protocol.Report) {
+	a := h.output.quota
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, alarm := range report.GetAlarms() {
+		// The prefix keeps a plugin from clearing the gateway's own alarms.
+		id := "plugin:" + h.output.clean(alarm.GetId())
+		if alarm.GetProblem() == "" {
+			delete(a.alarms, id)
+			h.env.Clear(id)
+		} else if admit(a.alarms, id) {
+			h.env.Alarm(id, h.output.clean(alarm.GetProblem()), h.output.clean(alarm.GetAdvice()))
+		}
+	}
+	for name, n := range report.GetCounts() {
+		if n > 0 && plugins.IsName(name) && admit(a.counters, name) {
+			h.env.Count(name, int(min(n, 1<<31-1)))
+		}
+	}
+}
+
+// admit adds a name to a set, unless that is full.
+func admit(names map[string]bool, name string) bool {
+	if len(names) < maxNames {
+		names[name] = true
+	}
+	return names[name]
+}
