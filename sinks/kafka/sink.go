@@ -22,8 +22,6 @@ const (
 	// slowestRequest is the longest that the client allows. The gateway's own deadline, which
 	// watches progress, is the one that ends a dead connection.
 	slowestRequest = 15 * time.Minute
-	// sensibleClock is a time that any clock which has been set is past.
-	sensibleClock = 1_735_689_600 // 2025
 )
 
 type sink struct {
@@ -113,7 +111,7 @@ func (s *sink) flush() { _ = s.client.Flush(s.ended) }
 // timestamp returns the time for new records, or Kafka's "none" (-1) when the clock is wrong. A broker refuses
 // a record from the future, and its retention would delete one from 1970 at once.
 func (s *sink) timestamp() time.Time {
-	if now := time.Now(); now.Unix() > sensibleClock && !s.unstamped.Load() {
+	if now := time.Now(); plugins.ClockIsSet(now) && !s.unstamped.Load() {
 		return now
 	}
 	return time.UnixMilli(-1)
