@@ -101,7 +101,7 @@ func TestManyPositionsComeInPages(t *testing.T) {
 
 func TestInputThatWillNotStopIsKilled(t *testing.T) {
 	t.Parallel()
-	s := newStage(t, "deaf-input")
+	s := newStage(t, "unstoppable-input")
 	input, stop := s.run(new(plugintest.Intake))
 	s.wantError(stop(), "ignored cancellation")
 	s.wantError(input.Close(), "ignored cancellation")

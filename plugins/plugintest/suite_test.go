@@ -64,7 +64,7 @@ func (m *memory) Open(context.Context, plugins.Env) (plugins.Sink, error) {
 
 func (m *memory) Send(ctx context.Context, batch []plugins.Envelope, answer plugins.Answer) error {
 	switch {
-	case m.stalled && m.flaw == "deaf":
+	case m.stalled && m.flaw == "unstoppable":
 		time.Sleep(time.Hour)
 		return nil
 	case m.stalled && m.flaw != "hasty":
@@ -122,7 +122,7 @@ func TestSinkSuiteFindsEachFlaw(t *testing.T) {
 	judge(t, map[string]string{
 		"none": "", "limited": "",
 		"closed": "could not be opened: no route", "silent": "without an answer", "extra": "that it was not sent", "twice": "answered twice",
-		"deaf": "ignored cancellation", "hasty": "cannot have acknowledged", "choking": "8 MiB", "unique": "a repeat is to be confirmed",
+		"unstoppable": "ignored cancellation", "hasty": "cannot have acknowledged", "choking": "8 MiB", "unique": "a repeat is to be confirmed",
 		"forgetful": "the far side lacks", "trimming": "a body changed", "no aux": "aux.note", "meddling": "changed the batch", "reversing": "out of order",
 	}, func(t plugintest.T, flaw string) {
 		m := &memory{flaw: flaw, seen: map[string]bool{}}
@@ -148,7 +148,7 @@ func (c *counter) Run(ctx context.Context, intake plugins.Intake) error {
 	switch c.flaw {
 	case "quitting":
 		return nil
-	case "deaf":
+	case "unstoppable":
 		time.Sleep(time.Hour)
 	case "eager":
 		at = c.read.Load()
@@ -176,7 +176,7 @@ func (c *counter) Run(ctx context.Context, intake plugins.Intake) error {
 
 func TestInputSuiteFindsEachFlaw(t *testing.T) {
 	judge(t, map[string]string{
-		"none": "", "quitting": "stopped by itself", "deaf": "ignored cancellation", "garbling": "did not come intact",
+		"none": "", "quitting": "stopped by itself", "unstoppable": "ignored cancellation", "garbling": "did not come intact",
 		"eager": "hands in again what the spool did not take", "amnesic": "store a position",
 	}, func(t plugintest.T, flaw string) {
 		c := &counter{flaw: flaw}

@@ -23,7 +23,7 @@ type sink struct {
 	conn     atomic.Pointer[connection]
 	routines sync.WaitGroup
 
-	publishing sync.Mutex // held while publishing, and guards what follows
+	publishing sync.Mutex // guards the fields below
 	publisher  *publisher // nil once the sink has broken
 	limits     limits
 }

@@ -72,6 +72,7 @@ func (q *topicQueue) fence(answer error) error {
 	return answer
 }
 
+// replaceable reports whether the queue is fenced, empty, and old enough for a new one to take over.
 func (q *topicQueue) replaceable() bool {
 	since := q.fenced.Load()
 	return since != nil && q.inFlight.Load() == 0 && time.Since(*since) >= fenceTime

@@ -186,7 +186,7 @@ func TestPluginTestSaysWhatWasBroken(t *testing.T) {
 		"kept every promise":                              {"good", "--settings", `{ out = "out" }`, "--read-back", "cat out; : > out"},
 		"ok    goes on from its position":                 {"input", "--input", "--resumes", "--feed", "date +%s%N | tee -a in"},
 		"it answered for a bulletin that it was not sent": {"overconfirm"},
-		"the plugin ignored cancellation":                 {"deaf"},
+		"the plugin ignored cancellation":                 {"unstoppable"},
 		`speaks protocol version "2"`:                     {"version"},
 		"panic: out of cheese":                            {"crash"},
 		"outt: the plugin has no such setting":            {"tell", "--settings", `{ outt = "out" }`},

@@ -16,7 +16,7 @@ import (
 )
 
 // An EnvelopeBatch is the Batch of plugin.proto, coded by hand. The generated code allocates every
-// header of every envelope, which adds about two fifths to the CPU time of a fast sink.
+// header of every envelope, which adds over a quarter to the CPU time of a fast sink.
 type EnvelopeBatch struct {
 	ID        uint64
 	Envelopes []plugins.Envelope

@@ -22,8 +22,8 @@ func main() {
 	recordPid(os.Getpid())
 	socket := filepath.Join(os.Getenv("PLUGIN_UNIX_SOCKET_DIR"), "s")
 	switch mode {
-	case "input", "deaf-input":
-		external.ServeInput(&inputConfig{ignoresStop: mode == "deaf-input"})
+	case "input", "unstoppable-input":
+		external.ServeInput(&inputConfig{ignoresStop: mode == "unstoppable-input"})
 	case "exit":
 		fmt.Fprint(os.Stderr, "no licence found")
 		os.Exit(3)

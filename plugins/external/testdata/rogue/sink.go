@@ -59,7 +59,7 @@ func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugin
 		panic("out of cheese")
 	case "hang":
 		time.Sleep(time.Hour)
-	case "deaf":
+	case "unstoppable":
 		time.Sleep(time.Duration(len(batch)/1000) * time.Hour)
 	case "overconfirm":
 		answer(len(batch), nil)
