@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"stationgate/gateway/config"
+	"stationgate/gateway/delivery"
+	"stationgate/gateway/stored"
 	"stationgate/plugins"
 )
 
@@ -32,14 +34,14 @@ func TestADaysOutageLosesNothingAndLogsLittle(t *testing.T) {
 			pass(time.Hour)
 		}
 		expect(t, healthy, sent)
-		if sink := s.Status().Sinks[1]; sink.Backlog != 1440 || sink.Up || time.Since(sink.Oldest).Round(time.Second) != 24*time.Hour {
+		if sink := s.health.Status().Sinks[1]; sink.Backlog != 1440 || sink.Up || time.Since(sink.Oldest).Round(time.Second) != 24*time.Hour {
 			t.Fatalf("%+v", sink)
 		}
 		far.returns()
 		pass(11 * time.Second)
 		expect(t, far, sent)
-		if n := len(s.log.lines); n < 3 || n > 30 || !strings.Contains(s.log.lines[n-1], "recovered") || !s.Status().Healthy {
-			t.Fatalf("log: %q\n%+v", s.log.lines, s.Status().Alarms)
+		if n := len(s.log.lines); n < 3 || n > 30 || !strings.Contains(s.log.lines[n-1], "recovered") || !s.health.Status().Healthy {
+			t.Fatalf("log: %q\n%+v", s.log.lines, s.health.Status().Alarms)
 		}
 	})
 }
@@ -47,7 +49,7 @@ func TestADaysOutageLosesNothingAndLogsLittle(t *testing.T) {
 func TestAProblemThatComesAndGoesLogsLittle(t *testing.T) {
 	simulate(t, func(t *testing.T, dir string) {
 		s := run(t, settings(dir, nil))
-		for to, n := s.alarms.of("sink x"), 0; n < 24*360; n++ {
+		for to, n := s.health.Of("sink x"), 0; n < 24*360; n++ {
 			to.Alarm("down", "reset", "")
 			pass(10 * time.Second)
 			to.Clear("down")
@@ -67,7 +69,7 @@ func TestASilentLinkIsGivenUpAndRepeatsKeepTheirUUID(t *testing.T) {
 		far.change(func() { far.silent = false })
 		pass(30 * time.Second)
 		expect(t, far, sent)
-		if got, want := far.arrivals()[0].Get(plugins.UUID), s.list(Selection{})[0].Envelope.Get(plugins.UUID); got != want {
+		if got, want := far.arrivals()[0].Get(plugins.UUID), s.list(stored.Selection{})[0].Envelope.Get(plugins.UUID); got != want {
 			t.Fatalf("UUID %s, stored as %s", got, want)
 		}
 	})
@@ -88,13 +90,13 @@ func TestARefusalHoldsBackOnlyItsKindAndResumesWithOne(t *testing.T) {
 		pass(time.Minute)
 		expect(t, far, taken)
 		if !s.alarmed("refused:"+hourly) || tries > 50 {
-			t.Fatalf("%d tries; %+v", tries, s.Status().Alarms)
+			t.Fatalf("%d tries; %+v", tries, s.health.Status().Alarms)
 		}
 		far.change(func() { far.verdict = nil })
 		pass(11 * time.Second)
 		expect(t, far, taken, refused)
-		if !s.Status().Healthy {
-			t.Fatalf("%+v", s.Status().Alarms)
+		if !s.health.Status().Healthy {
+			t.Fatalf("%+v", s.health.Status().Alarms)
 		}
 	})
 }
@@ -111,12 +113,12 @@ func TestWhatIsRefusedForGoodIsHeldUntilItIsResent(t *testing.T) {
 		before, large, after := s.submit(minute, 5, 100), s.submit(minute, 1, 2000), s.submit(minute, 5, 100)
 		pass(time.Second)
 		expect(t, far, before, after)
-		held := s.list(Selection{Held: true})
+		held := s.list(stored.Selection{Held: true})
 		if len(held) != 1 || held[0].Held != "too large" || held[0].HeldBy != "up" || !s.alarmed("held") {
 			t.Fatalf("%+v", held)
 		}
 		far.change(func() { far.verdict = nil })
-		if n, err := s.Resend(t.Context(), Selection{Held: true}, ""); n.Queued != 1 || err != nil {
+		if n, err := s.store.Resend(t.Context(), stored.Selection{Held: true}, ""); n.Queued != 1 || err != nil {
 			t.Fatal(n, err)
 		}
 		pass(time.Second)
@@ -142,7 +144,7 @@ func TestUrgentKindsGoFirstAndNoneStarves(t *testing.T) {
 		for got, i := far.arrivals(), 0; i < len(got); i++ {
 			last[got[i].Kind] = got[i].at.Sub(got[0].at)
 		}
-		if owed := s.Status().Sinks[0].ByKind; owed[hourly] > 0 || last[hourly] > 13*time.Second || owed[minute] == 0 || last[status] < 30*time.Second {
+		if owed := s.health.Status().Sinks[0].ByKind; owed[hourly] > 0 || last[hourly] > 13*time.Second || owed[minute] == 0 || last[status] < 30*time.Second {
 			t.Fatalf("last arrivals %v; owed %v", last, owed)
 		}
 	})
@@ -232,8 +234,8 @@ func TestWhatOutlivesItsLifetimeIsHeld(t *testing.T) {
 		far.returns()
 		pass(11 * time.Second)
 		expect(t, far, young)
-		if ttl := far.arrivals()[0].TTL; ttl > 20*time.Minute || ttl < 19*time.Minute || s.Status().Spool.Held != 1000 {
-			t.Fatalf("TTL %s; %+v", ttl, s.Status().Spool)
+		if ttl := far.arrivals()[0].TTL; ttl > 20*time.Minute || ttl < 19*time.Minute || s.health.Status().Spool.Held != 1000 {
+			t.Fatalf("TTL %s; %+v", ttl, s.health.Status().Spool)
 		}
 	})
 }
@@ -246,7 +248,7 @@ func TestTheRateLimitHolds(t *testing.T) {
 		pass(time.Minute)
 		bytes := 0
 		for _, a := range far.arrivals() {
-			bytes += wireSize(&a.Envelope)
+			bytes += delivery.WireSize(&a.Envelope)
 		}
 		if bytes < 590_000 || bytes > 610_000 {
 			t.Fatalf("%d bytes in a minute", bytes)
@@ -269,7 +271,7 @@ func TestEachBalancingStrategySharesInItsOwnWay(t *testing.T) {
 					pass(11 * time.Millisecond)
 				}
 				pass(time.Second)
-				if ends := s.Status().Sinks[0].Endpoints; ends[0].Delivered < int64(want[0]) || ends[0].Delivered > int64(want[1])+8 || len(far.bodies()) != 200 {
+				if ends := s.health.Status().Sinks[0].Endpoints; ends[0].Delivered < int64(want[0]) || ends[0].Delivered > int64(want[1])+8 || len(far.bodies()) != 200 {
 					t.Fatalf("%+v", ends)
 				}
 			})
@@ -289,7 +291,7 @@ func TestFailoverReturnsToTheFirstInOrder(t *testing.T) {
 		}
 		expect(t, far, sent)
 		if got := far.arrivals(); got[0].endpoint != 0 || got[75].endpoint != 1 || got[299].endpoint != 0 {
-			t.Fatalf("%+v", s.Status().Sinks[0].Endpoints)
+			t.Fatalf("%+v", s.health.Status().Sinks[0].Endpoints)
 		}
 	})
 }
@@ -316,7 +318,7 @@ func TestAPullSinkThatNobodyReadsRaisesAnAlarm(t *testing.T) {
 		s.submit(minute, 1, 100)
 		for _, want := range []bool{false, true, false} {
 			if pass(50 * time.Minute); s.alarmed("unread") != want || far.opens != 1 {
-				t.Fatalf("%+v", s.Status().Alarms)
+				t.Fatalf("%+v", s.health.Status().Alarms)
 			}
 		}
 	})
@@ -339,7 +341,7 @@ func TestReusedMemoryChangesNoBody(t *testing.T) {
 				}
 				pass(time.Second)
 				far.change(func() { far.verdict = nil })
-				_, err := s.Resend(t.Context(), Selection{Held: true}, "")
+				_, err := s.store.Resend(t.Context(), stored.Selection{Held: true}, "")
 				must(t, err)
 				pass(time.Second)
 				expect(t, far, small, large)

@@ -1,16 +1,15 @@
-// Package gateway is the core: it takes bulletins from inputs into the spool, and from the spool to
-// sinks. It names no concrete plugin, and holds all the policy that plugins are spared.
+// Package gateway puts the parts together: it opens the spool, starts the inputs and sinks that the
+// config names, and applies reloads. It decides nothing about a bulletin, and names no plugin.
 //
-// A bulletin's way through the files:
+// The parts are the packages below it:
 //
-//	input.go     keeps an input open, and gives it its intake
-//	ingest.go    seals bulletins, decides who is owed them (match.go), and commits them
-//	route.go     one goroutine for each sink: reads what is owed, sends it, settles the answers
-//	lane.go      which kind goes next
-//	balance.go   to which endpoint
-//	window.go    how much may be in flight
-//	link.go      one connection to a sink
+//	ingest     from the inputs into the spool
+//	delivery   from the spool to one sink
+//	health     alarms, status and the verdict
+//	stored     list, export, resend and drop
+//	commands   from a sink down to a device
+//	gaps       which slots are missing
+//	admin      the socket and the page, through which all of them are reached
 //
-// Around them, supervise.go retries, alarms.go logs, reload.go starts and stops, report.go tells the
-// status, and stored.go serves the operator's commands.
+// None of them imports this package. Each is given the few methods of the others that it needs.
 package gateway

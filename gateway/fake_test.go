@@ -13,6 +13,10 @@ import (
 	"time"
 
 	"stationgate/gateway/config"
+	"stationgate/gateway/delivery"
+	"stationgate/gateway/health"
+	"stationgate/gateway/stored"
+	"stationgate/gateway/supervise"
 	"stationgate/plugins"
 )
 
@@ -71,7 +75,7 @@ func (f *farSide) Open(_ context.Context, env plugins.Env) (plugins.Sink, error)
 	if f.opens++; f.down[env.Endpoint] {
 		return nil, errors.New("connection refused")
 	}
-	return &connection{farSide: f, endpoint: env.Endpoint}, nil
+	return &connection{farSide: f, endpoint: env.Endpoint, busy: time.Now()}, nil
 }
 
 type connection struct {
@@ -94,8 +98,8 @@ func (c *connection) Send(ctx context.Context, batch []plugins.Envelope, answer 
 	}
 	due := make([]time.Time, len(batch))
 	for i := range batch {
-		if c.busy = later(c.busy, time.Now()); c.rate > 0 {
-			c.busy = c.busy.Add(time.Duration(wireSize(&batch[i])) * time.Second / time.Duration(c.rate))
+		if c.busy = c.busy.Add(max(0, time.Since(c.busy))); c.rate > 0 {
+			c.busy = c.busy.Add(time.Duration(delivery.WireSize(&batch[i])) * time.Second / time.Duration(c.rate))
 		}
 		due[i] = c.busy.Add(c.delay[c.endpoint])
 	}
@@ -107,7 +111,7 @@ func (c *connection) Send(ctx context.Context, batch []plugins.Envelope, answer 
 			<-previous
 		}
 		for i := range batch {
-			if !sleep(ctx, time.Until(due[i])) {
+			if !plugins.Sleep(ctx, time.Until(due[i])) {
 				return
 			}
 			answer(i, c.receive(batch[i]))
@@ -183,9 +187,9 @@ func run(t *testing.T, cfg *config.Config) *station {
 	var err error
 	s.Gateway, err = Open(cfg, slog.New(slog.NewTextHandler(&s.log, nil)))
 	must(t, err)
-	running := start(func(ctx context.Context) { _ = s.Run(ctx) })
+	running := supervise.Start(s.Run)
 	s.stop = func() {
-		if !stopAll(10*time.Second, running) {
+		if !supervise.StopAll(10*time.Second, running) {
 			t.Error("it did not stop within 10 s")
 		}
 		must(t, s.Close())
@@ -211,25 +215,25 @@ func (s *station) submit(kind string, n, size int) (words []string) {
 		words = append(words, fmt.Sprintf("%s#%d", kind, s.next))
 		bulletins[i] = plugins.Bulletin{Kind: kind, Observed: time.Unix(1.7e9+int64(s.next)*60, 0), Body: []byte(words[i] + strings.Repeat(" ", size-len(words[i])))}
 	}
-	_, err := s.Submit(s.t.Context(), bulletins)
+	_, err := s.writer.Submit(bulletins)
 	must(s.t, err)
 	return words
 }
 
 func (s *station) alarmed(id string) bool {
-	return slices.ContainsFunc(s.Status().Alarms, func(a Alarm) bool { return a.ID == id })
+	return slices.ContainsFunc(s.health.Status().Alarms, func(a health.Alarm) bool { return a.ID == id })
 }
 
-func (s *station) list(sel Selection) (list []Stored) {
+func (s *station) list(sel stored.Selection) (list []stored.Bulletin) {
 	s.t.Helper()
-	must(s.t, s.List(s.t.Context(), sel, func(one Stored) error {
+	must(s.t, s.store.List(s.t.Context(), sel, func(one stored.Bulletin) error {
 		list = append(list, one)
 		return nil
 	}))
 	return list
 }
 
-func (s *station) reload(cfg *config.Config) Changes {
+func (s *station) reload(cfg *config.Config) config.Changes {
 	s.t.Helper()
 	changes, err := s.Reload(func() (*config.Config, error) { return cfg, nil })
 	must(s.t, err)

@@ -5,14 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"sync"
-	"sync/atomic"
 	"time"
 
+	"stationgate/gateway/admin"
 	"stationgate/gateway/commands"
 	"stationgate/gateway/config"
+	"stationgate/gateway/delivery"
 	"stationgate/gateway/gaps"
+	"stationgate/gateway/health"
+	"stationgate/gateway/ingest"
+	"stationgate/gateway/stored"
+	"stationgate/gateway/supervise"
 	"stationgate/spool"
 )
 
@@ -20,21 +24,16 @@ import (
 type Gateway struct {
 	log      *slog.Logger
 	spool    *spool.Spool
-	alarms   *alarms
 	ledger   *gaps.Ledger
+	writer   *ingest.Writer
+	store    *stored.Store
+	health   *health.Health
 	commands *commands.Executor
-	started  time.Time
-
-	plan atomic.Pointer[plan]
+	delivery *delivery.Shared
+	parts    *parts
 
 	changing sync.Mutex // held while inputs and sinks are started or stopped
 	running  bool
-
-	mu      sync.Mutex
-	inputs  map[string]*input
-	routes  map[string]*route
-	history []Sample
-	dropped int64 // the spool's count when it was last looked at
 }
 
 // Open opens and locks the spool. Nothing is read or sent until Run.
@@ -46,17 +45,19 @@ func Open(cfg *config.Config, log *slog.Logger) (*Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Gateway{
-		log: log, spool: sp, alarms: newAlarms(log), started: time.Now(),
-		inputs: map[string]*input{}, routes: map[string]*route{}, dropped: sp.Usage().Dropped,
+	g, alarms := &Gateway{log: log, spool: sp}, health.NewAlarms(log)
+	if g.ledger, err = gaps.Open(sp.Scope(ingest.GapsScope)); err != nil {
+		return nil, errors.Join(err, g.Close())
 	}
-	g.plan.Store(newPlan(cfg))
-	if g.ledger, err = gaps.Open(scope{sp, gapsScope}); err == nil {
-		g.commands, err = commands.Open(commandHost{g, scope{sp, commandsScope}}, log)
+	g.writer = ingest.NewWriter(cfg, sp, g.ledger, alarms.Of("spool"))
+	g.parts = newParts(g.writer)
+	g.health = health.New(alarms, g.parts, sp, g.ledger)
+	g.store = stored.New(sp, g.writer, g.parts.recall, log)
+	if g.commands, err = commands.Open(commandHost{sp.Scope(ingest.CommandsScope), g.parts, sp, g.writer, g.health, g.store, g.ledger}, log); err != nil {
+		return nil, errors.Join(err, g.Close())
 	}
-	if err != nil {
-		return nil, errors.Join(err, sp.Close())
-	}
+	g.delivery = &delivery.Shared{Spool: sp, Config: g.Config, Hold: g.writer.Hold, Command: g.commands.Take}
+
 	if len(sp.Damaged()) > 0 {
 		g.commands.Distrust()
 	}
@@ -70,88 +71,54 @@ func limitsOf(c config.Spool) spool.Limits {
 	return spool.Limits{Keep: c.Keep.Std(), Quota: int64(c.Quota), Reserve: int64(c.Reserve), DropOldest: c.WhenFull == config.DropOldest}
 }
 
-// Run collects and delivers until ctx ends. It then takes at most inputStopTime and sinkStopTime,
+// Run collects and delivers until ctx ends. It then takes at most inputStopTime and delivery.StopTime,
 // whatever is stuck.
-func (g *Gateway) Run(ctx context.Context) error {
+func (g *Gateway) Run(ctx context.Context) {
 	g.changing.Lock()
 	g.running = true
 	g.apply(g.Config(), g.Config())
 	g.changing.Unlock()
 	go g.spool.Prepare()
 
-	executor := start(func(ctx context.Context) {
-		supervise(ctx, g.alarms.of("commands"), "down", "see the spool's alarms", 5*time.Second,
-			func(ctx context.Context) (bool, error) { return false, g.commands.Run(ctx) })
+	executor := supervise.Start(func(ctx context.Context) {
+		run := func(ctx context.Context) (bool, error) { return false, g.commands.Run(ctx) }
+		supervise.Repeat(ctx, 5*time.Second, run, g.health.Of("commands").Failures("down", "see the spool's alarms"))
 	})
-	g.keepHistory(ctx)
+	g.health.Watch(ctx)
 
-	executor.cancel()
+	executor.Cancel()
 	g.changing.Lock()
 	defer g.changing.Unlock()
 	g.running = false
-	g.stop(func(*input) bool { return true }, func(*route) bool { return true }, executor)
-	return nil
+	g.stop(g.parts.inputs.all(), g.parts.senders.all(), executor)
 }
 
 // Close saves the spool and unlocks it.
 func (g *Gateway) Close() error { return g.spool.Close() }
 
 // Config returns the config in force. The caller must not change it.
-func (g *Gateway) Config() *config.Config { return g.plan.Load().Config }
+func (g *Gateway) Config() *config.Config { return g.parts.Config() }
 
-// Commands returns the executor of commands.
-func (g *Gateway) Commands() *commands.Executor { return g.commands }
-
-// Completeness returns the state of every slot of every series between two times.
-func (g *Gateway) Completeness(from, to time.Time) ([]gaps.Map, error) {
-	return g.ledger.Maps(from, to)
-}
-
-// Pulled returns the handler of a sink from which a local program fetches.
-func (g *Gateway) Pulled(sink string) (http.Handler, error) {
-	g.mu.Lock()
-	r := g.routes[sink]
-	g.mu.Unlock()
-	if r == nil || !r.traits.Pulled {
-		return nil, fmt.Errorf(`there is no sink named %q with type = "pull"`, sink)
-	}
-	if l := r.endpoints[0].link.Load(); l != nil && l.ctx.Err() == nil {
-		if handler, ok := l.sink.(http.Handler); ok {
-			return handler, nil
-		}
-	}
-	return nil, fmt.Errorf("sink %s is not open yet: try again", sink)
-}
-
-// errRecalled ends a link that is opened again at once, with no alarm.
-var errRecalled = errors.New("recalled")
-
-// recall takes back what the chosen pull sinks have on offer, since some of it is no longer owed.
-func (g *Gateway) recall(chosen func(sink string) bool) {
-	_, routes := g.parts()
-	for _, r := range routes {
-		if l := r.endpoints[0].link.Load(); l != nil && r.traits.Pulled && chosen(r.name) {
-			l.fail(errRecalled)
-		}
+// Admin returns a server for this gateway. The caller sets its Version, and its Reload if it can have one.
+func (g *Gateway) Admin() *admin.Server {
+	return &admin.Server{
+		Config: g.Config, Health: g.health, Store: g.store, Writer: g.writer, Commands: g.commands, Ledger: g.ledger,
+		Pulled: g.parts.pulled, Alive: g.Alive, Log: g.log,
 	}
 }
 
 // Alive returns nil once the spool and every sink's loop have shown that they are not stuck.
 // A link that is down, or a disk that is full, is no reason to restart, and does not count.
 func (g *Gateway) Alive(ctx context.Context) error {
-	synced := start(func(context.Context) { _ = g.spool.Sync() }) // a failure has its own alarm
+	synced := supervise.Start(func(context.Context) { _ = g.spool.Sync() }) // a failure has its own alarm
 	select {
-	case <-synced.done:
+	case <-synced.Done:
 	case <-ctx.Done():
 		return errors.New("a write to the spool does not return")
 	}
-	_, routes := g.parts()
-	for _, r := range routes {
-		select {
-		case r.ping <- struct{}{}:
-		case <-r.task.done:
-		case <-ctx.Done():
-			return fmt.Errorf("delivery to sink %s is stuck", r.name)
+	for _, s := range g.parts.senders.all() {
+		if err := s.Ping(ctx); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"stationgate/gateway/stored"
 	"stationgate/plugins"
 )
 
@@ -39,12 +40,12 @@ func TestASpoolOfEachReleasedFormatOpensWhole(t *testing.T) {
 					owed = append(owed, fmt.Sprint(minute, "#", 4+n))
 				}
 				expect(t, far, owed)
-				e, held := far.arrivals()[0], s.list(Selection{Held: true})
+				e, held := far.arrivals()[0], s.list(stored.Selection{Held: true})
 				if len(e.Body) != 500 || e.Get(plugins.OBSTime) != "2023-11-14 22:17:20" || e.Get(plugins.Type) != "A.0001.0043.R001" || e.Get(plugins.Priority) != "5" {
 					t.Errorf("%v", e.Headers)
 				}
-				if all := s.list(Selection{}); len(all) != 204 || len(held) != 1 || held[0].Held != "checksum" || s.Status().Spool.Damaged > 0 {
-					t.Errorf("%d stored, held %+v, %+v", len(all), held, s.Status().Spool)
+				if all := s.list(stored.Selection{}); len(all) != 204 || len(held) != 1 || held[0].Held != "checksum" || s.health.Status().Spool.Damaged > 0 {
+					t.Errorf("%d stored, held %+v, %+v", len(all), held, s.health.Status().Spool)
 				}
 			})
 		})
@@ -65,6 +66,6 @@ func writeSample(t *testing.T, dir string) {
 	pass(time.Second)
 	far.change(func() { far.down = map[int]bool{0: true} })
 	s.submit(minute, 200, 500)
-	_, err := s.Submit(t.Context(), []plugins.Bulletin{{Body: []byte("bad"), Fault: "checksum"}})
+	_, err := s.writer.Submit([]plugins.Bulletin{{Body: []byte("bad"), Fault: "checksum"}})
 	must(t, err)
 }

@@ -8,40 +8,31 @@ import (
 	"time"
 
 	"stationgate/gateway/config"
+	"stationgate/gateway/delivery"
+	"stationgate/gateway/health"
+	"stationgate/gateway/ingest"
+	"stationgate/gateway/supervise"
 )
 
-// How long inputs, and then sinks, are given to stop before they are left behind.
-const (
-	inputStopTime = 2500 * time.Millisecond
-	sinkStopTime  = landingTime + closingTime + 500*time.Millisecond
-)
-
-// Changes is what a reload did, in terms such as "sink province".
-type Changes struct {
-	Started     []string `json:"started"`
-	Restarted   []string `json:"restarted"`
-	Stopped     []string `json:"stopped"`
-	NeedRestart []string `json:"need_restart"` // settings that stay as they were until the daemon restarts
-}
+// inputStopTime is how long inputs are given to stop before they are left behind.
+const inputStopTime = 2500 * time.Millisecond
 
 // Reload applies the config that load gives, and restarts only what it changes. If load fails,
 // nothing changes, and the error stands as an alarm until a reload succeeds.
-func (g *Gateway) Reload(load func() (*config.Config, error)) (Changes, error) {
+func (g *Gateway) Reload(load func() (*config.Config, error)) (changes config.Changes, err error) {
 	g.changing.Lock()
 	defer g.changing.Unlock()
-	old, to := g.Config(), g.alarms.of("config")
+	old, alarms := g.Config(), g.health.Of("config")
 	cfg, err := load()
 	if err != nil {
-		to.Alarm("invalid", "the config was not reloaded: "+err.Error(), "mend it, and run `stationgate reload`; the daemon would not start with it")
-		return Changes{}, err
+		alarms.Alarm("invalid", "the config was not reloaded: "+err.Error(), "mend it, and run `stationgate reload`; the daemon would not start with it")
+		return changes, err
 	}
-	to.Clear("invalid")
-	fixed := keepFixed(old, cfg)
-	to.set(len(fixed) > 0, "restart", "these settings have changed, and need a restart: "+strings.Join(fixed, ", "), "restart the daemon")
+	alarms.Clear("invalid")
+	fixed := cfg.KeepFixed(old)
+	alarms.Set(len(fixed) > 0, "restart", "these settings have changed, and need a restart: "+strings.Join(fixed, ", "), "restart the daemon")
 
-	g.plan.Store(newPlan(cfg))
-	var changes Changes
-	if g.running {
+	if g.writer.SetConfig(cfg); g.running {
 		changes = g.apply(old, cfg)
 	}
 	changes.NeedRestart = fixed
@@ -49,120 +40,78 @@ func (g *Gateway) Reload(load func() (*config.Config, error)) (Changes, error) {
 	return changes, nil
 }
 
-// keepFixed puts back the settings that only a restart can change, and names those that differed.
-func keepFixed(old, cfg *config.Config) (names []string) {
-	keep(&names, "spool.dir", old.Spool.Dir, &cfg.Spool.Dir)
-	keep(&names, "admin.listen", old.Admin.Listen, &cfg.Admin.Listen)
-	keep(&names, "admin.socket", old.Admin.Socket, &cfg.Admin.Socket)
-	keep(&names, "log.format", old.Log.Format, &cfg.Log.Format)
-	return names
-}
-
-func keep[T comparable](names *[]string, name string, was T, is *T) {
-	if *is != was {
-		*names, *is = append(*names, name), was
-	}
-}
-
-// apply makes what runs agree with cfg. It needs changing.
-func (g *Gateway) apply(old, cfg *config.Config) (changes Changes) {
+// apply stops the inputs and sinks whose settings differ in cfg, and starts those that are then missing.
+func (g *Gateway) apply(old, cfg *config.Config) (changes config.Changes) {
 	g.spool.SetLimits(limitsOf(cfg.Spool))
-	moved := !reflect.DeepEqual(old.Station, cfg.Station) // every plugin is told the station
-	inputs, routes := g.stop(func(in *input) bool {
-		now, ok := cfg.Inputs[in.name]
-		return !ok || moved || now.Type != in.config.Type || now.Digest != in.config.Digest || now.Backfill != in.config.Backfill
-	}, func(r *route) bool {
-		now, ok := cfg.Sinks[r.name]
-		return !ok || moved || now.Digest != r.config.Digest
+	sameStation := reflect.DeepEqual(old.Station, cfg.Station) // every plugin is told the station
+	inputs := slices.DeleteFunc(g.parts.inputs.all(), func(in *ingest.Input) bool {
+		now, ok := cfg.Inputs[in.Name]
+		return ok && sameStation && now.Type == in.Config.Type && now.Digest == in.Config.Digest && now.Backfill == in.Config.Backfill
 	})
+	senders := slices.DeleteFunc(g.parts.senders.all(), func(s *delivery.Sender) bool {
+		now, ok := cfg.Sinks[s.Name]
+		return ok && sameStation && now.Digest == s.Config.Digest
+	})
+	g.stop(inputs, senders)
 	g.guardInputs(cfg)
-
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	renew(&changes, "sink ", g.routes, routes, cfg.Sinks, g.alarms, func(name string, was *route) *route {
-		var counts tally
-		if was != nil {
-			counts = was.counts()
-		}
-		return g.startRoute(name, cfg, counts)
-	})
-	renew(&changes, "input ", g.inputs, inputs, cfg.Inputs, g.alarms, func(name string, was *input) *input {
-		var counts InputStatus
-		if was != nil {
-			counts = was.status()
-		}
-		return g.startInput(name, cfg, counts)
-	})
+	renew(&changes, "sink ", &g.parts.senders, senders, cfg.Sinks, g.health.Alarms, g.delivery.Start)
+	renew(&changes, "input ", &g.parts.inputs, inputs, cfg.Inputs, g.health.Alarms, g.writer.Start)
 	return changes
 }
 
 // guardInputs tells the inputs that run on where the gateway's own files now are, and those that are to
 // start where the spool still is. Loading has already reported what is wrong with their settings.
 func (g *Gateway) guardInputs(cfg *config.Config) {
-	running, _ := g.parts()
-	for _, in := range running {
-		_ = cfg.Guard(in.config)
+	for _, in := range g.parts.inputs.all() {
+		_ = cfg.Guard(in.Config)
 	}
 	for _, in := range cfg.Inputs {
 		_ = cfg.Guard(in)
 	}
 }
 
-// renew takes what has been stopped out of running, and starts what is wanted and not there.
-func renew[T, C any](changes *Changes, role string, running, stopped map[string]*T, wanted map[string]C, alarms *alarms, begin func(name string, was *T) *T) {
-	for _, name := range slices.Sorted(maps.Keys(stopped)) {
-		delete(running, name)
-		alarms.forget(role + name)
+// renew takes the stopped inputs or sinks out of running, and starts those that are wanted and not there.
+func renew[T, C any](changes *config.Changes, role string, running *named[T], stopped []*T, wanted map[string]C,
+	alarms *health.Alarms, start func(name string, reporter *health.Reporter, before *T) *T,
+) {
+	next := map[string]*T{}
+	for _, name := range slices.Sorted(maps.Keys(running.byName)) {
+		if part := running.get(name); !slices.Contains(stopped, part) {
+			next[name] = part
+			continue
+		}
+		alarms.Forget(role + name)
 		if _, ok := wanted[name]; !ok {
 			changes.Stopped = append(changes.Stopped, role+name)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
-		if running[name] != nil {
+		if next[name] != nil {
 			continue
 		}
-		if running[name] = begin(name, stopped[name]); stopped[name] != nil {
+		before := running.get(name)
+		if next[name] = start(name, alarms.Of(role+name), before); before != nil {
 			changes.Restarted = append(changes.Restarted, role+name)
 		} else {
 			changes.Started = append(changes.Started, role+name)
 		}
 	}
+	running.replace(next)
 }
 
-// stop stops the chosen inputs, with any other tasks, and then the chosen sinks. It returns them by name.
-func (g *Gateway) stop(stopInput func(*input) bool, stopRoute func(*route) bool, others ...*task) (map[string]*input, map[string]*route) {
-	allInputs, allRoutes := g.parts()
-	inputs, routes := map[string]*input{}, map[string]*route{}
-	var sinks []*task
-	for _, in := range allInputs {
-		if stopInput(in) {
-			inputs[in.name], others = in, append(others, in.task)
-		}
+// stop stops the inputs, with any other tasks, and then the sinks.
+func (g *Gateway) stop(inputs []*ingest.Input, senders []*delivery.Sender, first ...*supervise.Task) {
+	var last []*supervise.Task
+	for _, in := range inputs {
+		first = append(first, in.Task)
 	}
-	for _, r := range allRoutes {
-		if stopRoute(r) {
-			routes[r.name], sinks = r, append(sinks, r.task)
-		}
+	for _, s := range senders {
+		last = append(last, s.Task)
 	}
-	if !stopAll(inputStopTime, others...) {
+	if !supervise.StopAll(inputStopTime, first...) {
 		g.log.Warn("an input is stuck, and was left behind")
 	}
-	if !stopAll(sinkStopTime, sinks...) {
+	if !supervise.StopAll(delivery.StopTime, last...) {
 		g.log.Warn("a sink is stuck, and was left behind")
 	}
-	return inputs, routes
-}
-
-// parts returns the inputs and the routes, each by name.
-func (g *Gateway) parts() ([]*input, []*route) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return byName(g.inputs), byName(g.routes)
-}
-
-func byName[T any](m map[string]T) (sorted []T) {
-	for _, name := range slices.Sorted(maps.Keys(m)) {
-		sorted = append(sorted, m[name])
-	}
-	return sorted
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"stationgate/gateway/config"
+	"stationgate/gateway/ingest"
+	"stationgate/gateway/stored"
 	"stationgate/plugins"
 )
 
@@ -20,16 +22,16 @@ func TestARemovedSinksBacklogShowsAndCanBeHandedOver(t *testing.T) {
 		backlog, far := s.submit(minute, 50, 100), &farSide{}
 		changes := s.reload(settings(dir, sinks{"new": sinkTo(far)}))
 		pass(time.Second)
-		if old := s.Status().Sinks[1]; !old.Removed || old.Backlog != 50 || !s.alarmed("removed") || !slices.Equal(changes.Stopped, []string{"sink old"}) {
+		if old := s.health.Status().Sinks[1]; !old.Removed || old.Backlog != 50 || !s.alarmed("removed") || !slices.Equal(changes.Stopped, []string{"sink old"}) {
 			t.Fatalf("%+v, %+v", old, changes)
 		}
 		expect(t, far)
-		if n, err := s.Resend(t.Context(), Selection{Sink: "old"}, "new"); n.Queued != 50 || err != nil {
+		if n, err := s.store.Resend(t.Context(), stored.Selection{Sink: "old"}, "new"); n.Queued != 50 || err != nil {
 			t.Fatal(n, err)
 		}
 		pass(time.Second)
-		if expect(t, far, backlog); !s.Status().Healthy || len(s.list(Selection{})) != 50 {
-			t.Fatalf("%+v; %d listed", s.Status().Alarms, len(s.list(Selection{})))
+		if expect(t, far, backlog); !s.health.Status().Healthy || len(s.list(stored.Selection{})) != 50 {
+			t.Fatalf("%+v; %d listed", s.health.Status().Alarms, len(s.list(stored.Selection{})))
 		}
 	})
 }
@@ -56,13 +58,13 @@ func TestFiltersDecideWhoIsOwedAndTheRestIsHeld(t *testing.T) {
 			"by-type": sinkTo(byType, func(c *config.Sink) { c.Match = []string{"type:A.0001.0044.*"} }),
 		}))
 		first, second := s.submit(hourly, 1, 100), s.submit(minute, 1, 100)
-		receipt, err := s.Submit(t.Context(), []plugins.Bulletin{
+		receipt, err := s.writer.Submit([]plugins.Bulletin{
 			{Kind: minute, Station: "90004", Body: []byte("excluded")}, {Kind: hourly, Station: "a.#", Body: []byte("hostile")},
 		})
 		pass(time.Second)
 		expect(t, surface, first, second)
 		expect(t, byType, first)
-		held := s.list(Selection{Held: true})
+		held := s.list(stored.Selection{Held: true})
 		if receipt.Held != 2 || err != nil || !strings.Contains(held[0].Held, "no sink") || !strings.Contains(held[1].Held, `"a.#"`) {
 			t.Fatalf("%+v, %v, %+v", receipt, err, held)
 		}
@@ -75,7 +77,7 @@ func TestOnlyBulletinsWithATimeAreMerged(t *testing.T) {
 		timed, untimed := plugins.Bulletin{Body: []byte("x"), Observed: time.Now()}, plugins.Bulletin{Body: []byte("x")}
 		corrected := timed
 		corrected.Correction = "CCA"
-		if got, err := s.Submit(t.Context(), []plugins.Bulletin{timed, untimed, timed, untimed, corrected}); got != (Receipt{Accepted: 4, Repeats: 1}) {
+		if got, err := s.writer.Submit([]plugins.Bulletin{timed, untimed, timed, untimed, corrected}); got != (ingest.Receipt{Accepted: 4, Repeats: 1}) {
 			t.Fatal(got, err)
 		}
 	})
@@ -84,19 +86,19 @@ func TestOnlyBulletinsWithATimeAreMerged(t *testing.T) {
 func TestAnExportImportedTwiceIsSentOnceAsItWas(t *testing.T) {
 	simulate(t, func(t *testing.T, dir string) {
 		cutOff, far := run(t, settings(dir+"/a", sinks{"up": sinkTo(isDown())})), &farSide{}
-		_, err := cutOff.Submit(t.Context(), []plugins.Bulletin{
+		_, err := cutOff.writer.Submit([]plugins.Bulletin{
 			{Kind: hourly, Observed: time.Now(), Body: []byte{0xff, 0}, Device: "YTMP,000"}, {Body: []byte("untimed")}, {Body: []byte("bad"), Fault: "checksum"},
 		})
 		must(t, err)
 		var export []plugins.Envelope
-		for _, stored := range cutOff.list(Selection{}) {
+		for _, one := range cutOff.list(stored.Selection{}) {
 			var e plugins.Envelope
-			must(t, json.Unmarshal(stored.Envelope.AppendJSON(nil), &e))
+			must(t, json.Unmarshal(one.Envelope.AppendJSON(nil), &e))
 			export = append(export, e)
 		}
 		s := run(t, settings(dir+"/b", sinks{"up": sinkTo(far)}))
-		for _, want := range []Receipt{{Accepted: 2, Held: 1}, {Repeats: 3}} {
-			if got, err := s.Import(t.Context(), export); got != want {
+		for _, want := range []ingest.Receipt{{Accepted: 2, Held: 1}, {Repeats: 3}} {
+			if got, err := s.writer.Import(export); got != want {
 				t.Fatal(got, err)
 			}
 		}
@@ -110,7 +112,7 @@ func TestAnExportImportedTwiceIsSentOnceAsItWas(t *testing.T) {
 			}
 		}
 		export[0].Body[1]++
-		if _, err := s.Import(t.Context(), export); err == nil || !strings.Contains(err.Error(), "damaged") || len(far.arrivals()) != 2 {
+		if _, err := s.writer.Import(export); err == nil || !strings.Contains(err.Error(), "damaged") || len(far.arrivals()) != 2 {
 			t.Fatal(err)
 		}
 	})
@@ -122,13 +124,13 @@ func TestResendAndDropTouchOnlyWhatWasChosen(t *testing.T) {
 		s := run(t, settings(dir, sinks{"up": sinkTo(far), "down": sinkTo(down)}))
 		sent := s.submit(minute, 10, 100)
 		pass(time.Second)
-		sel := Selection{From: time.Unix(1.7e9+3*60, 0), To: time.Unix(1.7e9+5*60, 0), Kinds: []string{"surface-*"}}
-		if n, err := s.Resend(t.Context(), sel, ""); n.Queued != 3 {
+		sel := stored.Selection{From: time.Unix(1.7e9+3*60, 0), To: time.Unix(1.7e9+5*60, 0), Kinds: []string{"surface-*"}}
+		if n, err := s.store.Resend(t.Context(), sel, ""); n.Queued != 3 {
 			t.Fatal(n, err)
 		}
 		pass(time.Second)
 		for _, dryRun := range []bool{true, false} {
-			if byKind, err := s.Drop(t.Context(), sel, dryRun); byKind[minute] != 3 {
+			if byKind, err := s.store.Drop(t.Context(), sel, dryRun); byKind[minute] != 3 {
 				t.Fatal(byKind, err)
 			}
 		}
@@ -147,16 +149,16 @@ func TestAHandOverKeepsToFiltersAndIsFoundUnderItsNewSink(t *testing.T) {
 		s.reload(settings(dir, sinks{"new": sinkTo(far), "lake": lake, "folder": sinkTo(folder, func(c *config.Sink) {
 			c.FallbackFor, c.CountsAsDelivery, c.Match = "new", true, []string{hourly}
 		})}))
-		_, err := s.Resend(t.Context(), Selection{Sink: "old"}, "new")
+		_, err := s.store.Resend(t.Context(), stored.Selection{Sink: "old"}, "new")
 		must(t, err)
 		pass(time.Hour)
 		far.returns()
 		pass(time.Minute)
-		_, err = s.Resend(t.Context(), Selection{Sink: "new"}, "")
+		_, err = s.store.Resend(t.Context(), stored.Selection{Sink: "new"}, "")
 		must(t, err)
 		pass(time.Minute)
 		expect(t, far, backlog, backlog)
-		if all, its := len(s.list(Selection{})), len(s.list(Selection{Sink: "new"})); all != 5 || its != 5 {
+		if all, its := len(s.list(stored.Selection{})), len(s.list(stored.Selection{Sink: "new"})); all != 5 || its != 5 {
 			t.Fatalf("%d listed, and %d under the new sink", all, its)
 		}
 	})
@@ -167,7 +169,7 @@ func TestWhatWasDroppedCanBeHandedInAgain(t *testing.T) {
 		far := isDown()
 		s := run(t, settings(dir, sinks{"up": sinkTo(far)}))
 		s.submit(minute, 3, 100)
-		_, err := s.Drop(t.Context(), Selection{}, false)
+		_, err := s.store.Drop(t.Context(), stored.Selection{}, false)
 		must(t, err)
 		s.next = 0
 		again := s.submit(minute, 3, 100)
@@ -183,7 +185,7 @@ func TestAWaitingCommandIsNotRunAfterDamage(t *testing.T) {
 		cfg := settings(dir, sinks{"up": sinkTo(far)})
 		stopped, err := Open(cfg, slog.New(slog.DiscardHandler))
 		must(t, err)
-		must(t, stopped.Commands().Take("up", plugins.Command{Body: []byte("@ping"), Headers: map[string]string{"UUID": "1"}}))
+		must(t, stopped.commands.Take("up", plugins.Command{Body: []byte("@ping"), Headers: map[string]string{"UUID": "1"}}))
 		pass(time.Second)
 		must(t, errors.Join(stopped.Close(), os.Truncate(dir+"/state.db", 100)))
 		run(t, cfg)
@@ -200,10 +202,10 @@ func TestWhatOneSinkRefusedCountsOnceAfterItsRelease(t *testing.T) {
 		sent := s.submit(minute, 1, 100)
 		pass(time.Second)
 		picky.change(func() { picky.verdict = nil })
-		for _, sel := range []Selection{{Held: true}, {}} {
-			n, err := s.Resend(t.Context(), sel, "")
-			if pass(time.Second); n.Queued != 1 || err != nil || len(s.list(Selection{})) != 1 {
-				t.Fatalf("%+v: %d resent, %d listed, %v", sel, n, len(s.list(Selection{})), err)
+		for _, sel := range []stored.Selection{{Held: true}, {}} {
+			n, err := s.store.Resend(t.Context(), sel, "")
+			if pass(time.Second); n.Queued != 1 || err != nil || len(s.list(stored.Selection{})) != 1 {
+				t.Fatalf("%+v: %d resent, %d listed, %v", sel, n, len(s.list(stored.Selection{})), err)
 			}
 		}
 		other.returns()
@@ -220,14 +222,14 @@ func TestWhatEverySinkRefusedIsFoundAfterItsRelease(t *testing.T) {
 		s := run(t, settings(dir, sinks{"a": sinkTo(a), "b": sinkTo(b), "c": sinkTo(c, func(c *config.Sink) { c.Match = []string{hourly} })}))
 		sent := s.submit(minute, 3, 100)
 		pass(time.Second)
-		if rows, once := len(s.list(Selection{})), len(s.list(Selection{Once: true})); rows != 6 || once != 3 {
+		if rows, once := len(s.list(stored.Selection{})), len(s.list(stored.Selection{Once: true})); rows != 6 || once != 3 {
 			t.Fatalf("%d rows of %d bulletins", rows, once)
 		}
-		_, err := s.Resend(t.Context(), Selection{Held: true}, "c")
+		_, err := s.store.Resend(t.Context(), stored.Selection{Held: true}, "c")
 		must(t, err)
 		pass(time.Second)
-		if expect(t, c, sent); len(s.list(Selection{})) != 3 || len(s.list(Selection{Held: true})) != 0 {
-			t.Fatalf("%+v", s.list(Selection{}))
+		if expect(t, c, sent); len(s.list(stored.Selection{})) != 3 || len(s.list(stored.Selection{Held: true})) != 0 {
+			t.Fatalf("%+v", s.list(stored.Selection{}))
 		}
 	})
 }
@@ -240,7 +242,7 @@ func TestResendingTwiceInAnOutageQueuesOnce(t *testing.T) {
 		pass(time.Second)
 		far.change(func() { far.down = map[int]bool{0: true} })
 		for _, want := range []int{3, 0} {
-			if n, err := s.Resend(t.Context(), Selection{}, ""); n.Queued != want {
+			if n, err := s.store.Resend(t.Context(), stored.Selection{}, ""); n.Queued != want {
 				t.Fatal(n, err)
 			}
 		}

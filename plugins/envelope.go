@@ -76,6 +76,7 @@ type Envelope struct {
 	Input    string        // the name of the input that it came from
 	TTL      time.Duration // the time that it has left to live; 0 is for ever
 	Encoding string        // "gzip" when Body is compressed; Length and checksum describe the original
+	Attempt  *Attempt      // see Withdrawn
 }
 
 // NewEnvelope returns an envelope whose 22 headers are named and empty.

@@ -20,6 +20,12 @@ func (it Item) Seq() uint64 { return it.block.seq + uint64(it.i) }
 // Age is what Spool.Age was when the record was stored.
 func (it Item) Age() time.Duration { return it.block.age }
 
+// Keep returns the item with Data that outlasts the visit in which it was given. Nobody may change that Data.
+func (it Item) Keep() Item {
+	it.Data = slices.Clone(it.Data)
+	return it
+}
+
 // Record returns the item as it was appended, but owed to nobody.
 func (it Item) Record() Record {
 	k := it.block.keys[it.i]

@@ -20,8 +20,10 @@ import (
 	"syscall"
 	"time"
 
-	"stationgate/gateway"
 	"stationgate/gateway/commands"
+	"stationgate/gateway/config"
+	"stationgate/gateway/ingest"
+	"stationgate/gateway/stored"
 	"stationgate/plugins"
 )
 
@@ -179,17 +181,17 @@ func (c *Client) Status(ctx context.Context) (Report, error) {
 }
 
 // Reload has the daemon read its config again.
-func (c *Client) Reload(ctx context.Context) (gateway.Changes, error) {
-	return call[gateway.Changes](ctx, c, 2*time.Minute, "POST /v1/reload", nil, nil)
+func (c *Client) Reload(ctx context.Context) (config.Changes, error) {
+	return call[config.Changes](ctx, c, 2*time.Minute, "POST /v1/reload", nil, nil)
 }
 
 // List visits a Row, as a JSON line, for each selected bulletin.
-func (c *Client) List(ctx context.Context, sel gateway.Selection, visit func(line []byte) error) error {
+func (c *Client) List(ctx context.Context, sel stored.Selection, visit func(line []byte) error) error {
 	return c.eachLine(ctx, "GET /v1/list", selectionQuery(sel), visit)
 }
 
 // Export visits the envelope, as a JSON line, of each selected bulletin.
-func (c *Client) Export(ctx context.Context, sel gateway.Selection, visit func(line []byte) error) error {
+func (c *Client) Export(ctx context.Context, sel stored.Selection, visit func(line []byte) error) error {
 	return c.eachLine(ctx, "GET /v1/export", selectionQuery(sel), visit)
 }
 
@@ -199,26 +201,26 @@ func (c *Client) Follow(ctx context.Context, kinds []string, visit func(line []b
 }
 
 // Resend queues the selected bulletins again, and returns how many.
-func (c *Client) Resend(ctx context.Context, sel gateway.Selection, via string) (gateway.Resent, error) {
+func (c *Client) Resend(ctx context.Context, sel stored.Selection, via string) (stored.Resent, error) {
 	query := selectionQuery(sel)
 	query.Set("via", via)
-	return call[gateway.Resent](ctx, c, slowAnswer, "POST /v1/resend", query, nil)
+	return call[stored.Resent](ctx, c, slowAnswer, "POST /v1/resend", query, nil)
 }
 
 // Drop counts the selected undelivered bulletins by kind and, if confirmed, gives them up.
-func (c *Client) Drop(ctx context.Context, sel gateway.Selection, confirm bool) (Dropped, error) {
+func (c *Client) Drop(ctx context.Context, sel stored.Selection, confirm bool) (Dropped, error) {
 	query := selectionQuery(sel)
 	query.Set("confirm", strconv.FormatBool(confirm))
 	return call[Dropped](ctx, c, slowAnswer, "POST /v1/drop", query, nil)
 }
 
 // Submit hands in about BatchBytes of bulletins, or a single larger one.
-func (c *Client) Submit(ctx context.Context, bulletins []plugins.Bulletin) (gateway.Receipt, error) {
+func (c *Client) Submit(ctx context.Context, bulletins []plugins.Bulletin) (ingest.Receipt, error) {
 	var body bytes.Buffer
 	if err := gob.NewEncoder(&body).Encode(bulletins); err != nil {
-		return gateway.Receipt{}, err
+		return ingest.Receipt{}, err
 	}
-	return call[gateway.Receipt](ctx, c, 5*time.Minute, "POST /v1/submit", nil, &body)
+	return call[ingest.Receipt](ctx, c, 5*time.Minute, "POST /v1/submit", nil, &body)
 }
 
 // Import hands in what Export gave.

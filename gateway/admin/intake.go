@@ -10,9 +10,9 @@ import (
 	"net/http"
 	"slices"
 
-	"stationgate/gateway"
 	"stationgate/gateway/config"
 	"stationgate/gateway/envelope"
+	"stationgate/gateway/ingest"
 	"stationgate/plugins"
 )
 
@@ -27,13 +27,13 @@ const (
 
 // Outcome says what became of what was handed in.
 type Outcome struct {
-	gateway.Receipt
+	ingest.Receipt
 	Bad      int      // lines of an export that were not taken
 	Problems []string // with the first few of them
 }
 
 // Add counts more in.
-func (o *Outcome) Add(r gateway.Receipt) {
+func (o *Outcome) Add(r ingest.Receipt) {
 	o.Accepted, o.Repeats, o.Held = o.Accepted+r.Accepted, o.Repeats+r.Repeats, o.Held+r.Held
 }
 
@@ -43,13 +43,13 @@ func (s *Server) submit(r *http.Request) (any, error) {
 	if err := gob.NewDecoder(http.MaxBytesReader(nil, r.Body, longestLine)).Decode(&bulletins); err != nil {
 		return nil, err
 	}
-	kinds := s.Gateway.Config().Kinds
+	kinds := s.Config().Kinds
 	for _, b := range bulletins {
 		if _, known := kinds[b.Kind]; !known && b.Kind != "" {
 			return nil, fmt.Errorf("there is no kind %q; %s", b.Kind, config.Suggest(b.Kind, slices.Collect(maps.Keys(kinds))))
 		}
 	}
-	return s.Gateway.Submit(r.Context(), bulletins)
+	return s.Writer.Submit(bulletins)
 }
 
 // importLines takes an export. A damaged line costs that line only.
@@ -60,7 +60,7 @@ func (s *Server) importLines(r *http.Request) (any, error) {
 		size    int
 	)
 	flush := func() error {
-		receipt, err := s.Gateway.Import(r.Context(), batch)
+		receipt, err := s.Writer.Import(batch)
 		outcome.Add(receipt)
 		batch, size = batch[:0], 0
 		return err

@@ -8,11 +8,11 @@ import (
 	"sync"
 	"time"
 
+	"stationgate/gateway/health"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-
-	"stationgate/gateway"
 )
 
 // metrics builds its registry at the first scrape, so that a station without Prometheus pays nothing.
@@ -34,7 +34,7 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	r, m := c(), meter{out: out}
 	m.with("station", r.Station, "version", r.Version).put("info", 1, "The station and the program's version.")
-	m.put("verdict", map[string]float64{OK: 0, Warning: 1, Critical: 2}[r.Verdict], "0 is ok, 1 warning and 2 critical, as the status command exits.")
+	m.put("verdict", map[string]float64{health.OK: 0, health.Warning: 1, health.Critical: 2}[r.Verdict], "0 is ok, 1 warning and 2 critical, as the status command exits.")
 	for _, a := range r.Alarms {
 		m.with("source", a.Source, "id", a.ID).put("alarm", 1, "A standing alarm.")
 	}
@@ -54,7 +54,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-func (m meter) input(in gateway.InputStatus) {
+func (m meter) input(in health.InputStatus) {
 	m.flag("input_up", in.Up, "Whether the input is open.")
 	m.put("input_accepted_total", float64(in.Accepted), "Bulletins synced to the spool.")
 	m.put("input_repeats_total", float64(in.Repeats), "Repeats, which were not sent again.")
@@ -65,7 +65,7 @@ func (m meter) input(in gateway.InputStatus) {
 	}
 }
 
-func (m meter) sink(s gateway.SinkStatus, now time.Time) {
+func (m meter) sink(s health.SinkStatus, now time.Time) {
 	m.flag("sink_up", s.Up, "Whether the sink is connected.")
 	m.put("sink_backlog", float64(s.Backlog), "Bulletins that the sink is owed.")
 	m.put("sink_in_flight", float64(s.InFlight), "Bulletins sent and not yet confirmed.")
@@ -89,7 +89,7 @@ func (m meter) sink(s gateway.SinkStatus, now time.Time) {
 	}
 }
 
-func (m meter) spool(s gateway.SpoolStatus) {
+func (m meter) spool(s health.SpoolStatus) {
 	m.put("spool_bulletins", float64(s.Stored), "Stored bulletins, delivered ones too.")
 	m.put("spool_held", float64(s.Held), "Bulletins that are held now.")
 	m.put("spool_bytes", float64(s.Bytes), "The spool's size on disk.")

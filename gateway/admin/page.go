@@ -16,8 +16,10 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"stationgate/gateway"
 	"stationgate/gateway/gaps"
+	"stationgate/gateway/health"
+	"stationgate/gateway/stored"
+	"stationgate/gateway/supervise"
 	"stationgate/plugins"
 )
 
@@ -34,35 +36,22 @@ const (
 const pagePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 
-// pageState is where the page is, or why it is not there.
-type pageState struct {
-	url   string
-	alarm *gateway.Alarm
-}
-
 // ServePage serves the page, /metrics and /healthz until ctx ends. An address that cannot be had
 // raises an alarm and is tried again: it is no reason to stop collecting.
 func (s *Server) ServePage(ctx context.Context, address string) {
-	for handler := s.pageHandler(address); ctx.Err() == nil; {
+	handler, alarms := s.pageHandler(address), s.Health.Of("page")
+	supervise.Repeat(ctx, listenRetry, func(ctx context.Context) (bool, error) {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-		if err == nil {
-			location := "http://" + listener.Addr().String() + "/"
-			s.page.Store(&pageState{url: location})
-			s.Log.Info("the page is up", "url", location)
-			err = s.serve(ctx, listener, handler)
+		if err != nil {
+			return false, err
 		}
-		if state := s.page.Load(); ctx.Err() == nil && (state == nil || state.alarm == nil) {
-			s.Log.Warn("the page is down; collection goes on", "error", err)
-			s.page.Store(&pageState{alarm: &gateway.Alarm{
-				Source: "page", ID: "listen", Problem: err.Error(), Since: time.Now(),
-				Advice: "Free the port, or set another admin.listen and restart. Collection and delivery go on.",
-			}})
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(listenRetry):
-		}
-	}
+		location := "http://" + listener.Addr().String() + "/"
+		s.pageURL.Store(location)
+		defer s.pageURL.Store("")
+		alarms.Clear("listen")
+		s.Log.Info("the page is up", "url", location)
+		return false, s.serve(ctx, listener, handler)
+	}, alarms.Failures("listen", "Free the port, or set another admin.listen and restart. Collection and delivery go on."))
 }
 
 func (s *Server) pageHandler(address string) http.Handler {
@@ -97,7 +86,7 @@ func (s *Server) answersTo(host, address string) bool {
 		return true
 	}
 	own, _ := os.Hostname() // without one, the other names remain
-	known := append([]string{"localhost", own, (&url.URL{Host: address}).Hostname()}, s.Gateway.Config().Admin.Hosts...)
+	known := append([]string{"localhost", own, (&url.URL{Host: address}).Hostname()}, s.Config().Admin.Hosts...)
 	return name != "" && slices.ContainsFunc(known, func(k string) bool { return strings.EqualFold(k, name) })
 }
 
@@ -105,18 +94,18 @@ func (s *Server) answersTo(host, address string) bool {
 func (s *Server) healthz(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), 5*time.Second)
 	defer cancel()
-	if err := s.Gateway.Alive(ctx); err != nil {
+	if err := s.Alive(ctx); err != nil {
 		http.Error(w, "stuck: "+err.Error(), http.StatusServiceUnavailable)
 		return
 	}
 	verdict := s.report().Verdict
-	if verdict != OK && r.URL.Query().Has("strict") {
+	if verdict != health.OK && r.URL.Query().Has("strict") {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}
 	fmt.Fprintln(w, verdict)
 }
 
-func (s *Server) history(*http.Request) (any, error) { return s.Gateway.History(), nil }
+func (s *Server) history(*http.Request) (any, error) { return s.Health.History(), nil }
 
 func (s *Server) completeness(r *http.Request) (any, error) {
 	from, to, err := timeRange(r.URL.Query())
@@ -129,8 +118,8 @@ func (s *Server) completeness(r *http.Request) (any, error) {
 	if earliest := to.Add(-24 * time.Hour); from.Before(earliest) {
 		from = earliest
 	}
-	maps, err := s.Gateway.Completeness(from, to)
-	inputs := s.Gateway.Config().Inputs
+	maps, err := s.Ledger.Maps(from, to)
+	inputs := s.Config().Inputs
 	return slices.DeleteFunc(maps, func(m gaps.Map) bool {
 		_, configured := inputs[m.Input]
 		return !configured && strings.Trim(m.Slots, string(gaps.Unexpected)) == ""
@@ -148,7 +137,7 @@ type shown struct {
 
 func (s *Server) bulletins(r *http.Request) (any, error) {
 	list := []shown{}
-	err := s.Gateway.List(r.Context(), gateway.Selection{Newest: pageBulletins, Held: r.URL.Query().Has("held")}, func(b gateway.Stored) error {
+	err := s.Store.List(r.Context(), stored.Selection{Newest: pageBulletins, Held: r.URL.Query().Has("held")}, func(b stored.Bulletin) error {
 		body := b.Envelope.Body
 		one := shown{Row: rowOf(&b), Headers: slices.Clone(b.Envelope.Headers), Binary: !utf8.Valid(body), Cut: len(body) > pageBody}
 		one.Body = string(body[:min(len(body), pageBody)])

@@ -18,18 +18,30 @@ import (
 	"sync/atomic"
 	"time"
 
-	"stationgate/gateway"
+	"stationgate/gateway/commands"
+	"stationgate/gateway/config"
+	"stationgate/gateway/gaps"
+	"stationgate/gateway/health"
+	"stationgate/gateway/ingest"
+	"stationgate/gateway/stored"
 	"stationgate/plugins"
 )
 
 // Server answers for one gateway.
 type Server struct {
-	Gateway *gateway.Gateway
-	Reload  func() (gateway.Changes, error)
-	Version string
-	Log     *slog.Logger
+	Config   func() *config.Config
+	Health   *health.Health
+	Store    *stored.Store
+	Writer   *ingest.Writer
+	Commands *commands.Executor
+	Ledger   *gaps.Ledger
+	Pulled   func(sink string) http.Handler // nil while the sink is not open
+	Alive    func(context.Context) error
+	Reload   func() (config.Changes, error)
+	Version  string
+	Log      *slog.Logger
 
-	page atomic.Pointer[pageState]
+	pageURL atomic.Value // a string, which is empty while the page is down
 }
 
 // ServeSocket answers the API until ctx ends, and closes the listener.
@@ -114,7 +126,7 @@ func (s *Server) status(*http.Request) (any, error) { return s.report(), nil }
 
 func (s *Server) commands(r *http.Request) (any, error) {
 	newest, _ := strconv.Atoi(r.FormValue("newest")) // without a number, all
-	return s.Gateway.Commands().Recent(newest), nil
+	return s.Commands.Recent(newest), nil
 }
 
 func (s *Server) command(r *http.Request) (any, error) {
@@ -127,19 +139,19 @@ func (s *Server) command(r *http.Request) (any, error) {
 	if caller := query.Get("sudo"); caller != "" {
 		who += " (sudo by " + caller + ")"
 	}
-	return s.Gateway.Commands().Do(r.Context(), string(line), query.Get("input"), who)
+	return s.Commands.Do(r.Context(), string(line), query.Get("input"), who)
 }
 
 func (s *Server) pull(w http.ResponseWriter, r *http.Request) {
 	name := r.PathValue("sink")
-	if sink, ok := s.Gateway.Config().Sinks[name]; !ok || !plugins.TraitsOf(sink.Plugin).Pulled {
+	if sink, ok := s.Config().Sinks[name]; !ok || !plugins.TraitsOf(sink.Plugin).Pulled {
 		http.Error(w, fmt.Sprintf(`the config has no [sink.%s] with type = "pull"`, name), http.StatusNotFound)
 		return
 	}
-	handler, err := s.Gateway.Pulled(name)
-	if err != nil {
+	handler := s.Pulled(name)
+	if handler == nil {
 		w.Header().Set("Retry-After", "1")
-		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		http.Error(w, fmt.Sprintf("sink %s is not open yet: try again", name), http.StatusServiceUnavailable)
 		return
 	}
 	http.StripPrefix("/v1/pull/"+name, handler).ServeHTTP(w, r)

@@ -15,8 +15,8 @@ import (
 	"strconv"
 	"time"
 
-	"stationgate/gateway"
 	"stationgate/gateway/config"
+	"stationgate/gateway/stored"
 	"stationgate/plugins"
 )
 
@@ -39,7 +39,7 @@ type Row struct {
 	HeldBy    string   `json:"held_by,omitempty"` // the sink that refused it
 }
 
-func rowOf(b *gateway.Stored) Row {
+func rowOf(b *stored.Bulletin) Row {
 	e := &b.Envelope
 	length, _ := strconv.Atoi(e.Get(plugins.Length)) // the gateway wrote it
 	return Row{
@@ -49,16 +49,16 @@ func rowOf(b *gateway.Stored) Row {
 	}
 }
 
-func appendRow(dst []byte, b *gateway.Stored) []byte {
+func appendRow(dst []byte, b *stored.Bulletin) []byte {
 	text, _ := json.Marshal(rowOf(b)) // strings and numbers always marshal
 	return append(append(dst, text...), '\n')
 }
 
-func appendEnvelope(dst []byte, b *gateway.Stored) []byte {
+func appendEnvelope(dst []byte, b *stored.Bulletin) []byte {
 	return append(b.Envelope.AppendJSON(dst), '\n')
 }
 
-func selectionQuery(sel gateway.Selection) url.Values {
+func selectionQuery(sel stored.Selection) url.Values {
 	query := url.Values{
 		"kind": sel.Kinds, "sink": {sel.Sink}, "newest": {strconv.Itoa(sel.Newest)}, "before": {strconv.FormatUint(sel.Before, 10)},
 		"held": {strconv.FormatBool(sel.Held)}, "damaged": {strconv.FormatBool(sel.Damaged)}, "owed": {strconv.FormatBool(sel.Owed)},
@@ -72,7 +72,7 @@ func selectionQuery(sel gateway.Selection) url.Values {
 }
 
 // selection reads what selectionQuery wrote. A misspelt name is an error, not an empty list.
-func (s *Server) selection(query url.Values) (sel gateway.Selection, err error) {
+func (s *Server) selection(query url.Values) (sel stored.Selection, err error) {
 	sel.Held, sel.Damaged, sel.Owed = query.Get("held") == "true", query.Get("damaged") == "true", query.Get("owed") == "true"
 	sel.Newest, _ = strconv.Atoi(query.Get("newest")) // without a number, all
 	sel.Before, _ = strconv.ParseUint(query.Get("before"), 10, 64)
@@ -82,8 +82,8 @@ func (s *Server) selection(query url.Values) (sel gateway.Selection, err error) 
 	if sel.Sink, err = s.sinkNamed(query.Get("sink")); err != nil || !query.Has("kind") {
 		return sel, err
 	}
-	kinds := slices.Collect(maps.Keys(s.Gateway.Config().Kinds))
-	for _, sink := range s.Gateway.Status().Sinks {
+	kinds := slices.Collect(maps.Keys(s.Config().Kinds))
+	for _, sink := range s.Health.Status().Sinks {
 		kinds = slices.AppendSeq(kinds, maps.Keys(sink.ByKind)) // a backlog can outlive its kind's section
 	}
 	slices.Sort(kinds)
@@ -110,8 +110,8 @@ func (s *Server) sinkNamed(name string) (string, error) {
 	if name == "" {
 		return "", nil
 	}
-	names := slices.Collect(maps.Keys(s.Gateway.Config().Sinks))
-	for _, sink := range s.Gateway.Status().Sinks {
+	names := slices.Collect(maps.Keys(s.Config().Sinks))
+	for _, sink := range s.Health.Status().Sinks {
 		if sink.Removed {
 			names = append(names, sink.Name)
 		}
@@ -123,7 +123,7 @@ func (s *Server) sinkNamed(name string) (string, error) {
 }
 
 // lines streams the selected bulletins, one to a line.
-func (s *Server) lines(appendLine func([]byte, *gateway.Stored) []byte, once bool) http.HandlerFunc {
+func (s *Server) lines(appendLine func([]byte, *stored.Bulletin) []byte, once bool) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		sel, err := s.selection(r.URL.Query())
 		if err != nil {
@@ -133,7 +133,7 @@ func (s *Server) lines(appendLine func([]byte, *gateway.Stored) []byte, once boo
 		sel.Once = once
 		stream(w, func() error {
 			out := bufio.NewWriterSize(w, 256<<10)
-			err := s.Gateway.List(r.Context(), sel, func(b gateway.Stored) error {
+			err := s.Store.List(r.Context(), sel, func(b stored.Bulletin) error {
 				_, err := out.Write(appendLine(out.AvailableBuffer(), &b))
 				return err
 			})
@@ -150,7 +150,7 @@ func (s *Server) follow(w http.ResponseWriter, r *http.Request) {
 	}
 	stream(w, func() error {
 		control := http.NewResponseController(w)
-		err := s.Gateway.Follow(r.Context(), func(b gateway.Stored) error {
+		err := s.Store.Follow(r.Context(), func(b stored.Bulletin) error {
 			if !matchesKind(sel.Kinds, b.Envelope.Kind) {
 				return nil
 			}
@@ -183,7 +183,7 @@ func (s *Server) resend(r *http.Request) (any, error) {
 	if err := errors.Join(err, viaErr); err != nil {
 		return nil, err
 	}
-	return s.Gateway.Resend(r.Context(), sel, via)
+	return s.Store.Resend(r.Context(), sel, via)
 }
 
 // Dropped counts the bulletins of a drop by kind.
@@ -197,7 +197,7 @@ func (s *Server) drop(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	sel.Before = cmp.Or(sel.Before, s.Gateway.NextTicket())
-	byKind, err := s.Gateway.Drop(r.Context(), sel, r.URL.Query().Get("confirm") != "true")
+	sel.Before = cmp.Or(sel.Before, s.Store.NextTicket())
+	byKind, err := s.Store.Drop(r.Context(), sel, r.URL.Query().Get("confirm") != "true")
 	return Dropped{byKind, sel.Before}, err
 }

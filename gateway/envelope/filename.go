@@ -17,8 +17,8 @@ var nameParts = map[string][2]string{
 	plugins.Status:          {"SURF", "R_AWS"},
 }
 
-// appendFilename names a bulletin that came from no file. The time is yyyyMMddHHmmss.
-func appendFilename(dst []byte, s *Sealed, time string) []byte {
+// makeFilename names a bulletin that came from no file. The time is yyyyMMddHHmmss.
+func makeFilename(s *Sealed, time string) string {
 	parts, ok := nameParts[s.Kind]
 	if !ok {
 		parts = [2]string{"SURF", "O_" + strings.ToUpper(strings.ReplaceAll(s.Kind, "_", "-"))}
@@ -36,8 +36,5 @@ func appendFilename(dst []byte, s *Sealed, time string) []byte {
 	case bytes.HasPrefix(s.Body, []byte("<?xml")):
 		extension = ".XML"
 	}
-	for _, part := range [...]string{"Z_", parts[0], "_I_", s.Station, regional, "_", time, "_", parts[1], "_FTM", correction, extension} {
-		dst = append(dst, part...)
-	}
-	return dst
+	return "Z_" + parts[0] + "_I_" + s.Station + regional + "_" + time + "_" + parts[1] + "_FTM" + correction + extension
 }

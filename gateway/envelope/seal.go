@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/md5"
-	"crypto/rand"
 	"encoding/binary"
 	"fmt"
 	"maps"
@@ -35,9 +34,6 @@ type Sealer struct {
 	aux     []plugins.Header // the last bulletin's, which the next most likely repeats
 	scratch []plugins.Header
 	printer *Printer
-	headers []plugins.Header
-	random  []byte // what is left of dice
-	dice    [32 * 16]byte
 }
 
 // NewSealer returns a sealer for bulletins that come from no input.
@@ -58,23 +54,12 @@ func sortedHeaders(values map[string]string) (headers []plugins.Header) {
 	return headers
 }
 
-// newUUID is uuid.New without its allocation, and with one call to the kernel for many.
-func (s *Sealer) newUUID() (id uuid.UUID) {
-	if len(s.random) == 0 {
-		s.random = s.dice[:]
-		rand.Read(s.random)
-	}
-	s.random = s.random[copy(id[:], s.random):]
-	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80 // version 4, variant 1
-	return id
-}
-
 // Seal gives a bulletin its identity and labels. If it must not be forwarded, Held says why.
 func (s *Sealer) Seal(b *plugins.Bulletin, now time.Time) Sealed {
 	station := s.config.Station
 	out := Sealed{
 		Kind: b.Kind, Observed: b.Observed.Unix(), Timed: !b.Observed.IsZero(),
-		UUID: s.newUUID(), Sum: md5.Sum(b.Body), Sent: now.UnixMilli(), Body: b.Body,
+		UUID: uuid.New(), Sum: md5.Sum(b.Body), Sent: now.UnixMilli(), Body: b.Body,
 		Labels: Labels{
 			Station: cmp.Or(b.Station, station.ID), Level: station.Level, Sender: station.ID, Province: station.Province,
 			Receiver: s.config.Envelope.Receiver, Input: s.input, State: Live,
@@ -129,12 +114,6 @@ func identify(s *Sealed, b *plugins.Bulletin) spool.ID {
 	return md5.Sum(p)
 }
 
-// ClockIsUnset reports whether the PC's clock gives a time at which this program cannot be running.
-func ClockIsUnset(now time.Time) bool {
-	const year2026, year2090 = 1767225600, 3786912000
-	return now.Unix() < year2026 || now.Unix() >= year2090
-}
-
 func (s *Sealer) addAux(out *Sealed, b *plugins.Bulletin, now time.Time) {
 	frames := s.scratch[:0]
 	add := func(name, value string) {
@@ -148,8 +127,8 @@ func (s *Sealer) addAux(out *Sealed, b *plugins.Bulletin, now time.Time) {
 	if b.Kind != "" && b.Kind != out.Kind {
 		add("kind", b.Kind)
 	}
-	switch unset := ClockIsUnset(now); {
-	case unset:
+	switch {
+	case !plugins.ClockIsSet(now):
 		add("clock", "unset")
 	case out.Observed > now.Unix()+24*3600:
 		add("time", "future")
@@ -217,12 +196,10 @@ func Text(s string) string {
 }
 
 // Preview returns the envelope that a bulletin would get, and why it would be held, if it would.
-// The envelope is valid until the next call.
 func (s *Sealer) Preview(b plugins.Bulletin, now time.Time) (e plugins.Envelope, held string) {
 	if s.printer == nil {
 		s.printer = NewPrinter(Style{TimeLayout: s.config.Envelope.TimeLayout})
 	}
 	sealed := s.Seal(&b, now)
-	s.headers = s.headers[:0]
-	return s.printer.PrintIn(&s.headers, &sealed, 0, now), sealed.Held
+	return s.printer.Print(&sealed, 0, now), sealed.Held
 }

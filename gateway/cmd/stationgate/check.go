@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"stationgate/gateway"
 	"stationgate/gateway/admin"
 	"stationgate/gateway/config"
+	"stationgate/gateway/health"
 	"stationgate/plugins"
 )
 
@@ -80,7 +80,7 @@ func checkMachine(cmd *cobra.Command, cfg *config.Config, live bool) error {
 	var inUse []*finding
 	for _, name := range slices.Sorted(maps.Keys(cfg.Inputs)) {
 		// Trying a port that the daemon has open would fail, or take bytes from it.
-		open := slices.ContainsFunc(running.Inputs, func(in gateway.InputStatus) bool { return in.Name == name && in.Up && in.Type == "serial" })
+		open := slices.ContainsFunc(running.Inputs, func(in health.InputStatus) bool { return in.Name == name && in.Up && in.Type == "serial" })
 		if f := check(cfg.Inputs[name].Plugin, live && !open, "input", name); open {
 			inUse = append(inUse, f)
 		}

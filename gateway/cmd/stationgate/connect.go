@@ -83,7 +83,7 @@ func readSpool(cmd *cobra.Command, read func(*admin.Client) error) (err error) {
 	}
 	defer func() { err = errors.Join(err, g.Close()) }()
 	say(cmd, "The daemon is stopped; reading %s directly.", dir)
-	client = admin.Local(cmd.Context(), &admin.Server{Gateway: g, Version: version, Log: log})
+	client = admin.Local(cmd.Context(), g.Admin())
 	defer client.Close()
 	return read(client)
 }

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"stationgate/gateway"
 	"stationgate/gateway/admin"
+	"stationgate/gateway/health"
 )
 
 func reloadCommand() *cobra.Command {
@@ -58,7 +58,7 @@ func showStranded(cmd *cobra.Command, client *admin.Client) error {
 	report, err := client.Status(cmd.Context())
 	for _, alarm := range report.Alarms {
 		if alarm.ID == "removed" {
-			printAlarms(cmd.OutOrStdout(), []gateway.Alarm{alarm}, report.Now)
+			printAlarms(cmd.OutOrStdout(), []health.Alarm{alarm}, report.Now)
 		}
 	}
 	return err

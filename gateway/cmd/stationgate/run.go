@@ -95,7 +95,8 @@ func (s *service) run(ctx context.Context, cfg *config.Config) (err error) {
 	defer tasks.Wait()
 	defer cancel()
 
-	server := &admin.Server{Gateway: s.gateway, Reload: s.reload, Version: version, Log: slog.Default()}
+	server := s.gateway.Admin()
+	server.Reload, server.Version = s.reload, version
 	socket, err := admin.Listen(ctx, string(cfg.Admin.Socket))
 	if err != nil {
 		return err
@@ -115,11 +116,9 @@ func (s *service) run(ctx context.Context, cfg *config.Config) (err error) {
 
 	runtime.GC() // or the first bulletin would pay for the garbage of starting
 	notifySystemd(daemon.SdNotifyReady)
-	if err = s.gateway.Run(ctx); errors.Is(err, context.Canceled) {
-		err = nil
-	}
+	s.gateway.Run(ctx)
 	slog.Info("stopped")
-	return err
+	return nil
 }
 
 func (s *service) reloadOnRequest(ctx context.Context) {
@@ -133,7 +132,7 @@ func (s *service) reloadOnRequest(ctx context.Context) {
 	}
 }
 
-func (s *service) reload() (gateway.Changes, error) {
+func (s *service) reload() (config.Changes, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	changes, err := s.gateway.Reload(s.load)

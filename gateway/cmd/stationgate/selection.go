@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/spf13/cobra"
+	"stationgate/gateway/stored"
 
-	"stationgate/gateway"
+	"github.com/spf13/cobra"
 )
 
 const timesHelp = `
@@ -19,7 +19,7 @@ to --to lasts until its end. Times are UTC, unless they end in a zone such as +0
 
 // selection is the flags that choose stored bulletins.
 type selection struct {
-	gateway.Selection
+	stored.Selection
 	from, to, zone string
 }
 

@@ -15,9 +15,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"stationgate/gateway"
 	"stationgate/gateway/admin"
 	"stationgate/gateway/gaps"
+	"stationgate/gateway/health"
 	"stationgate/plugins"
 )
 
@@ -63,7 +63,7 @@ The exit status suits a monitoring check: 0 ok, 1 warning (an alarm, but data fl
 				printVerdict(report.Verdict, headline(report))
 				printStatus(cmd.OutOrStdout(), report)
 			}
-			if code := map[string]int{admin.Warning: exitWarning, admin.Critical: exitCritical}[report.Verdict]; code != 0 {
+			if code := map[string]int{health.Warning: exitWarning, health.Critical: exitCritical}[report.Verdict]; code != 0 {
 				return &exitError{code, err}
 			}
 			return err
@@ -88,7 +88,7 @@ func reportDown(cmd *cobra.Command, cause error, asJSON bool) error {
 	if asJSON {
 		return &exitError{exitCritical, cause}
 	}
-	printVerdict(admin.Critical, cause.Error())
+	printVerdict(health.Critical, cause.Error())
 	fmt.Fprintln(cmd.OutOrStdout(), map[bool]string{true: startAdvice, false: frozenAdvice}[errors.Is(cause, admin.ErrStopped)])
 	return &exitError{code: exitCritical}
 }
@@ -96,7 +96,7 @@ func reportDown(cmd *cobra.Command, cause error, asJSON bool) error {
 func printVerdict(verdict, text string) {
 	word := strings.ToUpper(verdict)
 	if isTerminal(os.Stdout) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" {
-		word = "\x1b[1;" + map[string]string{admin.OK: "32", admin.Warning: "33", admin.Critical: "31"}[verdict] + "m" + word + "\x1b[0m"
+		word = "\x1b[1;" + map[string]string{health.OK: "32", health.Warning: "33", health.Critical: "31"}[verdict] + "m" + word + "\x1b[0m"
 	}
 	fmt.Fprintf(os.Stdout, "%s: %s\n", word, printable(text))
 }
@@ -164,7 +164,7 @@ func printStatus(out io.Writer, r admin.Report) {
 	fmt.Fprintln(out)
 }
 
-func printAlarms(out io.Writer, alarms []gateway.Alarm, now time.Time) {
+func printAlarms(out io.Writer, alarms []health.Alarm, now time.Time) {
 	for _, a := range alarms[:min(len(alarms), shownAlarms)] {
 		fmt.Fprintf(out, "\n! %s, for %s\n", printable(a.Source), span(now.Sub(a.Since)))
 		printWrapped(out, a.Problem)
@@ -200,7 +200,7 @@ func ago(now, t time.Time) string {
 	return span(now.Sub(t)) + " ago"
 }
 
-func inputNotes(in gateway.InputStatus) string {
+func inputNotes(in health.InputStatus) string {
 	counts := map[string]int64{"repeats": in.Repeats, "held": in.Held}
 	maps.Copy(counts, in.Counters)
 	var notes []string
@@ -212,8 +212,8 @@ func inputNotes(in gateway.InputStatus) string {
 	return cmp.Or(strings.Join(notes, ", "), "-")
 }
 
-func sinkState(s gateway.SinkStatus) string {
-	up := len(slices.DeleteFunc(slices.Clone(s.Endpoints), func(e gateway.EndpointStatus) bool { return !e.Up }))
+func sinkState(s health.SinkStatus) string {
+	up := len(slices.DeleteFunc(slices.Clone(s.Endpoints), func(e health.EndpointStatus) bool { return !e.Up }))
 	switch {
 	case s.Removed:
 		return "REMOVED"
@@ -223,7 +223,7 @@ func sinkState(s gateway.SinkStatus) string {
 	return upOrDown(s.Up)
 }
 
-func backlog(s gateway.SinkStatus, now time.Time) string {
+func backlog(s health.SinkStatus, now time.Time) string {
 	text := grouped(s.Backlog)
 	if s.Backlog > 0 && !s.Oldest.IsZero() {
 		text += ", the oldest for " + span(now.Sub(s.Oldest))
@@ -256,7 +256,7 @@ func missing(s gaps.Series) string {
 	return text
 }
 
-func spoolSummary(s gateway.SpoolStatus) string {
+func spoolSummary(s health.SpoolStatus) string {
 	text := fmt.Sprintf("%s in %s, %s held", counted(s.Stored, "bulletin"), plugins.Size(s.Bytes), grouped(s.Held))
 	if s.Dropped > 0 {
 		text += fmt.Sprintf(", %s DROPPED for want of room", grouped(s.Dropped))

@@ -1,4 +1,4 @@
-package gateway
+package ingest
 
 import (
 	"maps"
@@ -10,11 +10,10 @@ import (
 	"stationgate/gateway/envelope"
 )
 
-// plan is a config, made ready for deciding who is owed each bulletin.
-type plan struct {
-	*config.Config
-	filters   []filter            // by name
-	fallbacks map[string][]string // of each sink that has any
+// Routes is a config, made ready for deciding which sinks are owed each bulletin.
+type Routes struct {
+	Config  *config.Config
+	filters []filter // by name
 }
 
 type filter struct {
@@ -26,19 +25,19 @@ type filter struct {
 // pattern is a wildcard for one of a bulletin's labels.
 type pattern struct{ label, wildcard string }
 
-func newPlan(cfg *config.Config) *plan {
-	p := &plan{Config: cfg, fallbacks: map[string][]string{}}
+func newRoutes(cfg *config.Config) *Routes {
+	r := &Routes{Config: cfg}
 	filterOf := func(name string) filter {
 		return filter{sink: name, match: parsePatterns(cfg.Sinks[name].Match), exclude: parsePatterns(cfg.Sinks[name].Exclude)}
 	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Sinks)) {
 		f := filterOf(name)
 		if primary := cfg.Sinks[name].FallbackFor; primary != "" {
-			f.primary, p.fallbacks[primary] = new(filterOf(primary)), append(p.fallbacks[primary], name)
+			f.primary = new(filterOf(primary))
 		}
-		p.filters = append(p.filters, f)
+		r.filters = append(r.filters, f)
 	}
-	return p
+	return r
 }
 
 func parsePatterns(texts []string) (patterns []pattern) {
@@ -62,11 +61,7 @@ func (p pattern) matches(s *envelope.Sealed) bool {
 	case "input":
 		value = s.Input
 	}
-	return wildcardMatches(p.wildcard, value)
-}
-
-func wildcardMatches(wildcard, value string) bool {
-	ok, _ := path.Match(wildcard, value) // a malformed wildcard matches nothing
+	ok, _ := path.Match(p.wildcard, value) // a malformed wildcard matches nothing
 	return ok
 }
 
@@ -78,11 +73,11 @@ func (f *filter) passes(s *envelope.Sealed) bool {
 	return (len(f.match) == 0 || anyMatches(f.match, s)) && !anyMatches(f.exclude, s)
 }
 
-// sinksFor appends the sinks that match a bulletin, and the one named by also whether it does or not.
+// SinksFor appends the sinks that match a bulletin, and the one named by also whether it does or not.
 // A fallback gets only what its primary gets.
-func (p *plan) sinksFor(dst []string, s *envelope.Sealed, also string) []string {
-	for i := range p.filters {
-		f := &p.filters[i]
+func (r *Routes) SinksFor(dst []string, s *envelope.Sealed, also string) []string {
+	for i := range r.filters {
+		f := &r.filters[i]
 		if f.sink == also || (f.passes(s) && (f.primary == nil || f.primary.sink == also || f.primary.passes(s))) {
 			dst = append(dst, f.sink)
 		}

@@ -1,4 +1,4 @@
-package gateway
+package delivery
 
 import "time"
 
@@ -30,7 +30,7 @@ func newWindow() window {
 }
 
 // answered takes in that a bulletin had its answer after so long, in which so many bytes were answered.
-// burst is the bytes of its own flight, up to and with it.
+// burst is the bytes of its own batch, up to and with it.
 func (w *window) answered(inFlight, burst int, took time.Duration) {
 	took = max(took, time.Microsecond)
 	if took < w.base-queueUnseen || burst < w.baseBytes && took < w.base+queueUnseen {
@@ -57,7 +57,7 @@ func (w *window) answered(inFlight, burst int, took time.Duration) {
 	}
 }
 
-// step is the room that is worth a flight. On a long link, much of the window must stay in use.
+// step is the room that is worth a batch. On a long link, much of the window must stay in use.
 func (w *window) step() int {
 	if w.base > longLink {
 		return w.bytes / 8

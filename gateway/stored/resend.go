@@ -1,4 +1,4 @@
-package gateway
+package stored
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"stationgate/gateway/envelope"
+	"stationgate/gateway/ingest"
 	"stationgate/plugins"
 	"stationgate/spool"
 )
@@ -24,9 +25,8 @@ type Resent struct {
 //   - Otherwise they go to sel.Sink, or to those that match, unless still owed there.
 //
 // A via replaces those destinations.
-func (g *Gateway) Resend(ctx context.Context, sel Selection, via string) (Resent, error) {
-	x := &resender{damaged: sel.Damaged, gateway: g, plan: g.plan.Load(), via: via, owed: bulletinSet{}, parcel: newParcel()}
-	defer x.parcel.recycle()
+func (s *Store) Resend(ctx context.Context, sel Selection, via string) (Resent, error) {
+	x := &resender{damaged: sel.Damaged, store: s, routes: s.writer.Routes(), via: via, owed: bulletinSet{}}
 	switch {
 	case sel.Held:
 		x.from = spool.Held
@@ -35,33 +35,39 @@ func (g *Gateway) Resend(ctx context.Context, sel Selection, via string) (Resent
 	case sel.Sink != "":
 		x.via = sel.Sink
 	}
-	if _, ok := x.plan.Sinks[x.via]; x.via != "" && !ok {
+	if _, ok := x.routes.Config.Sinks[x.via]; x.via != "" && !ok {
 		return Resent{}, fmt.Errorf("there is no sink named %q in the config: name one with --via", x.via)
 	}
-	x.primary = x.plan.Sinks[x.via].FallbackFor
+	x.primary = x.routes.Config.Sinks[x.via].FallbackFor
 	if err := x.findOwed(ctx, sel); err != nil {
 		return Resent{}, err
 	}
 	search := sel.search()
 	search.Pin = true // or the copies would make room by deleting their originals
-	err := g.walk(ctx, sel, search, x.add)
+	err := s.walk(ctx, sel, search, x.add)
 	if err == nil {
 		err = x.flush()
 	}
-	g.recall(func(sink string) bool { return x.Queued > 0 && (sink == x.from || sink == x.via && x.primary != "") })
-	g.log.Info("bulletins resent", "count", x.Queued, "sink", sel.Sink, "via", via, "held", sel.Held)
+	if x.Queued > 0 {
+		s.recall(x.from)
+	}
+	if x.Queued > 0 && x.primary != "" {
+		s.recall(x.via)
+	}
+	s.log.Info("bulletins resent", "count", x.Queued, "sink", sel.Sink, "via", via, "held", sel.Held)
 	return x.Resent, err
 }
 
 type resender struct {
-	gateway *Gateway
-	plan    *plan
+	store   *Store
+	routes  *ingest.Routes
 	from    string // the queue that they leave, if they are moved rather than copied
 	via     string
 	primary string // of via, if that is a fallback
 	damaged bool
 	owed    bulletinSet // by sink, whichever of a bulletin's records says so
-	parcel  *parcel
+	batch   ingest.Batch
+	bytes   int // of the bodies in batch
 	moved   []spool.Item
 	doubled []spool.Item // owed to via as a fallback, and now given to it outright
 	Resent
@@ -71,7 +77,7 @@ func (x *resender) findOwed(ctx context.Context, sel Selection) error {
 	sel = Selection{From: sel.From, To: sel.To, Kinds: sel.Kinds, Owed: true}
 	search := sel.search()
 	search.Sink = func(sink string) bool { return sink != spool.Held && sink != x.from }
-	return x.gateway.walk(ctx, sel, search, func(f *found) error {
+	return x.store.walk(ctx, sel, search, func(f *found) error {
 		for _, sink := range f.Owed {
 			if sink != x.via || !x.dependsOnPrimary(f) {
 				x.owed.add(f, sink)
@@ -99,20 +105,20 @@ func (x *resender) add(f *found) error {
 		return nil
 	}
 	if len(sinks) > 0 {
-		s := f.Sealed
-		s.Release()
-		if s.Kind != plugins.Result && (x.from == "" || x.from == spool.Held) {
-			s.State = envelope.Resend
+		sealed := f.Sealed
+		sealed.Release()
+		if sealed.Kind != plugins.Result && (x.from == "" || x.from == spool.Held) {
+			sealed.State = envelope.Resend
 		}
-		if x.parcel.add(&s, sinks); x.dependsOnPrimary(f) {
+		if x.batch.Add(&sealed, sinks); x.dependsOnPrimary(f) {
 			x.doubled = append(x.doubled, f.Item)
 		}
 		for _, sink := range sinks {
 			x.owed.add(f, sink)
 		}
 	}
-	x.moved = append(x.moved, f.Item)
-	if len(x.parcel.arena) < 2<<20 && len(x.moved) < 8192 {
+	x.moved, x.bytes = append(x.moved, f.Item), x.bytes+len(f.Body)
+	if x.bytes < 2<<20 && len(x.moved) < 8192 {
 		return nil
 	}
 	return x.flush()
@@ -121,11 +127,11 @@ func (x *resender) add(f *found) error {
 // destinations leaves out the sinks that are going to get the bulletin anyway.
 func (x *resender) destinations(f *found) (sinks []string, matched bool) {
 	one := x.via
-	if _, configured := x.plan.Sinks[f.HeldBy]; one == "" && configured {
+	if _, configured := x.routes.Config.Sinks[f.HeldBy]; one == "" && configured {
 		one = f.HeldBy
 	}
-	sinks = slices.DeleteFunc(x.plan.sinksFor(nil, &f.Sealed, one), func(sink string) bool {
-		return one != "" && sink != one && x.plan.Sinks[sink].FallbackFor != one
+	sinks = slices.DeleteFunc(x.routes.SinksFor(nil, &f.Sealed, one), func(sink string) bool {
+		return one != "" && sink != one && x.routes.Config.Sinks[sink].FallbackFor != one
 	})
 	has := func(sink string) bool {
 		return x.owed.has(f, sink) || (x.from != "" && slices.Contains(f.Delivered, sink))
@@ -133,23 +139,22 @@ func (x *resender) destinations(f *found) (sinks []string, matched bool) {
 	matched = len(sinks) > 0
 	// A fallback goes with its primary.
 	return slices.DeleteFunc(sinks, func(sink string) bool {
-		primary := x.plan.Sinks[sink].FallbackFor
+		primary := x.routes.Config.Sinks[sink].FallbackFor
 		return has(sink) || (sink != one && primary != "" && has(primary))
 	}), matched
 }
 
 func (x *resender) flush() error {
-	p := x.parcel
 	// Moving frees as much as it takes, so it may use the reserve.
-	p.Urgent = x.from != ""
-	if err := x.gateway.commit(p.Batch); err != nil {
+	x.batch.Urgent = x.from != ""
+	if err := x.store.writer.Commit(x.batch.Batch); err != nil {
 		return err
 	}
 	x.Queued += len(x.moved)
 	if x.from != "" {
-		x.gateway.spool.Settle(x.from, x.moved, spool.GivenUp)
+		x.store.spool.Settle(x.from, x.moved, spool.GivenUp)
 	}
-	x.gateway.spool.Settle(x.via, x.doubled, spool.GivenUp)
-	p.Records, p.arena, x.moved, x.doubled = p.Records[:0], p.arena[:0], x.moved[:0], x.doubled[:0]
+	x.store.spool.Settle(x.via, x.doubled, spool.GivenUp)
+	x.batch, x.bytes, x.moved, x.doubled = ingest.Batch{}, 0, x.moved[:0], x.doubled[:0]
 	return nil
 }

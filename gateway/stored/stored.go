@@ -1,18 +1,36 @@
-package gateway
+// Package stored is what an operator can do with the bulletins in the spool: list, follow, export, resend
+// and drop them. It reads the spool itself, and writes through package ingest.
+package stored
 
 import (
 	"context"
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"log/slog"
 	"math"
+	"path"
 	"slices"
 	"time"
 
 	"stationgate/gateway/envelope"
+	"stationgate/gateway/ingest"
 	"stationgate/plugins"
 	"stationgate/spool"
 )
+
+// Store is the bulletins of one spool.
+type Store struct {
+	spool  *spool.Spool
+	writer *ingest.Writer
+	recall func(sink string) // tells a sink that some of its backlog is no longer owed
+	log    *slog.Logger
+}
+
+// New returns the store of a spool. It calls recall for each sink that it takes bulletins from.
+func New(sp *spool.Spool, writer *ingest.Writer, recall func(sink string), log *slog.Logger) *Store {
+	return &Store{sp, writer, recall, log}
+}
 
 // Selection chooses stored bulletins. Its zero value chooses all.
 type Selection struct {
@@ -27,8 +45,8 @@ type Selection struct {
 	Once     bool   // only the first record of each
 }
 
-// Stored is a bulletin in the spool, and where it stands.
-type Stored struct {
+// Bulletin is a bulletin in the spool, and where it stands.
+type Bulletin struct {
 	Envelope  plugins.Envelope `json:"envelope"`
 	Owed      []string         `json:"owed"`
 	Delivered []string         `json:"delivered"`
@@ -46,7 +64,7 @@ func (sel Selection) search() spool.Search {
 	}
 	if len(sel.Kinds) > 0 {
 		search.Kind = func(kind string) bool {
-			return slices.ContainsFunc(sel.Kinds, func(wildcard string) bool { return wildcardMatches(wildcard, kind) })
+			return slices.ContainsFunc(sel.Kinds, func(wildcard string) bool { ok, _ := path.Match(wildcard, kind); return ok })
 		}
 	}
 	search.Sink, search.BeforeSeq = sel.covers, sel.Before
@@ -81,23 +99,23 @@ func (bulletinSet) key(f *found, tag string) uint64 {
 	return maphash.Comparable(setSeed, f.UUID) + maphash.String(setSeed, tag)
 }
 
-func (s bulletinSet) add(f *found, tag string) { s[s.key(f, tag)] = struct{}{} }
+func (set bulletinSet) add(f *found, tag string) { set[set.key(f, tag)] = struct{}{} }
 
-func (s bulletinSet) has(f *found, tag string) bool {
-	_, ok := s[s.key(f, tag)]
+func (set bulletinSet) has(f *found, tag string) bool {
+	_, ok := set[set.key(f, tag)]
 	return ok
 }
 
 var errEnough = errors.New("enough")
 
-func (g *Gateway) walk(ctx context.Context, sel Selection, search spool.Search, visit func(*found) error) error {
-	if _, known := g.Config().Sinks[sel.Sink]; sel.Sink != "" && !known && !g.spool.Knows(sel.Sink) {
+func (s *Store) walk(ctx context.Context, sel Selection, search spool.Search, visit func(*found) error) error {
+	if _, known := s.writer.Routes().Config.Sinks[sel.Sink]; sel.Sink != "" && !known && !s.spool.Knows(sel.Sink) {
 		return fmt.Errorf("there is no sink named %q: `stationgate status` lists them", sel.Sink)
 	}
 	var opener envelope.Opener
 	var f found
 	count, seen := 0, bulletinSet{}
-	err := g.spool.Walk(search, func(it spool.Item, standing spool.Standing) (err error) {
+	err := s.spool.Walk(search, func(it spool.Item, standing spool.Standing) (err error) {
 		f.Item, f.Standing = it, standing
 		if f.Sealed, err = opener.Open(it.Record()); err != nil || ctx.Err() != nil {
 			return errors.Join(err, ctx.Err())
@@ -128,28 +146,28 @@ func (g *Gateway) walk(ctx context.Context, sel Selection, search spool.Search, 
 }
 
 // NextTicket returns the Ticket that the next bulletin will get.
-func (g *Gateway) NextTicket() uint64 { return g.spool.NextSeq() }
+func (s *Store) NextTicket() uint64 { return s.spool.NextSeq() }
 
 // List visits the chosen bulletins in the order in which they were accepted.
-func (g *Gateway) List(ctx context.Context, sel Selection, visit func(Stored) error) error {
-	return g.walk(ctx, sel, sel.search(), lister(visit))
+func (s *Store) List(ctx context.Context, sel Selection, visit func(Bulletin) error) error {
+	return s.walk(ctx, sel, sel.search(), lister(visit))
 }
 
-func lister(visit func(Stored) error) func(*found) error {
+func lister(visit func(Bulletin) error) func(*found) error {
 	printer, now := envelope.NewPrinter(envelope.Style{}), time.Now()
 	return func(f *found) error {
 		owed := slices.DeleteFunc(f.Owed, func(sink string) bool { return sink == spool.Held })
-		return visit(Stored{printer.Export(&f.Sealed, f.Seq(), now), owed, f.Delivered, f.Held, f.HeldBy})
+		return visit(Bulletin{printer.Export(&f.Sealed, f.Seq(), now), owed, f.Delivered, f.Held, f.HeldBy})
 	}
 }
 
 // Follow visits each bulletin that is accepted from now on, until ctx ends.
-func (g *Gateway) Follow(ctx context.Context, visit func(Stored) error) error {
+func (s *Store) Follow(ctx context.Context, visit func(Bulletin) error) error {
 	search := Selection{}.search()
-	search.FromSeq = g.spool.NextSeq()
+	search.FromSeq = s.spool.NextSeq()
 	for {
-		changed, list := g.spool.Changed(), lister(visit)
-		err := g.walk(ctx, Selection{}, search, func(f *found) error {
+		changed, list := s.spool.Changed(), lister(visit)
+		err := s.walk(ctx, Selection{}, search, func(f *found) error {
 			search.FromSeq = f.Seq() + 1
 			return list(f)
 		})
@@ -166,26 +184,28 @@ func (g *Gateway) Follow(ctx context.Context, visit func(Stored) error) error {
 
 // Drop gives up the chosen bulletins that are owed, or with sel.Held those that are held, and counts
 // them by kind. Their space is freed as that of delivered ones is.
-func (g *Gateway) Drop(ctx context.Context, sel Selection, dryRun bool) (map[string]int, error) {
+func (s *Store) Drop(ctx context.Context, sel Selection, dryRun bool) (map[string]int, error) {
 	sel.Owed = true
 	byKind, emptied := map[string]int{}, map[string]bool{}
-	err := g.walk(ctx, sel, sel.search(), func(f *found) error {
+	err := s.walk(ctx, sel, sel.search(), func(f *found) error {
 		if !f.again {
 			byKind[f.Kind]++
 		}
 		for _, sink := range f.Owed {
 			if !dryRun && sel.covers(sink) {
-				g.spool.Settle(sink, []spool.Item{f.Item}, spool.GivenUp)
+				s.spool.Settle(sink, []spool.Item{f.Item}, spool.GivenUp)
 				emptied[sink] = true
 			}
 		}
 		return nil
 	})
 	if !dryRun {
-		g.spool.Recheck()
-		g.recall(func(sink string) bool { return emptied[sink] })
-		g.log.Warn("bulletins dropped by an operator", "by_kind", byKind, "sink", sel.Sink, "held", sel.Held)
-		_ = g.spool.Sync() // on a full disk it is saved once the drop has made room
+		s.spool.Recheck()
+		for sink := range emptied {
+			s.recall(sink)
+		}
+		s.log.Warn("bulletins dropped by an operator", "by_kind", byKind, "sink", sel.Sink, "held", sel.Held)
+		_ = s.spool.Sync() // on a full disk it is saved once the drop has made room
 	}
 	return byKind, err
 }

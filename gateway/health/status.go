@@ -1,4 +1,4 @@
-package gateway
+package health
 
 import (
 	"time"
@@ -27,6 +27,8 @@ type Alarm struct {
 	Problem string    `json:"problem"`
 	Advice  string    `json:"advice"`
 	Since   time.Time `json:"since"`
+
+	Critical bool `json:"-"` // data stands still while it lasts
 }
 
 // InputStatus is the state of one input. Its counts start with the daemon.
@@ -58,6 +60,9 @@ type SinkStatus struct {
 	Last        time.Time        `json:"last,omitzero"`   // when it last confirmed one
 	Latency     float64          `json:"latency_seconds"` // from acceptance to that confirmation
 	Counters    map[string]int64 `json:"counters"`
+
+	Pulled     bool    `json:"-"` // a local program fetches from it
+	LatencySum float64 `json:"-"` // of all that it has delivered, in seconds
 }
 
 // EndpointStatus is the state of one of a sink's connections.

@@ -1,4 +1,4 @@
-package gateway
+package delivery
 
 import (
 	"testing"
@@ -13,7 +13,7 @@ func TestABrokersSlowStartDoesNotLeaveTheWindowWide(t *testing.T) {
 	if w.bytes != maxWindow {
 		t.Fatalf("a long, fast link has a window of %d", w.bytes)
 	}
-	if w.answered(maxQueue, flightBytes, 10*time.Millisecond); w.bytes != maxQueue {
+	if w.answered(maxQueue, batchBytes, 10*time.Millisecond); w.bytes != maxQueue {
 		t.Fatalf("once it turns out to be short, its window is %d", w.bytes)
 	}
 }

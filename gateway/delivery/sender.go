@@ -1,0 +1,260 @@
+package delivery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/klauspost/compress/gzip"
+
+	"stationgate/gateway/config"
+	"stationgate/gateway/envelope"
+	"stationgate/gateway/health"
+	"stationgate/gateway/supervise"
+	"stationgate/plugins"
+	"stationgate/spool"
+)
+
+// A sender that is told to stop waits drainTime for the answers to what is in flight, so that a clean
+// restart repeats nothing, and then closeTime for its connections to close.
+const (
+	drainTime, closeTime = 3 * time.Second, time.Second
+	// StopTime is the longest that a sender takes to stop, unless it is stuck.
+	StopTime = drainTime + closeTime + 500*time.Millisecond
+)
+
+// Shared is what all senders have in common.
+type Shared struct {
+	Spool   *spool.Spool
+	Config  func() *config.Config                      // the one in force
+	Hold    func([]envelope.Sealed) error              // stores bulletins as held
+	Command func(sink string, c plugins.Command) error // takes a command that a sink has brought
+
+	budget budget
+}
+
+// Sender delivers what the spool owes to one sink.
+type Sender struct {
+	*supervise.Task
+	Name   string
+	Config config.Sink
+
+	shared    *Shared
+	station   plugins.Station
+	traits    plugins.Traits
+	reporter  *health.Reporter
+	endpoints []*endpoint
+	inbox     inbox
+	ping      chan struct{}
+
+	// These belong to the goroutine of run.
+	inForce      *config.Config
+	fallbacks    []string
+	queues       []*queue
+	connections  []*connection // the open ones, in the order of their endpoints
+	wakeAt       time.Time
+	budgetFreed  <-chan struct{} // not nil while a queue waits for the budget
+	batches      uint64          // sent so far
+	lastEndpoint int
+	credit       int       // bytes set aside for the queues that were passed over
+	paidAt       time.Time // when the rate limit will have made up for what has been sent
+	opener       envelope.Opener
+	printer      *envelope.Printer
+	gzip         *gzip.Writer
+
+	mu     sync.Mutex
+	counts health.SinkStatus
+}
+
+// Start starts the sender of a sink in the config. It goes on with the counts of before, which may be nil.
+func (shared *Shared) Start(name string, reporter *health.Reporter, before *Sender) *Sender {
+	cfg := shared.Config()
+	s := &Sender{
+		Name: name, Config: cfg.Sinks[name], shared: shared, station: cfg.Station, traits: plugins.TraitsOf(cfg.Sinks[name].Plugin),
+		reporter: reporter, inbox: inbox{wake: make(chan struct{}, 1)}, ping: make(chan struct{}), lastEndpoint: -1,
+	}
+	if before != nil {
+		s.counts = before.Status()
+	}
+	for i, name := range s.traits.Endpoints {
+		s.endpoints = append(s.endpoints, &endpoint{number: i, name: name, suffix: fmt.Sprint(":", i+1)})
+	}
+	if len(s.endpoints) == 0 {
+		s.endpoints = []*endpoint{{name: s.Config.Type}}
+	} else if len(s.endpoints) == 1 {
+		s.endpoints[0].suffix = ""
+	}
+	s.Task = supervise.Start(s.run)
+	return s
+}
+
+func (s *Sender) run(ctx context.Context) {
+	var connecting []*supervise.Task
+	for _, ep := range s.endpoints {
+		connecting = append(connecting, supervise.Start(func(ctx context.Context) { s.keepConnected(ctx, ep) }))
+	}
+	defer supervise.StopAll(closeTime, connecting...)
+
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for ctx.Err() == nil {
+		stored := s.shared.Spool.Changed()
+		s.wakeAt, s.budgetFreed = time.Time{}, nil
+		s.catchUp()
+		s.send()
+		s.watchConnections(time.Now())
+		if timer.Stop(); !s.wakeAt.IsZero() {
+			timer.Reset(time.Until(s.wakeAt))
+		}
+		select {
+		case <-stored:
+		case <-s.inbox.wake:
+		case <-s.budgetFreed:
+		case <-timer.C:
+		case <-s.ping:
+		case <-ctx.Done():
+		}
+	}
+
+	deadline := time.After(drainTime)
+	for s.catchUp(); !s.traits.Pulled && slices.ContainsFunc(s.connections, func(c *connection) bool { return c.count > 0 }); s.catchUp() {
+		select {
+		case <-s.inbox.wake:
+		case <-deadline:
+			return
+		}
+	}
+}
+
+// reached reports whether a time has come. If it has not, the loop will wake up then.
+func (s *Sender) reached(t, now time.Time) bool {
+	if now.Before(t) && (s.wakeAt.IsZero() || t.Before(s.wakeAt)) {
+		s.wakeAt = t
+	}
+	return !now.Before(t)
+}
+
+// catchUp takes in what has happened since the last pass: a reload, answers, and connections that broke or opened.
+func (s *Sender) catchUp() {
+	if cfg := s.shared.Config(); cfg != s.inForce {
+		s.inForce, s.fallbacks = cfg, nil
+		s.printer = envelope.NewPrinter(envelope.Style{TimeLayout: cfg.Envelope.TimeLayout, Rename: s.Config.RenameHeaders, Add: s.Config.AddHeaders})
+		for name, sink := range cfg.Sinks {
+			if sink.FallbackFor == s.Name {
+				s.fallbacks = append(s.fallbacks, name)
+			}
+		}
+	}
+	// The last answers of a broken connection still count, so that as little as possible repeats.
+	broken := slices.DeleteFunc(slices.Clone(s.connections), (*connection).isOpen)
+	s.settle(s.inbox.take())
+	for _, c := range broken {
+		s.abandon(c)
+	}
+	s.connections = slices.DeleteFunc(s.connections, func(c *connection) bool { return slices.Contains(broken, c) })
+	for _, ep := range s.endpoints {
+		if c := ep.connection.Load(); c.isOpen() && !slices.Contains(s.connections, c) {
+			s.connections = append(s.connections, c)
+			slices.SortStableFunc(s.connections, func(a, b *connection) int { return a.endpoint.number - b.endpoint.number })
+		}
+	}
+}
+
+// send starts batches until the windows are full, or nothing more is ready.
+func (s *Sender) send() {
+	s.findQueues()
+	// A backlog that has expired fills no window, so the batches of one pass are limited.
+	for range 64 {
+		now := time.Now()
+		if !s.reached(s.paidAt.Add(-rateBurst), now) {
+			return
+		}
+		t, contested := s.nextTurn(now)
+		if t.queue == nil {
+			return
+		}
+		bytes := s.sendBatch(t, now)
+		switch {
+		case t.fair:
+			s.credit -= bytes
+		case contested:
+			s.credit += bytes / fairShare
+		}
+		if s.Config.Rate > 0 {
+			s.paidAt = later(s.paidAt, now).Add(time.Duration(float64(bytes) / float64(s.Config.Rate) * float64(time.Second)))
+		}
+	}
+	s.inbox.signal()
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// watchConnections gives up on those that have stopped answering.
+func (s *Sender) watchConnections(now time.Time) {
+	inFlight, timeout := 0, s.Config.Timeout.Std()
+	for _, c := range s.connections {
+		switch inFlight += c.count; {
+		case !c.isOpen():
+		case c.count == 0:
+			// While there is something to send, only an answer shows that a new connection works.
+			s.reporter.Clear(c.endpoint.alarm())
+		case !s.traits.Pulled && s.reached(c.progress.Add(timeout+c.window.crossing(c.bytes)), now):
+			c.endpoint.avoidUntil = now.Add(4 * timeout)
+			c.fail(fmt.Errorf("no answer for %s, with %s in flight", now.Sub(c.progress).Round(time.Second), health.Counted(int64(c.count), "bulletin")))
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.counts.InFlight = inFlight
+}
+
+// Status returns the sink's connections and counts. The spool knows its backlog.
+func (s *Sender) Status() health.SinkStatus {
+	s.mu.Lock()
+	status := s.counts
+	s.mu.Unlock()
+	status.Name, status.Pulled, status.Counters, status.Up, status.Endpoints = s.Name, s.traits.Pulled, s.reporter.Counters(), false, nil
+	for _, ep := range s.endpoints {
+		up := ep.connection.Load() != nil && !s.reporter.Standing(ep.alarm())
+		status.Up, status.Endpoints = status.Up || up, append(status.Endpoints, health.EndpointStatus{Name: ep.name, Up: up, Delivered: ep.delivered.Load()})
+	}
+	return status
+}
+
+// Ping returns nil once the sender's loop has shown that it is not stuck.
+func (s *Sender) Ping(ctx context.Context) error {
+	select {
+	case s.ping <- struct{}{}:
+	case <-s.Done:
+	case <-ctx.Done():
+		return fmt.Errorf("delivery to sink %s is stuck", s.Name)
+	}
+	return nil
+}
+
+// Handler returns what a local program fetches a pull sink's bulletins from, or nil while that is not open.
+func (s *Sender) Handler() (handler http.Handler) {
+	if c := s.endpoints[0].connection.Load(); c.isOpen() && s.traits.Pulled {
+		handler, _ = c.sink.(http.Handler)
+	}
+	return handler
+}
+
+// errReopen ends a connection that is opened again at once, with no alarm.
+var errReopen = errors.New("reopened")
+
+// Recall takes back what a pull sink has on offer, since some of it is no longer owed.
+func (s *Sender) Recall() {
+	if c := s.endpoints[0].connection.Load(); c != nil && s.traits.Pulled {
+		c.fail(errReopen)
+	}
+}

@@ -1,0 +1,75 @@
+package health
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"stationgate/plugins"
+)
+
+const (
+	unreadAfter = time.Hour // how long a pull sink's bulletins may wait for its program
+	lowDays     = 3         // an alarm is raised when there is room for a shorter outage than this
+)
+
+// A condition is an alarm that follows from the status, where most alarms are reported by the part
+// that fails.
+type condition struct {
+	Alarm
+	holds  bool
+	notice bool // it is about a moment, and stays in the status for noticeTime
+}
+
+// conditions returns every condition, whether it holds or not.
+func (h *Health) conditions(s Status) (all []condition) {
+	add := func(holds bool, source, id, problem, advice string) *condition {
+		all = append(all, condition{Alarm: Alarm{Source: source, ID: id, Problem: problem, Advice: advice, Since: s.Now}, holds: holds})
+		return &all[len(all)-1]
+	}
+	h.mu.Lock()
+	sp, before := s.Spool, h.sampled.Spool
+	h.mu.Unlock()
+
+	add(!plugins.ClockIsSet(s.Now), "clock", "unset", "the PC's clock says "+s.Now.UTC().Format(time.DateOnly),
+		"set it, or mend NTP; bulletins keep their own times and their order, and carry aux.clock")
+	add(sp.Held > 0, "spool", "held", Counted(sp.Held, "bulletin")+" held",
+		"`stationgate list --held` gives the reasons; then `resend --held` or `drop --held`")
+	add(sp.DaysLeft > 0 && sp.DaysLeft < lowDays && !sp.Full, "spool", "low",
+		fmt.Sprintf("there is room for %.1f days of outage (%s)", sp.DaysLeft, plugins.Size(sp.Room)), "free disk space, or raise the quota")
+	add(sp.Dropped > before.Dropped, "spool", "dropped",
+		Counted(sp.Dropped, "undelivered bulletin")+` deleted so far, under when_full = "drop-oldest"`, "restore the link, or free disk space").notice = true
+
+	damaged := h.spool.Damaged()
+	loss := "no loss could be counted, though the end of a file may have gone with its own record"
+	if sp.Damaged > 0 {
+		loss = "at least " + Counted(sp.Damaged, "undelivered bulletin") + " could not be"
+	}
+	add(len(damaged) > 0, "spool", "damaged",
+		fmt.Sprintf("damaged and set aside: %s; what could be read was salvaged, and %s", strings.Join(damaged[:min(len(damaged), 5)], ", "), loss),
+		"check the disk; deleting the files in the spool's damaged folder ends this alarm")
+
+	var removed []string
+	for _, sink := range s.Sinks {
+		if sink.Removed {
+			removed = append(removed, fmt.Sprintf("sink %s is no longer in the config, and is still owed %s", sink.Name, Counted(sink.Backlog, "bulletin")))
+		}
+		// Nothing fails when the program that reads a pull sink stops, so only the backlog shows it.
+		if sink.Pulled {
+			idle := min(s.Now.Sub(sink.Oldest)-h.parts.Config().Sinks[sink.Name].Delay.Std(), s.Now.Sub(sink.Last))
+			add(sink.Backlog > 0 && idle > unreadAfter, "sink "+sink.Name, "unread",
+				"bulletins wait, and none has been acknowledged for an hour", "start the program that fetches them").Critical = true
+		}
+	}
+	add(len(removed) > 0, "spool", "removed", strings.Join(removed, "; "),
+		"put it back, hand its backlog on with `stationgate resend --sink OLD --via NEW`, or `stationgate drop --sink OLD`")
+	return all
+}
+
+// Counted gives "1 bulletin" or "2 bulletins".
+func Counted(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}

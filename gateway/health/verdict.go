@@ -1,0 +1,46 @@
+package health
+
+import (
+	"slices"
+	"strings"
+)
+
+// The verdicts, in the words of a monitoring check.
+const (
+	OK       = "ok"
+	Warning  = "warning"  // there is an alarm, but data flows
+	Critical = "critical" // data is not coming in, or not going out
+)
+
+// stoppages are the alarms of plugins under which data stands still, though everything is open.
+var stoppages = []string{"silent", "noise", "blocked", "folder", "folder-hung", "file-hung"}
+
+// Verdict sums up the alarms. It is Critical if one of them is, or if one belongs to an input or a
+// sink that is down. A fallback is not needed while its primary works, so its alarms are only warnings.
+func (s Status) Verdict() string {
+	verdict := OK
+	for _, a := range s.Alarms {
+		verdict = Warning
+		id, _, _ := strings.Cut(a.ID, ":")
+		critical := a.Critical || slices.Contains(stoppages, id)
+		switch role, name, _ := strings.Cut(a.Source, " "); role {
+		case "input":
+			critical = critical || slices.ContainsFunc(s.Inputs, func(in InputStatus) bool { return in.Name == name && !in.Up })
+		case "sink":
+			sink := s.sink(name)
+			critical = (critical || !sink.Up) && sink.FallbackFor == "" && !sink.Removed
+		}
+		if critical {
+			return Critical
+		}
+	}
+	return verdict
+}
+
+// sink returns the sink of that name, or a zero one.
+func (s Status) sink(name string) SinkStatus {
+	if i := slices.IndexFunc(s.Sinks, func(sink SinkStatus) bool { return sink.Name == name }); i >= 0 {
+		return s.Sinks[i]
+	}
+	return SinkStatus{}
+}

@@ -1,0 +1,150 @@
+package ingest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"stationgate/gateway/config"
+	"stationgate/gateway/health"
+	"stationgate/gateway/supervise"
+	"stationgate/plugins"
+	"stationgate/spool"
+)
+
+const (
+	openTime       = 30 * time.Second
+	inputRetry     = 5 * time.Second
+	spoolRetry     = 250 * time.Millisecond
+	maxPositionKey = 4 << 10
+)
+
+// Input keeps one configured input open, and is its plugins.Intake.
+type Input struct {
+	*supervise.Task
+	Name   string
+	Config config.Input
+
+	writer    *Writer
+	station   plugins.Station
+	reporter  *health.Reporter
+	positions spool.Scope
+
+	mu     sync.Mutex
+	open   plugins.Input // nil while it is down
+	counts health.InputStatus
+}
+
+// Start starts an input of the config in force. It goes on with the counts of before, which may be nil.
+func (w *Writer) Start(name string, reporter *health.Reporter, before *Input) *Input {
+	cfg := w.Routes().Config
+	in := &Input{Name: name, Config: cfg.Inputs[name], writer: w, station: cfg.Station, reporter: reporter, positions: w.spool.Scope(inputScope + name + "/")}
+	if before != nil {
+		in.counts = before.Status()
+	}
+	in.Task = supervise.Start(func(ctx context.Context) {
+		supervise.Repeat(ctx, inputRetry, in.connect, reporter.Failures("down", "it is tried again every few seconds; `stationgate check --live` says more"))
+	})
+	return in
+}
+
+// connect opens the input, and runs it until it breaks.
+func (in *Input) connect(ctx context.Context) (worked bool, err error) {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	opening, opened := context.WithTimeout(ctx, openTime)
+	source, err := in.Config.Plugin.Open(opening, plugins.Env{Name: in.Name, Station: in.station, Log: in.reporter.Log, Monitor: in.reporter.Monitor(fail)})
+	opened()
+	if err != nil {
+		return false, err
+	}
+	before := in.Status().Accepted
+	in.setOpen(source)
+	in.reporter.Clear("down")
+
+	var filling sync.WaitGroup
+	if history, ok := source.(plugins.Backfiller); ok {
+		filling.Go(func() { in.fillGaps(ctx, history) })
+	}
+	fail(cmp.Or(source.Run(ctx, in), supervise.ErrStopped))
+	in.setOpen(nil)
+	filling.Wait()
+	if err := source.Close(); err != nil {
+		in.reporter.Log.Debug("close", "error", err)
+	}
+	return in.Status().Accepted > before, context.Cause(ctx)
+}
+
+func (in *Input) setOpen(source plugins.Input) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.open = source
+}
+
+// Source returns the plugin's open input, or nil while it is down.
+func (in *Input) Source() plugins.Input {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.open
+}
+
+func (in *Input) fillGaps(ctx context.Context, history plugins.Backfiller) {
+	for {
+		err := in.writer.ledger.Fill(ctx, in.Name, in.Config.Backfill.Std(), history)
+		if err == nil || errors.Is(err, plugins.ErrUnsupported) || !plugins.Sleep(ctx, inputRetry) {
+			return
+		}
+		in.reporter.Log.Debug("backfill starts again", "error", err)
+	}
+}
+
+// Accept implements plugins.Intake.
+func (in *Input) Accept(ctx context.Context, bulletins []plugins.Bulletin, positions []plugins.Position) error {
+	batch, slots, err := in.writer.seal(in.Name, bulletins)
+	if err != nil {
+		return err
+	}
+	for _, at := range positions {
+		if len(at.Key) > maxPositionKey {
+			return fmt.Errorf("a position's key of %d bytes is over the limit of %d", len(at.Key), maxPositionKey)
+		}
+		in.positions.AddTo(batch.State, map[string][]byte{at.Key: at.Value})
+	}
+	for {
+		err := in.writer.commitWithSlots(in.Name, batch.Batch, slots)
+		if err == nil {
+			break
+		}
+		if errors.Is(err, spool.ErrClosed) || !plugins.Sleep(ctx, spoolRetry) {
+			return errors.Join(err, ctx.Err())
+		}
+	}
+
+	receipt := batch.receipt()
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.counts.Accepted += int64(receipt.Accepted)
+	in.counts.Repeats += int64(receipt.Repeats)
+	in.counts.Held += int64(receipt.Held)
+	if len(bulletins) > 0 {
+		in.counts.Last = time.Now()
+	}
+	return nil
+}
+
+// Positions implements plugins.Intake.
+func (in *Input) Positions(prefix string, visit func(plugins.Position) error) error {
+	return in.positions.Scan(prefix, func(key string, value []byte) error { return visit(plugins.Position{Key: key, Value: value}) })
+}
+
+// Status returns the input's state and counts.
+func (in *Input) Status() health.InputStatus {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	status := in.counts
+	status.Name, status.Type, status.Up, status.Counters = in.Name, in.Config.Type, in.open != nil, in.reporter.Counters()
+	return status
+}

@@ -1,0 +1,146 @@
+// Package ingest takes bulletins into the spool. An [Input] keeps one input open. The [Writer] has each
+// bulletin sealed by package envelope, asks [Routes] which sinks are owed it, and commits it together
+// with its input's position and its slot in the gap ledger.
+//
+// Every bulletin that the gateway stores goes through the Writer. The package knows nothing of delivery.
+package ingest
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"stationgate/gateway/config"
+	"stationgate/gateway/envelope"
+	"stationgate/gateway/gaps"
+	"stationgate/gateway/health"
+	"stationgate/plugins"
+	"stationgate/spool"
+)
+
+// The prefixes under which each user keeps its part of the spool's state. They belong to the spool's format.
+const (
+	GapsScope     = "g/"
+	CommandsScope = "c/"
+	inputScope    = "i/" // followed by the input's name and a slash
+)
+
+// Writer is the way into the spool. Its methods may be called from any goroutine.
+type Writer struct {
+	spool  *spool.Spool
+	ledger *gaps.Ledger
+	alarms *health.Reporter
+	routes atomic.Pointer[Routes]
+}
+
+// NewWriter returns a writer that reports the spool's failures to alarms.
+func NewWriter(cfg *config.Config, sp *spool.Spool, ledger *gaps.Ledger, alarms *health.Reporter) *Writer {
+	w := &Writer{spool: sp, ledger: ledger, alarms: alarms}
+	w.SetConfig(cfg)
+	return w
+}
+
+// SetConfig changes how bulletins are sealed and routed from now on.
+func (w *Writer) SetConfig(cfg *config.Config) { w.routes.Store(newRoutes(cfg)) }
+
+// Routes returns the routes of the config in force.
+func (w *Writer) Routes() *Routes { return w.routes.Load() }
+
+// seal makes a batch of an input's bulletins. It also returns those that fill a slot of a series.
+func (w *Writer) seal(input string, bulletins []plugins.Bulletin) (batch *Batch, slots []plugins.Bulletin, err error) {
+	routes, now, files := w.Routes(), time.Now(), versions{spool: w.spool}
+	sealer := envelope.NewInputSealer(routes.Config, input)
+	batch = &Batch{Batch: spool.Batch{Records: make([]spool.Record, 0, len(bulletins)), State: map[string][]byte{}}}
+	for i := range bulletins {
+		b := &bulletins[i]
+		if len(b.Body) > plugins.MaxBulletin {
+			return nil, nil, fmt.Errorf("a bulletin of %d bytes is over the limit of %s", len(b.Body), plugins.Size(plugins.MaxBulletin))
+		}
+		s := sealer.Seal(b, now)
+		if s.Timed && b.WholeFile && files.isPutBack(&s) {
+			s.ID = spool.ID(s.UUID)
+		}
+		if s.Timed && b.Interval > 0 {
+			slots = append(slices.Grow(slots, len(bulletins)-i), *b)
+			slots[len(slots)-1].Station, slots[len(slots)-1].Kind = s.Station, s.Kind
+		}
+		if batch.route(routes, &s); i == 0 {
+			batch.labels = make([]byte, 0, len(batch.labels)*(len(bulletins)-1)) // the others' labels are about as long
+		}
+	}
+	return batch, slots, nil
+}
+
+// Commit stores a batch, and raises or clears the spool's alarms by the outcome.
+func (w *Writer) Commit(batch spool.Batch) error {
+	err := w.spool.Append(batch)
+	switch {
+	case errors.Is(err, spool.ErrFull):
+		w.alarms.Critical("full", "the spool is full, so intake is paused; delivery goes on",
+			"restore the link, free disk space, or give up a backlog with `stationgate drop`")
+	case err != nil:
+		w.alarms.Critical("write", "the spool cannot be written: "+err.Error(), "check the disk, and the folder's permissions")
+	case !batch.Urgent:
+		w.alarms.Clear("full")
+		w.alarms.Clear("write")
+	}
+	return err
+}
+
+// commitWithSlots also enters the slots in the gap ledger, in the same transaction.
+func (w *Writer) commitWithSlots(input string, batch spool.Batch, slots []plugins.Bulletin) error {
+	if len(slots) > 0 {
+		tried := false
+		err := w.ledger.Record(input, slots, func(changes map[string][]byte) error {
+			tried, batch.State = true, w.spool.Scope(GapsScope).AddTo(maps.Clone(batch.State), changes)
+			return w.Commit(batch)
+		})
+		if tried {
+			return err
+		}
+		// A ledger that cannot be read must not keep bulletins out.
+	}
+	return w.Commit(batch)
+}
+
+// Submit accepts bulletins that an operator hands in.
+func (w *Writer) Submit(bulletins []plugins.Bulletin) (Receipt, error) {
+	batch, _, err := w.seal(config.SubmitInput, bulletins)
+	if err != nil {
+		return Receipt{}, err
+	}
+	return w.commitAndCount(batch)
+}
+
+// Import accepts envelopes from another gateway's export, as they are. If one is bad, none is taken.
+func (w *Writer) Import(envelopes []plugins.Envelope) (Receipt, error) {
+	batch, routes := new(Batch), w.Routes()
+	for i := range envelopes {
+		s, err := envelope.Import(&envelopes[i])
+		if err != nil {
+			return Receipt{}, fmt.Errorf("bulletin %s: %w", s.UUID, err)
+		}
+		batch.route(routes, &s)
+	}
+	return w.commitAndCount(batch)
+}
+
+func (w *Writer) commitAndCount(batch *Batch) (Receipt, error) {
+	if err := w.Commit(batch.Batch); err != nil {
+		return Receipt{}, err
+	}
+	return batch.receipt(), nil
+}
+
+// Hold stores bulletins as held. It may use the disk's reserve, since the queue that they leave cannot
+// drain until they are moved.
+func (w *Writer) Hold(bulletins []envelope.Sealed) error {
+	batch := Batch{Batch: spool.Batch{Urgent: true}}
+	for i := range bulletins {
+		batch.Add(&bulletins[i], heldSinks)
+	}
+	return w.Commit(batch.Batch)
+}

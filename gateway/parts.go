@@ -1,0 +1,99 @@
+package gateway
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+
+	"stationgate/gateway/config"
+	"stationgate/gateway/delivery"
+	"stationgate/gateway/health"
+	"stationgate/gateway/ingest"
+	"stationgate/plugins"
+)
+
+// parts is what a reload changes: the config, and the inputs and sinks that run.
+type parts struct {
+	writer  *ingest.Writer
+	inputs  named[ingest.Input]
+	senders named[delivery.Sender]
+}
+
+func newParts(writer *ingest.Writer) *parts { return &parts{writer: writer} }
+
+// named is a map by name that any goroutine may use.
+type named[T any] struct {
+	mu     sync.Mutex
+	byName map[string]*T
+}
+
+func (n *named[T]) get(name string) *T {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.byName[name]
+}
+
+func (n *named[T]) replace(byName map[string]*T) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.byName = byName
+}
+
+// all returns the values in the order of their names.
+func (n *named[T]) all() (sorted []*T) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(n.byName)) {
+		sorted = append(sorted, n.byName[name])
+	}
+	return sorted
+}
+
+func (p *parts) Config() *config.Config { return p.writer.Routes().Config }
+
+func (p *parts) Inputs() []health.InputStatus {
+	list := []health.InputStatus{}
+	for _, in := range p.inputs.all() {
+		list = append(list, in.Status())
+	}
+	return list
+}
+
+func (p *parts) Sinks() (list []health.SinkStatus) {
+	for _, s := range p.senders.all() {
+		list = append(list, s.Status())
+	}
+	return list
+}
+
+// Commander implements commands.Host.
+func (p *parts) Commander(name string) (plugins.Commander, error) {
+	var source plugins.Input
+	if in := p.inputs.get(name); in != nil {
+		source = in.Source()
+	}
+	if source == nil {
+		return nil, fmt.Errorf("input %s is down", name)
+	}
+	commander, ok := source.(plugins.Commander)
+	if !ok {
+		return nil, fmt.Errorf("input %s takes no commands: %w", name, plugins.ErrUnsupported)
+	}
+	return commander, nil
+}
+
+// pulled returns the handler of a pull sink, or nil while that is not open.
+func (p *parts) pulled(sink string) http.Handler {
+	if s := p.senders.get(sink); s != nil {
+		return s.Handler()
+	}
+	return nil
+}
+
+func (p *parts) recall(sink string) {
+	if s := p.senders.get(sink); s != nil {
+		s.Recall()
+	}
+}
