@@ -50,7 +50,7 @@ func Open(cfg *config.Config, log *slog.Logger) (*Gateway, error) {
 		return nil, errors.Join(err, g.Close())
 	}
 	g.writer = ingest.NewWriter(cfg, sp, g.ledger, alarms.Of("spool"))
-	g.parts = newParts(g.writer)
+	g.parts = &parts{writer: g.writer}
 	g.health = health.New(alarms, g.parts, sp, g.ledger)
 	g.store = stored.New(sp, g.writer, g.parts.recall, log)
 	if g.commands, err = commands.Open(commandHost{sp.Scope(ingest.CommandsScope), g.parts, sp, g.writer, g.health, g.store, g.ledger}, log); err != nil {

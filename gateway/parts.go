@@ -21,8 +21,6 @@ type parts struct {
 	senders named[delivery.Sender]
 }
 
-func newParts(writer *ingest.Writer) *parts { return &parts{writer: writer} }
-
 // named is a map by name that any goroutine may use.
 type named[T any] struct {
 	mu     sync.Mutex

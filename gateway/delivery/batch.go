@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/klauspost/compress/gzip"
@@ -126,20 +127,23 @@ func (s *Sender) envelope(sealed *envelope.Sealed, it spool.Item, waited time.Du
 		e.TTL = max(sealed.Lifetime-waited, time.Millisecond)
 	}
 	if s.Config.Compress {
-		e.Body, e.Encoding = s.compress(e.Body), "gzip"
+		e.Body, e.Encoding = compress(e.Body), "gzip"
 	}
 	return e
 }
 
-func (s *Sender) compress(body []byte) []byte {
-	out := bytes.NewBuffer(make([]byte, 0, 64+len(body)/4))
-	if s.gzip == nil {
-		s.gzip, _ = gzip.NewWriterLevel(out, 7) // the level is valid
-	}
-	s.gzip.Reset(out)
-	_, _ = s.gzip.Write(body) // a buffer takes everything
-	_ = s.gzip.Close()
-	s.gzip.Reset(nil) // or it would keep the last body in memory
+// compressors are large, so all sinks share them, and an idle gateway keeps none.
+var compressors = sync.Pool{New: func() any {
+	w, _ := gzip.NewWriterLevel(nil, 7) // the level is valid
+	return w
+}}
+
+func compress(body []byte) []byte {
+	out, w := bytes.NewBuffer(make([]byte, 0, 64+len(body)/4)), compressors.Get().(*gzip.Writer)
+	defer compressors.Put(w)
+	w.Reset(out)
+	_, _ = w.Write(body) // a buffer takes everything
+	_ = w.Close()
 	return out.Bytes()
 }
 

@@ -9,8 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/klauspost/compress/gzip"
-
 	"stationgate/gateway/config"
 	"stationgate/gateway/envelope"
 	"stationgate/gateway/health"
@@ -64,7 +62,6 @@ type Sender struct {
 	paidAt       time.Time // when the rate limit will have made up for what has been sent
 	opener       envelope.Opener
 	printer      *envelope.Printer
-	gzip         *gzip.Writer
 
 	mu     sync.Mutex
 	counts health.SinkStatus
