@@ -68,8 +68,11 @@ func (l *limits) permit(key string) {
 	l.permitted[key] = true
 }
 
-// refusal returns the answer for a bulletin that is known not to pass, or nil.
+// refusal returns the answer for a bulletin that must not be sent or is known not to pass, or nil.
 func (s *sink) refusal(m *pending) error {
+	if m.envelope.Withdrawn() {
+		return plugins.ErrWithdrawn
+	}
 	if err := fits(m.envelope, m.key, s.publisher.conn.Config.FrameSize); err != nil {
 		return plugins.Never(err)
 	}

@@ -3,13 +3,9 @@ package http
 import (
 	"context"
 	"sync"
-	"time"
 
 	"stationgate/plugins"
 )
-
-// fenceTime covers the batches that the gateway chose before it heard of a refusal.
-const fenceTime = time.Second
 
 // A sink has one request under way for each stream, since requests side by side can arrive in any
 // order. A slow or refused stream holds up no other.
@@ -21,19 +17,11 @@ type sink struct {
 	workers  sync.WaitGroup
 
 	mu      sync.Mutex
-	streams map[streamID]*stream // those with work, or a fence
+	streams map[streamID][]job // those with work; the first job of each is under way
 	broken  error
 }
 
 type streamID struct{ station, kind string }
-
-type stream struct {
-	queue []job // the first is under way
-	// After a refusal, nothing may overtake the bulletin that was refused.
-	refusal     error
-	refusedUUID string
-	refusedAt   time.Time
-}
 
 type job struct {
 	envelope *plugins.Envelope
@@ -50,7 +38,7 @@ func (c *Config) Open(ctx context.Context, env plugins.Env) (plugins.Sink, error
 	if err := endpoint.probe(ctx); err != nil {
 		return nil, err
 	}
-	s := &sink{endpoint: endpoint, slots: make(chan struct{}, c.Connections), streams: map[streamID]*stream{}}
+	s := &sink{endpoint: endpoint, slots: make(chan struct{}, c.Connections), streams: map[streamID][]job{}}
 	s.closed, s.close = context.WithCancel(context.Background())
 	return s, nil
 }
@@ -64,17 +52,7 @@ func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugin
 	for i := range batch {
 		e := &batch[i]
 		id := streamID{e.Get(plugins.IIIII), e.Kind}
-		st := s.streams[id]
-		if st == nil {
-			st = &stream{}
-			s.streams[id] = st
-		}
-		if st.refusal != nil && e.Get(plugins.UUID) != st.refusedUUID && time.Since(st.refusedAt) < fenceTime {
-			answer(i, st.refusal)
-			continue
-		}
-		st.refusal, st.queue = nil, append(st.queue, job{e, i, answer})
-		if len(st.queue) == 1 {
+		if s.streams[id] = append(s.streams[id], job{e, i, answer}); len(s.streams[id]) == 1 {
 			s.workers.Go(func() { s.drain(ctx, id, e) })
 		}
 	}
@@ -87,7 +65,10 @@ func (s *sink) drain(ctx context.Context, id streamID, next *plugins.Envelope) {
 	defer context.AfterFunc(s.closed, cancel)()
 	for next != nil {
 		s.slots <- struct{}{} // those who hold one give it up when ctx ends
-		err := s.endpoint.deliver(ctx, next)
+		err := plugins.ErrWithdrawn
+		if !next.Withdrawn() {
+			err = s.endpoint.deliver(ctx, next)
+		}
 		<-s.slots
 		next = s.settle(id, err)
 	}
@@ -97,24 +78,18 @@ func (s *sink) drain(ctx context.Context, id streamID, next *plugins.Envelope) {
 func (s *sink) settle(id streamID, err error) *plugins.Envelope {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	st, n := s.streams[id], 1
-	switch refusal := plugins.AsRefusal(err); {
-	case err == nil || refusal != nil && refusal.Final:
-	case refusal != nil:
-		n, st.refusal, st.refusedUUID, st.refusedAt = len(st.queue), err, st.queue[0].envelope.Get(plugins.UUID), time.Now()
-	default:
-		n, s.broken = len(st.queue), err
+	queue, n := s.streams[id], 1
+	if err != nil && plugins.AsRefusal(err) == nil {
+		n, s.broken = len(queue), err
 	}
-	for _, j := range st.queue[:n] {
+	for _, j := range queue[:n] {
 		j.answer(j.index, err)
 	}
-	clear(st.queue[:n])
-	if st.queue = st.queue[n:]; len(st.queue) > 0 {
-		return st.queue[0].envelope
+	clear(queue[:n])
+	if s.streams[id] = queue[n:]; len(queue) > n {
+		return queue[n].envelope
 	}
-	if st.refusal == nil {
-		delete(s.streams, id)
-	}
+	delete(s.streams, id)
 	return nil
 }
 

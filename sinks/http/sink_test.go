@@ -23,6 +23,7 @@ import (
 	"stationgate/plugins"
 	"stationgate/plugins/plugintest"
 	httpsink "stationgate/sinks/http"
+	"stationgate/sinks/internal/sinktest"
 )
 
 const secret = "hunter2"
@@ -60,7 +61,7 @@ func open(t testing.TB, c *httpsink.Config) plugins.Sink {
 
 func deliver(t testing.TB, sink plugins.Sink, batch ...plugins.Envelope) []error {
 	t.Helper()
-	answers, err := plugintest.Deliver(t.Context(), sink, batch)
+	answers, err := plugintest.Deliver(t.Context(), sinktest.Withdrawing{Sink: sink}, batch)
 	must(t, err)
 	return answers
 }

@@ -20,6 +20,7 @@ import (
 	"stationgate/gateway/e2e/rig"
 	"stationgate/plugins"
 	"stationgate/plugins/plugintest"
+	"stationgate/sinks/internal/sinktest"
 	"stationgate/sinks/kafka"
 )
 
@@ -70,7 +71,7 @@ func open(t *testing.T, c *kafka.Config) plugins.Sink {
 
 func deliver(t *testing.T, sink plugins.Sink, batch []plugins.Envelope) []error {
 	t.Helper()
-	answers, err := plugintest.Deliver(t.Context(), sink, batch)
+	answers, err := plugintest.Deliver(t.Context(), sinktest.Withdrawing{Sink: sink}, batch)
 	rig.Must(t, err)
 	return answers
 }
@@ -190,7 +191,10 @@ func (b broker) missingTopicHoldsUpOnlyItself(t *testing.T) {
 	minutes := plugintest.Envelopes(20)
 	answers := deliver(t, sink, append(minutes[:10:10], plugintest.Envelope(plugins.Status, []byte("well"))))
 	rig.Must(t, answers[10])
-	for _, answer := range answers[:10] {
+	for i, answer := range answers[:10] {
+		if i > 0 && errors.Is(answer, plugins.ErrWithdrawn) {
+			continue
+		}
 		if r := plugins.AsRefusal(answer); r == nil || r.Final || !strings.Contains(r.Error(), "topic by.surface-minute does not exist") {
 			t.Fatalf("got %v, want a try-again that names the topic", answer)
 		}

@@ -87,9 +87,13 @@ func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugin
 			answer(i, plugins.Never(fmt.Errorf("at %v with its headers, it is larger than max_message, %v", plugins.Size(size), s.config.MaxMessage)))
 			continue
 		}
-		alone, err := q.reserve(size, s.flush)
+		alone, err := q.reserve(ctx, size, s.flush)
 		if err != nil {
-			answer(i, err)
+			return err
+		}
+		if e.Withdrawn() {
+			q.release(size)
+			answer(i, plugins.ErrWithdrawn)
 			continue
 		}
 		record, q := newRecord(e, key), q
@@ -98,8 +102,8 @@ func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugin
 			if err != nil {
 				err = s.answerFor(q, err, size, alone)
 			}
-			q.release(size)
 			answer(i, err)
+			q.release(size)
 			record.release()
 		})
 	}
@@ -120,8 +124,8 @@ func (s *sink) timestamp() time.Time {
 
 func (s *sink) queueFor(ctx context.Context, topic string) *topicQueue {
 	q := s.queues[topic]
-	if q == nil || q.replaceable() {
-		q = newTopicQueue(ctx, topic, q)
+	if q == nil {
+		q = newTopicQueue(ctx, topic)
 		s.queues[topic] = q
 	}
 	return q
@@ -130,8 +134,9 @@ func (s *sink) queueFor(ctx context.Context, topic string) *topicQueue {
 // answerFor turns the client's error into the gateway's answer.
 func (s *sink) answerFor(q *topicQueue, err error, size int64, alone bool) error {
 	if q.ctx.Err() != nil {
-		return context.Cause(q.ctx)
+		return plugins.ErrWithdrawn
 	}
+	q.cancel()
 	problem := broker.ExplainTopic(q.topic, err)
 	switch {
 	case isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge):
@@ -139,6 +144,7 @@ func (s *sink) answerFor(q *topicQueue, err error, size int64, alone bool) error
 			return plugins.Never(fmt.Errorf("at %v with its headers, it is too large for %w", plugins.Size(size), problem))
 		}
 		q.halveLimit() // the broker judged a whole batch, so it is not yet known which record is to blame
+		return plugins.ErrWithdrawn
 	case errors.Is(err, kerr.InvalidTimestamp):
 		if !s.unstamped.Swap(true) {
 			s.env.Log.Warn("the broker refuses this machine's clock; sending records without a timestamp")
@@ -147,9 +153,9 @@ func (s *sink) answerFor(q *topicQueue, err error, size int64, alone bool) error
 		kerr.InvalidRecord, kerr.PolicyViolation):
 	default:
 		// This includes a topic that was deleted and made again, which only a new client will write to.
-		return q.fence(problem)
+		return problem
 	}
-	return q.fence(&plugins.Refusal{Err: problem, Wait: fenceTime})
+	return plugins.Later(problem)
 }
 
 func isAny(err error, targets ...error) bool {
