@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -325,27 +324,23 @@ func TestAPullSinkThatNobodyReadsRaisesAnAlarm(t *testing.T) {
 }
 
 func TestReusedMemoryChangesNoBody(t *testing.T) {
-	for _, forgets := range []bool{false, true} {
-		t.Run(fmt.Sprint("forgets=", forgets), func(t *testing.T) {
-			simulate(t, func(t *testing.T, dir string) {
-				far := &farSide{forgets: forgets, delay: map[int]time.Duration{0: time.Millisecond}, verdict: func(e *plugins.Envelope) error {
-					if len(e.Body) > 1000 {
-						return plugins.Never(errors.New("too large"))
-					}
-					return nil
-				}}
-				s := run(t, settings(dir, sinks{"up": sinkTo(far)}))
-				var small, large []string
-				for range 10 {
-					small, large = append(small, s.submit(minute, 700, 900)...), append(large, s.submit(minute, 2, 2000)...)
-				}
-				pass(time.Second)
-				far.change(func() { far.verdict = nil })
-				_, err := s.store.Resend(t.Context(), stored.Selection{Held: true}, "")
-				must(t, err)
-				pass(time.Second)
-				expect(t, far, small, large)
-			})
-		})
-	}
+	simulate(t, func(t *testing.T, dir string) {
+		far := &farSide{delay: map[int]time.Duration{0: time.Millisecond}, verdict: func(e *plugins.Envelope) error {
+			if len(e.Body) > 1000 {
+				return plugins.Never(errors.New("too large"))
+			}
+			return nil
+		}}
+		s := run(t, settings(dir, sinks{"up": sinkTo(far)}))
+		var small, large []string
+		for range 10 {
+			small, large = append(small, s.submit(minute, 700, 900)...), append(large, s.submit(minute, 2, 2000)...)
+		}
+		pass(time.Second)
+		far.change(func() { far.verdict = nil })
+		_, err := s.store.Resend(t.Context(), stored.Selection{Held: true}, "")
+		must(t, err)
+		pass(time.Second)
+		expect(t, far, small, large)
+	})
 }

@@ -24,7 +24,6 @@ import (
 type farSide struct {
 	endpoints []string
 	pulled    bool
-	forgets   bool
 
 	mu      sync.Mutex
 	down    map[int]bool
@@ -45,7 +44,7 @@ type arrival struct {
 func (*farSide) Validate() error { return nil }
 
 func (f *farSide) Traits() plugins.Traits {
-	return plugins.Traits{Endpoints: f.endpoints, Pulled: f.pulled, Forgets: f.forgets}
+	return plugins.Traits{Endpoints: f.endpoints, Pulled: f.pulled}
 }
 
 func (f *farSide) change(do func()) {
@@ -127,9 +126,7 @@ func (c *connection) receive(e plugins.Envelope) (err error) {
 		err = c.verdict(&e)
 	}
 	if err == nil {
-		if e.Headers = slices.Clone(e.Headers); c.forgets {
-			e.Body = slices.Clone(e.Body)
-		}
+		e.Headers = slices.Clone(e.Headers)
 		c.got = append(c.got, arrival{e, c.endpoint, time.Now()})
 	}
 	return err

@@ -32,6 +32,8 @@ type Monitor interface {
 	// Alarm shows a problem in the status, with what to do about it, until Clear is called with the
 	// same id. It outlasts a reopening. The gateway does the logging, so raise it as often as you like.
 	Alarm(id, problem, advice string)
+	// Critical is Alarm for a problem under which no data moves. It makes the status critical.
+	Critical(id, problem, advice string)
 	Clear(id string)
 	// Count adds to a counter, such as CountNoise.
 	Count(name string, n int)

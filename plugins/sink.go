@@ -21,8 +21,8 @@ type Sink interface {
 	//
 	// Every call gets the same ctx, which ends when the gateway gives up on the connection, as it does
 	// when answers stop coming. Send must then return promptly. It must not change the batch,
-	// nor read it, or its Headers, once Send has returned and all are answered. Strings may be kept,
-	// and so may bodies, unless its Traits say Forgets.
+	// nor read it, or its Headers, once Send has returned and all are answered. Strings and bodies
+	// may be kept.
 	Send(ctx context.Context, batch []Envelope, answer Answer) error
 	// Close is called once, after the last Send has returned. It does not wait for answers.
 	Close() error
@@ -64,7 +64,6 @@ type Traits struct {
 	Encoding  bool     // it passes Envelope.Encoding on, so bodies may be compressed
 	Commands  bool     // what it opens is a CommandSource
 	Pulled    bool     // what it opens is an http.Handler for the admin socket; answers have no deadline
-	Forgets   bool     // it reads no body once it has answered for it, so that memory may be used again
 }
 
 // TraitsOf returns what a config's optional Traits method says.

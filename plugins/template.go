@@ -88,3 +88,13 @@ func IsName(s string) bool {
 	}
 	return s != "" && len(s) <= 64
 }
+
+// IsDottedName reports whether s is names joined by dots, and short enough for a routing key.
+func IsDottedName(s string) bool {
+	for word := range strings.SplitSeq(s, ".") {
+		if !IsName(word) {
+			return false
+		}
+	}
+	return len(s) <= 128
+}

@@ -33,15 +33,11 @@ func (n Names) validate() error {
 		return fmt.Errorf("bulletins and commands cannot share the exchange %s", n.Up)
 	}
 	for _, name := range append(slices.Collect(maps.Values(n.Types)), n.Up, n.Down) {
-		if !isDotted(name) {
+		if !plugins.IsDottedName(name) {
 			return fmt.Errorf("%q is not an exchange or a Type: use letters, digits, - and _, joined by dots", name)
 		}
 	}
 	return nil
-}
-
-func isDotted(name string) bool {
-	return len(name) <= 128 && !slices.ContainsFunc(strings.Split(name, "."), func(word string) bool { return !plugins.IsName(word) })
 }
 
 // kinds maps each Type to its kind.
@@ -66,7 +62,7 @@ func (n Names) keysFor(selector string) (keys []string) {
 		return []string{upKey(strings.ToUpper(value), "*", "#")}
 	case by == "station" && plugins.IsName(value):
 		return []string{upKey("*", value, "#")}
-	case by == "type" && isDotted(value):
+	case by == "type" && plugins.IsDottedName(value):
 		return []string{upKey("*", "*", value)}
 	}
 	for code, kind := range n.kinds() {
@@ -98,7 +94,7 @@ type origin struct{ province, station, code string }
 
 func originOf(key string) (origin, bool) {
 	words := strings.SplitN(key, ".", 6)
-	if len(words) < 6 || !plugins.IsName(words[2]) || !plugins.IsName(words[4]) || !isDotted(words[5]) {
+	if len(words) < 6 || !plugins.IsName(words[2]) || !plugins.IsName(words[4]) || !plugins.IsDottedName(words[5]) {
 		return origin{}, false
 	}
 	return origin{province: words[2], station: words[4], code: words[5]}, true

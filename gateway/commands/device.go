@@ -1,10 +1,12 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -81,13 +83,7 @@ func (x *Executor) awaitDevice(ctx context.Context, r *record) (device plugins.C
 	for start := time.Now(); ; {
 		cfg := x.host.Config()
 		if r.Input, err = x.choose(cfg, named); err == nil {
-			if changes, err = permit(cfg, r, named); err != nil {
-				return nil, false, err
-			}
-			if err = r.timely(time.Now(), x.host.Age(), changes); err != nil {
-				return nil, false, err
-			}
-			device, err = x.host.Commander(r.Input)
+			device, changes, err = x.tryDevice(cfg, r, named)
 		}
 		switch {
 		case err == nil:
@@ -98,10 +94,25 @@ func (x *Executor) awaitDevice(ctx context.Context, r *record) (device plugins.C
 			return nil, false, err
 		case time.Since(start) >= inputWait:
 			return nil, false, fmt.Errorf("nothing was written: %w", err)
-		case !pause(ctx, 20*time.Millisecond):
+		case !plugins.Sleep(ctx, 20*time.Millisecond):
 			return nil, false, errNotStarted
 		}
 	}
+}
+
+// tryDevice returns the chosen input's device, if it is up and may be given the command now.
+func (x *Executor) tryDevice(cfg *config.Config, r *record, named string) (device plugins.Commander, changes bool, err error) {
+	traits := plugins.InputTraitsOf(cfg.Inputs[r.Input].Plugin)
+	if traits.NoCommands != "" {
+		return nil, false, plugins.ErrUnsupported
+	}
+	device, down := x.host.Commander(r.Input)
+	// Rules that the settings give can refuse a command even while the input is down.
+	if down == nil || traits.Commands != nil {
+		rules := cmp.Or(plugins.InputTraitsOf(device).Commands, traits.Commands, &plugins.CommandRules{})
+		changes, err = permit(cfg, r, named, rules)
+	}
+	return device, changes, cmp.Or(err, r.timely(time.Now(), x.host.Age(), changes), down)
 }
 
 // choose returns the named input or, without a name, the only one that takes commands.
@@ -115,13 +126,16 @@ func (x *Executor) choose(cfg *config.Config, named string) (string, error) {
 	}
 	var able []string
 	var down error // of an input that might take commands, were it up
+	var advice string
 	for _, name := range names {
-		dialect, known := dialectOf(cfg.Inputs[name])
+		traits := plugins.InputTraitsOf(cfg.Inputs[name].Plugin)
 		_, err := x.host.Commander(name)
 		switch {
-		case dialect != "", !known && err == nil:
+		case traits.NoCommands != "":
+			advice = "; " + traits.NoCommands
+		case traits.Commands != nil, err == nil:
 			able = append(able, name)
-		case !known && !errors.Is(err, plugins.ErrUnsupported):
+		case !errors.Is(err, plugins.ErrUnsupported):
 			down = err
 		}
 	}
@@ -133,16 +147,15 @@ func (x *Executor) choose(cfg *config.Config, named string) (string, error) {
 	case down != nil:
 		return "", down
 	}
-	return "", judge(Refused, "no input takes commands; a serial input does once it has a dialect")
+	return "", judge(Refused, "no input takes commands%s", advice)
 }
 
 // permit applies the input's allow list, and reports whether the command can change the device.
-func permit(cfg *config.Config, r *record, named string) (changes bool, err error) {
-	input := cfg.Inputs[r.Input]
-	if dialect, _ := dialectOf(input); reads(r.Line, dialect) {
+func permit(cfg *config.Config, r *record, named string, rules *plugins.CommandRules) (changes bool, err error) {
+	if onlyReads(r.Line, rules) {
 		return false, nil
 	}
-	if !allowed(r.Line, input.Allow) {
+	if !allowed(r.Line, cfg.Inputs[r.Input].Allow, rules) {
 		return true, judge(Refused, "it is not a reading command, and %s is not in the allow list of input %s", word(r.Line), r.Input)
 	}
 	if named == "" && r.Station != cfg.Station.ID {
@@ -151,10 +164,32 @@ func permit(cfg *config.Config, r *record, named string) (changes bool, err erro
 	return true, nil
 }
 
-// dialectOf asks an input's settings how its device is spoken to. An empty dialect only listens.
-func dialectOf(input config.Input) (dialect string, known bool) {
-	if c, ok := input.Plugin.(interface{ CommandDialect() string }); ok {
-		return c.CommandDialect(), true
+// word returns the name of a line's command, in upper case.
+func word(line string) string {
+	if end := strings.IndexAny(line, ", "); end >= 0 {
+		line = line[:end]
 	}
-	return "", false
+	return strings.ToUpper(line)
+}
+
+// onlyReads reports whether the rules say that a line cannot change the device.
+func onlyReads(line string, rules *plugins.CommandRules) bool {
+	return word(line) != word(plugins.SyncClock) && slices.ContainsFunc(rules.Reads, func(form string) bool {
+		pattern, err := regexp.Compile("(?i)" + form)
+		if err != nil {
+			return false
+		}
+		pattern.Longest()
+		return pattern.FindString(line) == line
+	})
+}
+
+// allowed reports whether a line's command is in an input's allow list.
+func allowed(line string, allow []string, rules *plugins.CommandRules) bool {
+	return slices.ContainsFunc(allow, func(entry string) bool {
+		entry = strings.TrimSpace(entry)
+		// Whoever may set the clock to any time may set it to the right one.
+		setsClock := strings.EqualFold(entry, rules.SetsClock) && strings.EqualFold(line, plugins.SyncClock)
+		return entry != "" && (setsClock || strings.EqualFold(entry, word(line)))
+	})
 }

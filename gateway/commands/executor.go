@@ -189,17 +189,8 @@ func (x *Executor) persist(ctx context.Context, write func() error) bool {
 		if try == 0 {
 			x.log.Error("commands wait until the spool can be written", "error", err)
 		}
-		if !pause(ctx, time.Second) {
+		if !plugins.Sleep(ctx, time.Second) {
 			return false
 		}
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -2,7 +2,6 @@ package commands
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -171,6 +170,22 @@ func TestACommandWaitsBrieflyForItsInput(t *testing.T) {
 	})
 }
 
+func TestEveryLineIsAChangeToAnInputThatGivesNoRules(t *testing.T) {
+	inBubble(t, func(s *station) {
+		s.cfg.Inputs["other"] = config.Input{Allow: []string{"get", "DATETIME"}}
+		for _, line := range []string{"READDATA", plugins.SyncClock, "GET 1"} {
+			s.take(command(line, line, "Receiver", "other"))
+		}
+		s.want("refused refused done", "GET 1")
+	})
+}
+
+func TestNoRuleMakesSettingTheClockARead(t *testing.T) {
+	if onlyReads("@Sync-Clock", &plugins.CommandRules{Reads: []string{".*"}}) {
+		t.Error("it would run without being allowed")
+	}
+}
+
 func TestSeveralDevicesNeedAReceiver(t *testing.T) {
 	inBubble(t, func(s *station) {
 		s.cfg.Inputs["sun"] = config.Input{Plugin: dialect{name: "addressed"}}
@@ -281,10 +296,10 @@ func FuzzAnyMessageGivesAPrintableRecord(f *testing.F) {
 		if fault == nil && r.Line != strings.Trim(body, " ") {
 			t.Fatalf("%q would be written as %q", body, r.Line)
 		}
-		if reads(r.Line, "plain") && !slices.Contains(reports, word(r.Line)) && strings.ContainsAny(r.Line, ", ") {
+		if reads(r.Line, "plain") && !reads(word(r.Line)+",1", "plain") && strings.ContainsAny(r.Line, ", ") {
 			t.Fatalf("%q sets something", r.Line)
 		}
-		if s, err := parseSpan(strings.Fields(body), cfg.Kinds); err == nil && s.to.Before(s.from) {
+		if s, err := parseRange(strings.Fields(body), cfg.Kinds); err == nil && s.to.Before(s.from) {
 			t.Fatalf("%q gave %v", body, s)
 		}
 	})

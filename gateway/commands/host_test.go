@@ -15,6 +15,7 @@ import (
 
 	"stationgate/gateway/config"
 	"stationgate/plugins"
+	"stationgate/plugins/serial"
 )
 
 // station is a Host whose store outlasts its executors, with one device that notes what it is sent.
@@ -40,7 +41,13 @@ type dialect struct {
 	name string
 }
 
-func (d dialect) CommandDialect() string { return d.name }
+func (d dialect) InputTraits() plugins.InputTraits {
+	return (&serial.Config{Dialect: d.name}).InputTraits()
+}
+
+func reads(line, name string) bool {
+	return onlyReads(line, dialect{name: name}.InputTraits().Commands)
+}
 
 func inBubble(t *testing.T, test func(s *station)) {
 	t.Helper()

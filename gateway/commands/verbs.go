@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"stationgate/gateway/config"
+	"stationgate/gateway/period"
 )
 
 // verb runs a command that is for the gateway itself.
@@ -29,7 +31,7 @@ func (x *Executor) verb(ctx context.Context, r *record) ([]byte, error) {
 	case name != "@resend" && name != "@backfill":
 		return nil, judge(Refused, "the gateway's verbs are @ping, @status, @sync-clock, @resend FROM TO [KIND...] and @backfill FROM TO [KIND...]")
 	}
-	s, err := parseSpan(args, x.host.Config().Kinds)
+	s, err := parseRange(args, x.host.Config().Kinds)
 	if err != nil {
 		return nil, judge(Refused, "%w; write it as: %s 2027-01-01T05:00 2027-01-01T06:00 surface-*", err, name)
 	}
@@ -56,22 +58,21 @@ func count(what string, n int, err error) ([]byte, error) {
 	return fmt.Appendf(nil, "%s: %d", what, n), nil
 }
 
-// span is a range of observation times, with both ends, and the kinds within it. None means all.
-type span struct {
+// timeRange is a range of observation times, with both ends, and the kinds within it. None means all.
+type timeRange struct {
 	from, to time.Time
 	kinds    []string
 }
 
-func parseSpan(args []string, known map[string]config.Kind) (s span, err error) {
-	if s.from, _, args, err = cutTime(args); err != nil {
+func parseRange(args []string, known map[string]config.Kind) (s timeRange, err error) {
+	from, args, fromErr := cutTime(args)
+	to, args, toErr := cutTime(args)
+	if err := cmp.Or(fromErr, toErr); err != nil {
 		return s, err
 	}
-	var wholeDay bool
-	if s.to, wholeDay, s.kinds, err = cutTime(args); err != nil {
-		return s, err
-	}
-	if wholeDay {
-		s.to = s.to.Add(24*time.Hour - time.Second)
+	// A range that ends with a day covers all of that day. One that ends with a minute ends as that begins.
+	if s = (timeRange{from.First.UTC(), to.First.UTC(), args}); to.Last.Sub(to.First) > time.Minute {
+		s.to = to.Last.UTC().Truncate(time.Second)
 	}
 	if s.to.Before(s.from) {
 		return s, errors.New("the range ends before it starts")
@@ -90,20 +91,16 @@ func parseSpan(args []string, known map[string]config.Kind) (s span, err error) 
 }
 
 // cutTime reads the time at the start of args. Its date and its time of day may be two of them.
-func cutTime(args []string) (t time.Time, wholeDay bool, rest []string, err error) {
+func cutTime(args []string) (p period.Period, rest []string, err error) {
 	if len(args) == 0 {
-		return t, false, nil, errors.New("it needs a first and a last time, in UTC")
+		return p, nil, errors.New("it needs a first and a last time, in UTC")
 	}
 	text, rest := args[0], args[1:]
 	if len(rest) > 0 && strings.IndexByte(rest[0], ':') == len("15") {
 		text, rest = text+"T"+rest[0], rest[1:]
 	}
-	for _, layout := range []string{
-		time.DateOnly, time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", "200601021504", "20060102150405",
-	} {
-		if t, err := time.Parse(layout, text); err == nil {
-			return t.UTC(), layout == time.DateOnly, rest, nil
-		}
+	if p, err = period.ParseDate(text); err != nil {
+		return p, nil, fmt.Errorf("%s is not a time", text)
 	}
-	return t, false, nil, fmt.Errorf("%s is not a time", text)
+	return p, rest, nil
 }

@@ -15,9 +15,6 @@ import (
 	"stationgate/plugins/settings"
 )
 
-// settingsOf returns the settings of the structs that targets point to, by key.
-func settingsOf(targets ...any) settings.Fields { return settings.FieldsOf(targets...) }
-
 var kinds = map[unstable.Kind]settings.Kind{
 	unstable.Integer: settings.Integer, unstable.Float: settings.Float, unstable.Bool: settings.Bool,
 	unstable.Array: settings.List, unstable.Table: settings.Table,

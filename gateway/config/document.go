@@ -8,6 +8,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -38,13 +39,13 @@ func (n *node) keys() []string {
 	})
 }
 
-// get returns a table's member, in any letter case, or nil.
+// get returns a table's member by its key in any letter case, a list's item by its index, or nil.
 func (n *node) get(key string) *node {
 	if n == nil {
 		return nil
 	}
-	if member, ok := n.fields[key]; ok {
-		return member
+	if i, err := strconv.Atoi(key); err == nil && i >= 0 && i < len(n.items) {
+		return n.items[i]
 	}
 	return n.fields[spelling(key, n.keys())]
 }

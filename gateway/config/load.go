@@ -19,6 +19,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"stationgate/plugins"
+	"stationgate/plugins/settings"
 )
 
 // DefaultPath is where the config is, unless --config says otherwise.
@@ -31,6 +32,11 @@ const maxFile = 1 << 20
 type Plugins struct {
 	Inputs map[string]func() plugins.InputConfig
 	Sinks  map[string]func() plugins.SinkConfig
+
+	// These serve a first config. Ports lists this machine's serial ports, and Sections writes the inputs
+	// and sinks that an outline asks for.
+	Ports    func() []string
+	Sections func(Outline) string
 }
 
 // Load reads and checks the file. If anything in it is wrong, the error is Problems.
@@ -100,7 +106,7 @@ func read(path string, text []byte, p Plugins) *loader {
 	c.source = root
 	syntax := len(l.problems)
 
-	sections := settingsOf(c)
+	sections := settings.FieldsOf(c)
 	sections["kind"], sections["input"], sections["sink"] = reflect.Value{}, reflect.Value{}, reflect.Value{}
 	l.decodeTable(root, nil, sections)
 	l.eachNamed("kind", l.readKind)
@@ -193,7 +199,7 @@ func (l *loader) readKind(name string, n *node) {
 	if !builtIn {
 		kind.Priority = Default().Kinds[plugins.Other].Priority
 	}
-	l.decodeTable(n, []string{"kind", name}, settingsOf(&kind))
+	l.decodeTable(n, []string{"kind", name}, settings.FieldsOf(&kind))
 	l.config.Kinds[name] = kind
 }
 
@@ -202,7 +208,7 @@ func (l *loader) readInput(name string, n *node) {
 	input.Type, input.Plugin = readPlugin(l, n, []string{"input", name}, &input, l.plugins.Inputs)
 	if input.Plugin != nil {
 		// The gateway applies the shared settings by itself, and the port stays open.
-		own, shared := newTable(0), settingsOf(&input)
+		own, shared := newTable(0), settings.FieldsOf(&input)
 		for key, member := range n.fields {
 			if _, ok := shared[strings.ToLower(key)]; !ok {
 				own.fields[key] = member
@@ -220,9 +226,9 @@ func (l *loader) readSink(name string, n *node) {
 	l.config.Sinks[name] = sink
 }
 
-func (l *loader) sum(pluginType string, settings *node) string {
+func (l *loader) sum(pluginType string, n *node) string {
 	fmt.Fprint(l.digest, pluginType, l.base)
-	settings.describe(l.digest)
+	n.describe(l.digest)
 	return hex.EncodeToString(l.digest.Sum(nil))
 }
 
@@ -245,9 +251,15 @@ func readPlugin[P interface{ Validate() error }](l *loader, n *node, key []strin
 		return "", plugin
 	}
 	plugin = types[pluginType]()
+	own := settings.FieldsOf(plugin)
+	for name := range settings.FieldsOf(shared) {
+		if _, both := own[name]; both {
+			l.fault(strings.Join(typeKey, "."), "%s has a setting %q of its own, which every %s has already; its author must rename it", pluginType, name, key[0])
+		}
+	}
 	l.digest.Reset()
-	l.decodeTable(n, key, settingsOf(plugin, shared))
-	if p, ok := any(plugin).(interface{ SetBase(dir string) }); ok {
+	l.decodeTable(n, key, settings.FieldsOf(plugin, shared))
+	if p, ok := any(plugin).(plugins.PathResolver); ok {
 		p.SetBase(l.base)
 	}
 	l.report(l.config.Locate(plugin.Validate(), key...)...)

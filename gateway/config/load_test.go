@@ -3,6 +3,7 @@ package config
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -26,6 +27,14 @@ type portConfig struct {
 }
 
 func (c *portConfig) SetBase(dir string) { c.base = dir }
+func (c *portConfig) InputTraits() plugins.InputTraits {
+	kinds := map[string]string{"kind": c.Kind}
+	for i, rule := range c.Names {
+		kinds[fmt.Sprintf("names.%d.kind", i)] = rule.Kind
+	}
+	return plugins.InputTraits{Kinds: kinds}
+}
+
 func (c *portConfig) Validate() error {
 	var errs []error
 	if c.Device == "" {
@@ -124,6 +133,17 @@ func TestUnquotedIDKeepsItsLeadingZeros(t *testing.T) {
 	c := mustParse(t, edited(`"57494" # 武汉`, "01001 # Jan Mayen's\nalso = [00890, 57494, \"A0001\"]"))
 	if want := []string{"00890", "57494", "A0001"}; c.Station.ID != "01001" || !reflect.DeepEqual(c.Station.Also, want) {
 		t.Errorf("the station is %+v", c.Station)
+	}
+}
+
+func TestAPluginsSettingIsNotHiddenByASharedOne(t *testing.T) {
+	type clashing struct {
+		brokerConfig
+		Timeout int `toml:"timeout"`
+	}
+	table := Plugins{Inputs: testPlugins.Inputs, Sinks: map[string]func() plugins.SinkConfig{"broker": func() plugins.SinkConfig { return &clashing{} }}}
+	if _, err := Parse("/etc/s.toml", []byte(sample), table); err == nil || !strings.Contains(err.Error(), `:10: sink.up.type: broker has a setting "timeout"`) {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"maps"
 	"net"
 	"regexp"
@@ -91,14 +92,14 @@ func (l *loader) validateAdmin(a *Admin) {
 		}
 	}
 	for _, host := range a.Hosts {
-		if !isDotted(host) {
+		if !plugins.IsDottedName(host) {
 			l.fault("admin.hosts", `expected bare host names, such as "station.example", without http:// or a port`)
 		}
 	}
 }
 
 func (l *loader) validateEnvelope(e Envelope) {
-	if !isDotted(e.Receiver) {
+	if !plugins.IsDottedName(e.Receiver) {
 		l.fault("envelope.receiver", `%q is not a name, such as "BABJ"`, e.Receiver)
 	}
 	rest := e.TimeLayout
@@ -124,7 +125,7 @@ func (l *loader) validateAux(key string, frames map[string]string) {
 }
 
 func (l *loader) validateHeader(key, name, value string) {
-	if !isDotted(name) {
+	if !plugins.IsDottedName(name) {
 		l.fault(key, "the name %q is not ASCII letters, digits, hyphens and underscores, joined by dots", name)
 	}
 	if strings.ContainsFunc(value, unicode.IsControl) {
@@ -141,10 +142,10 @@ func (l *loader) validateKind(key string, k Kind) {
 			advice += "; or did you mean [kind." + meant + "]?"
 		}
 		l.fault(key+".type", "required: %s", advice)
-	case !isDotted(k.Type):
+	case !plugins.IsDottedName(k.Type):
 		l.fault(key+".type", "%q is not names joined by dots, such as %s", k.Type, example)
 	}
-	if k.BUFRType != "" && !isDotted(k.BUFRType) {
+	if k.BUFRType != "" && !plugins.IsDottedName(k.BUFRType) {
 		l.fault(key+".bufr_type", "%q is not names joined by dots, such as %s", k.BUFRType, example)
 	}
 	if k.Priority < 0 || k.Priority > 9 {
@@ -154,26 +155,13 @@ func (l *loader) validateKind(key string, k Kind) {
 
 // validateKindNames checks the kinds that an input's settings name. A misspelt one would go up as "other".
 func (l *loader) validateKindNames(input string) {
-	settings, kinds := l.config.source.get("input").get(input), slices.Collect(maps.Keys(l.config.Kinds))
-	check := func(n *node, key string, also ...string) {
-		if n != nil && n.text != "" && !slices.Contains(kinds, n.text) && !slices.Contains(also, n.text) {
-			l.reject(n, []string{"input", input, key}, "there is no [kind.%s]; add one, or else %s", n.text, Suggest(n.text, append(also, kinds...)))
+	named, kinds := plugins.InputTraitsOf(l.config.Inputs[input].Plugin).Kinds, slices.Collect(maps.Keys(l.config.Kinds))
+	for key, kind := range named {
+		if kind != "" && !slices.Contains(kinds, kind) {
+			path := append([]string{"input", input}, strings.Split(key, ".")...)
+			p := l.config.problem(path, fmt.Sprintf("there is no [kind.%s]; add one, or else %s", kind, Suggest(kind, kinds)))
+			p.Key = strings.Join(path[:3], ".")
+			l.report(p)
 		}
 	}
-	check(settings.get("kind"), "kind")
-	if rules := settings.get("names"); rules != nil {
-		for _, rule := range append(slices.Clone(rules.items), rules) {
-			check(rule.get("kind"), "names")
-		}
-	}
-	if devices := settings.get("device_kinds"); devices != nil {
-		for _, kind := range devices.fields {
-			check(kind, "device_kinds", "surface", "radiation")
-		}
-	}
-}
-
-// isDotted reports whether s is names joined by dots, and short enough for a routing key.
-func isDotted(s string) bool {
-	return len(s) <= 128 && !slices.ContainsFunc(strings.Split(s, "."), func(part string) bool { return !plugins.IsName(part) })
 }

@@ -68,7 +68,7 @@ func Import(e *plugins.Envelope) (Sealed, error) {
 			Priority: int(number(plugins.Priority, 9)), Lifetime: time.Duration(number(plugins.LifeCycle, 1<<31)) * time.Second,
 		},
 	}
-	check(isDottedName(s.Type), plugins.Type, "words joined by dots")
+	check(plugins.IsDottedName(s.Type), plugins.Type, "words joined by dots")
 	check(hex.EncodeToString(s.Sum[:]) == e.Get(plugins.Checksum), plugins.Checksum, "the MD5 of the body, so the export is damaged")
 	if !plugins.IsName(s.Kind) || !plugins.IsName(s.Level) || !plugins.IsName(s.Input) {
 		errs = append(errs, errors.New("kind, level and input must each be letters, digits, - and _"))
@@ -86,7 +86,7 @@ func Import(e *plugins.Envelope) (Sealed, error) {
 			s.Held = Text(h.Value)
 		} else if h.Name == heldByHeader {
 			s.HeldBy = Text(s.Sender + "/" + h.Value) // a sink of that name here is another sink
-		} else if ok && isDottedName(frame) && len(s.Aux) < 2*maxFrames {
+		} else if ok && plugins.IsDottedName(frame) && len(s.Aux) < 2*maxFrames {
 			s.Aux = append(s.Aux, plugins.Header{Name: frame, Value: Text(h.Value)})
 		} else if ok {
 			errs = append(errs, fmt.Errorf("%.80q: a bad name for an aux frame, or more than %d of them", h.Name, 2*maxFrames))

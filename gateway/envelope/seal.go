@@ -157,20 +157,11 @@ func checkAux(frames []plugins.Header) (problem string) {
 		return fmt.Sprintf("it has %d aux frames, over the limit of %d", len(frames), maxFrames)
 	}
 	for _, frame := range frames {
-		if !isDottedName(frame.Name) || len(frame.Value) > maxLabel {
+		if !plugins.IsDottedName(frame.Name) || len(frame.Value) > maxLabel {
 			return fmt.Sprintf("the aux frame %.80q has a name that is not letters, digits, - _ and dots, or a value over %d bytes", frame.Name, maxLabel)
 		}
 	}
 	return ""
-}
-
-func isDottedName(s string) bool {
-	for word := range strings.SplitSeq(s, ".") {
-		if !plugins.IsName(word) {
-			return false
-		}
-	}
-	return len(s) <= 128
 }
 
 // isBUFR allows for the heading that a station's file may start with.

@@ -67,9 +67,12 @@ func (h *Health) conditions(s Status) (all []condition) {
 }
 
 // Counted gives "1 bulletin" or "2 bulletins".
-func Counted(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
+func Counted(n int64, noun string) string { return fmt.Sprintf("%d %s", n, Plural(n, noun)) }
+
+// Plural gives the noun as it is written after n.
+func Plural(n int64, noun string) string {
+	if n == 1 {
+		return noun
 	}
-	return fmt.Sprintf("%d %s", n, noun)
+	return noun + "s"
 }

@@ -12,17 +12,13 @@ const (
 	Critical = "critical" // data is not coming in, or not going out
 )
 
-// stoppages are the alarms of plugins under which data stands still, though everything is open.
-var stoppages = []string{"silent", "noise", "blocked", "folder", "folder-hung", "file-hung"}
-
 // Verdict sums up the alarms. It is Critical if one of them is, or if one belongs to an input or a
 // sink that is down. A fallback is not needed while its primary works, so its alarms are only warnings.
 func (s Status) Verdict() string {
 	verdict := OK
 	for _, a := range s.Alarms {
 		verdict = Warning
-		id, _, _ := strings.Cut(a.ID, ":")
-		critical := a.Critical || slices.Contains(stoppages, id)
+		critical := a.Critical
 		switch role, name, _ := strings.Cut(a.Source, " "); role {
 		case "input":
 			critical = critical || slices.ContainsFunc(s.Inputs, func(in InputStatus) bool { return in.Name == name && !in.Up })

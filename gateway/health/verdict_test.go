@@ -4,10 +4,10 @@ import (
 	"testing"
 )
 
-func TestAFolderThatCannotBeReadIsAStoppage(t *testing.T) {
-	for id, want := range map[string]string{"folder": Critical, "folder-hung": Critical, "file-hung": Critical, "too-large": Warning} {
-		if got := (Status{Alarms: []Alarm{{Source: "input isos", ID: id}}}).Verdict(); got != want {
-			t.Errorf("under the alarm %s the verdict is %s, want %s", id, got, want)
+func TestAnAlarmIsCriticalByItsSeverityAndNotItsName(t *testing.T) {
+	for critical, want := range map[bool]string{true: Critical, false: Warning} {
+		if got := (Status{Alarms: []Alarm{{Source: "input isos", ID: "folder", Critical: critical}}}).Verdict(); got != want {
+			t.Errorf("with Critical = %v the verdict is %s, want %s", critical, got, want)
 		}
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"stationgate/plugins"
 )
 
 // The dialects in which a Line takes commands.
@@ -173,7 +175,7 @@ func (s *session) talk(ctx context.Context, port io.Writer, out []byte, commands
 		case command := <-commands:
 			var delay time.Duration
 			out, delay = s.answer(command)
-			pause(ctx, delay)
+			plugins.Sleep(ctx, delay)
 		case <-timer:
 			out = s.unasked()
 		case <-moved:
@@ -226,15 +228,8 @@ func (s *session) send(ctx context.Context, port io.Writer, out []byte) error {
 			return err
 		}
 		if s.opts.Baud > 0 {
-			pause(ctx, time.Duration(len(p))*10*time.Second/time.Duration(s.opts.Baud))
+			plugins.Sleep(ctx, time.Duration(len(p))*10*time.Second/time.Duration(s.opts.Baud))
 		}
 	}
 	return nil
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }

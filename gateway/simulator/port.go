@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"stationgate/plugins"
+
 	"github.com/creack/pty"
 	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
@@ -54,7 +56,7 @@ func (l *Line) ServePty(ctx context.Context, link string) error {
 			return fmt.Errorf("make a pseudo-terminal at %s: %w", link, err)
 		}
 		for ctx.Err() == nil && hungUp(master) {
-			pause(ctx, 10*time.Millisecond)
+			plugins.Sleep(ctx, 10*time.Millisecond)
 		}
 		_ = l.Serve(ctx, terminal{master, sync.OnceValue(func() error {
 			// The link goes first: once the terminal is closed, anyone's next terminal may get its name.

@@ -4,14 +4,25 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"stationgate/plugins"
 )
 
 var errEmpty = errors.New("it is empty")
 
-// Framing returns the settings themselves, to get at them in any config that embeds them.
-func (s Settings) Framing() Settings { return s }
+// Preview implements plugins.Previewer, for any config that embeds the settings.
+func (s Settings) Preview(file io.Reader, name string, changed time.Time, visit func(plugins.Bulletin, int64) error, noise func(int64, int)) error {
+	return s.Read(file, Source{Name: name, Time: changed}, func(p Piece) error {
+		at := p.End - int64(len(p.Raw))
+		if p.Class == Frame {
+			return visit(p.Bulletin, at)
+		} else if p.Class != Filler {
+			noise(at, len(p.Raw))
+		}
+		return nil
+	})
+}
 
 // Read visits the pieces of a finished file, in flat memory, until visit fails. Without a format
 // the file is one Frame. A file that gives no Frame at all is an error.

@@ -49,6 +49,8 @@ func (r *reporter) Alarm(id, problem, advice string) {
 	})
 }
 
+func (r *reporter) Critical(id, problem, advice string) { r.Alarm(id, problem, advice) }
+
 func (r *reporter) Clear(id string) {
 	r.update(func() { r.alarms[id] = &protocol.Alarm{Id: protocol.Text(id)} })
 }

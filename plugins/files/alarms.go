@@ -29,7 +29,7 @@ func newWatchdog(ctx context.Context, w *watch, id string) *watchdog {
 		defer d.mu.Unlock()
 		if d.armed && ctx.Err() == nil {
 			d.raised = true
-			d.monitor.Alarm(id, fmt.Sprintf("the folder %s does not answer", w.Dir), "check the share's server and the network; reading goes on by itself when it answers")
+			d.monitor.Critical(id, fmt.Sprintf("the folder %s does not answer", w.Dir), "check the share's server and the network; reading goes on by itself when it answers")
 		}
 	})
 	d.monitor.Clear(id) // an earlier run may have left it standing

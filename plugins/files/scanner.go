@@ -189,12 +189,12 @@ func (s *scanner) sweep(ctx context.Context) {
 	const alarm = "folder"
 	switch home := s.home.Load(); {
 	case s.failure != nil:
-		s.env.Alarm(alarm, s.failure.Error(), "check that the folder exists, that its share is mounted, and that the gateway's user may read it")
+		s.env.Critical(alarm, s.failure.Error(), "check that the folder exists, that its share is mounted, and that the gateway's user may read it")
 	case s.guard.isOwn("."):
-		s.env.Alarm(alarm, fmt.Sprintf("through a link, %s is or was the spool's folder, a sink's or move_to, so nothing in it is read", s.Dir),
+		s.env.Critical(alarm, fmt.Sprintf("through a link, %s is or was the spool's folder, a sink's or move_to, so nothing in it is read", s.Dir),
 			"give each a folder of its own, and run `stationgate reload`")
 	case s.entries == 0 && len(s.homes) > 0 && !s.homes[home]:
-		s.env.Alarm(alarm, fmt.Sprintf("the folder %s is empty, and is not the one that held the earlier files", s.Dir), "check that its share is mounted")
+		s.env.Critical(alarm, fmt.Sprintf("the folder %s is empty, and is not the one that held the earlier files", s.Dir), "check that its share is mounted")
 	default:
 		s.env.Clear(alarm)
 		if s.found.anyGone = s.index.age(); s.entries > 0 {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"stationgate/plugins"
+	"stationgate/plugins/bulletin"
 	"stationgate/plugins/external/protocol"
 )
 
@@ -125,6 +126,11 @@ func (s *requestServer) listPositions(prefix string) (*protocol.Reply, error) {
 		err = s.reply(pages[0])
 	}
 	return pages[0], err
+}
+
+// InputTraits gives the plugin's rules for commands.
+func (in hostedInput) InputTraits() plugins.InputTraits {
+	return plugins.InputTraits{Commands: bulletin.CMACommands(false)}
 }
 
 // Command implements plugins.Commander.

@@ -48,6 +48,9 @@ func (m *Monitor) Alarm(id, problem, advice string) {
 	m.alarms[id] = problem + "; " + advice
 }
 
+// Critical implements plugins.Monitor.
+func (m *Monitor) Critical(id, problem, advice string) { m.Alarm(id, problem, advice) }
+
 // Clear implements plugins.Monitor.
 func (m *Monitor) Clear(id string) {
 	m.mu.Lock()

@@ -45,10 +45,6 @@ func (c *Config) steadierName() []string {
 // trial stands in for the gateway during a live check.
 type trial struct{ heard chan plugins.Bulletin }
 
-func (trial) Alarm(string, string, string)                         {}
-func (trial) Clear(string)                                         {}
-func (trial) Count(string, int)                                    {}
-func (trial) Fail(error)                                           {}
 func (trial) Positions(string, func(plugins.Position) error) error { return nil }
 
 func (t trial) Accept(_ context.Context, bulletins []plugins.Bulletin, _ []plugins.Position) error {
@@ -61,7 +57,6 @@ func (t trial) Accept(_ context.Context, bulletins []plugins.Bulletin, _ []plugi
 
 func (c *Config) try(ctx context.Context, env plugins.Env) (notes []string, err error) {
 	t := trial{make(chan plugins.Bulletin, 1)}
-	env.Monitor = t
 	unpolled := *c
 	unpolled.Poll = 0
 	input, err := unpolled.Open(ctx, env)

@@ -70,8 +70,16 @@ func (c *Config) SetBase(dir string) {
 	}
 }
 
-// CommandDialect tells the gateway how to read a command for this input.
-func (c *Config) CommandDialect() string { return strings.ToLower(c.Dialect) }
+// InputTraits says that the line cannot be shared, and which commands its dialect has.
+func (c *Config) InputTraits() plugins.InputTraits {
+	traits := c.Settings.InputTraits()
+	if traits.Exclusive = true; c.Dialect == "" {
+		traits.NoCommands = "a serial input does once it has a dialect"
+	} else {
+		traits.Commands = bulletin.CMACommands(strings.EqualFold(c.Dialect, "addressed"))
+	}
+	return traits
+}
 
 // Validate reports every setting that cannot work.
 func (c *Config) Validate() error {
@@ -129,7 +137,7 @@ func (c *Config) validateDialect() error {
 		}
 		return nil
 	}
-	if err := oneOf("dialect", c.CommandDialect(), []string{"plain", "addressed", "terminal"}); err != nil {
+	if err := oneOf("dialect", strings.ToLower(c.Dialect), []string{"plain", "addressed", "terminal"}); err != nil {
 		return err
 	}
 	d := c.dialect()

@@ -31,7 +31,7 @@ const downRange = "{from_date},{from_time},{to_date},{to_time}{,frame}"
 
 func (c *Config) dialect() dialect {
 	var d dialect
-	switch c.CommandDialect() {
+	switch strings.ToLower(c.Dialect) {
 	case "addressed":
 		d = dialect{
 			newest: "READDATA,{device}{,frame}", history: "DOWN,{device}," + downRange, setClock: "DATETIME,{device},{date},{time}",

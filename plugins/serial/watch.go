@@ -80,11 +80,11 @@ func (w *watch) check(now time.Time, midFrame bool) error {
 	case w.junk > 0:
 		w.alarmNoise()
 	case w.said != "":
-		w.monitor.Alarm("silent", fmt.Sprintf("%s; the device answers %q", problem, w.said), "check dialect and devices, and that the device is recording")
+		w.monitor.Critical("silent", fmt.Sprintf("%s; the device answers %q", problem, w.said), "check dialect and devices, and that the device is recording")
 	case w.config.Dialect == "":
-		w.monitor.Alarm("silent", problem, "check the device's power and cable; most devices say nothing until polled, which takes a dialect")
+		w.monitor.Critical("silent", problem, "check the device's power and cable; most devices say nothing until polled, which takes a dialect")
 	default:
-		w.monitor.Alarm("silent", problem, "check the device's power and cable, then baud, dialect and devices")
+		w.monitor.Critical("silent", problem, "check the device's power and cable, then baud, dialect and devices")
 	}
 	return fmt.Errorf("%s; reopening it", problem)
 }
@@ -103,7 +103,7 @@ func (w *watch) noise(p []byte) {
 func (w *watch) alarmNoise() {
 	w.cleared = false
 	w.monitor.Clear("silent")
-	w.monitor.Alarm("noise", fmt.Sprintf("%s gives only noise, such as %+q", w.config.Device, w.sample), w.config.noiseAdvice(w.sample))
+	w.monitor.Critical("noise", fmt.Sprintf("%s gives only noise, such as %+q", w.config.Device, w.sample), w.config.noiseAdvice(w.sample))
 }
 
 func (c *Config) noiseAdvice(sample []byte) string {

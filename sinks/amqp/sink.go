@@ -189,7 +189,7 @@ func (s *sink) reportBlock(conn *connection, block amqp091.Blocking) {
 		s.env.Clear(alarmBlocked)
 		return
 	}
-	s.env.Alarm(alarmBlocked, "the broker has blocked publishing: "+block.Reason,
+	s.env.Critical(alarmBlocked, "the broker has blocked publishing: "+block.Reason,
 		"free memory or disk space on the broker; bulletins wait in the spool")
 }
 

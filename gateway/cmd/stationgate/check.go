@@ -71,7 +71,7 @@ func checkMachine(cmd *cobra.Command, cfg *config.Config, live bool) error {
 		f := &finding{section: section}
 		findings = append(findings, f)
 		checks.Go(func() {
-			env := plugins.Env{Name: section[1], Station: cfg.Station, Log: slog.New(slog.DiscardHandler), Monitor: unheeded{}}
+			env := plugins.Env{Name: section[1], Station: cfg.Station, Log: slog.New(slog.DiscardHandler), Monitor: noMonitor{}}
 			f.notes, f.err = checkPlugin(cmd.Context(), plugin, env, live)
 		})
 		return f
@@ -80,8 +80,10 @@ func checkMachine(cmd *cobra.Command, cfg *config.Config, live bool) error {
 	var inUse []*finding
 	for _, name := range slices.Sorted(maps.Keys(cfg.Inputs)) {
 		// Trying a port that the daemon has open would fail, or take bytes from it.
-		open := slices.ContainsFunc(running.Inputs, func(in health.InputStatus) bool { return in.Name == name && in.Up && in.Type == "serial" })
-		if f := check(cfg.Inputs[name].Plugin, live && !open, "input", name); open {
+		input := cfg.Inputs[name]
+		open := plugins.InputTraitsOf(input.Plugin).Exclusive &&
+			slices.ContainsFunc(running.Inputs, func(in health.InputStatus) bool { return in.Name == name && in.Up && in.Type == input.Type })
+		if f := check(input.Plugin, live && !open, "input", name); open {
 			inUse = append(inUse, f)
 		}
 	}
@@ -153,10 +155,11 @@ func checkSpool(dir plugins.Path) error {
 	return nil
 }
 
-// unheeded is the Monitor of a check, whose findings come back as notes and errors.
-type unheeded struct{}
+// noMonitor ignores all reports, since the findings of a check come back as notes and errors.
+type noMonitor struct{}
 
-func (unheeded) Alarm(_, _, _ string) {}
-func (unheeded) Clear(string)         {}
-func (unheeded) Count(string, int)    {}
-func (unheeded) Fail(error)           {}
+func (noMonitor) Alarm(_, _, _ string)    {}
+func (noMonitor) Critical(_, _, _ string) {}
+func (noMonitor) Clear(string)            {}
+func (noMonitor) Count(string, int)       {}
+func (noMonitor) Fail(error)              {}

@@ -15,7 +15,6 @@ import (
 	"golang.org/x/term"
 
 	"stationgate/gateway/config"
-	"stationgate/plugins/serial"
 )
 
 // placeholderStation marks the config that the packages ship, which init replaces without --force.
@@ -42,7 +41,7 @@ what the flags leave open. It replaces a config of yours only with --force, and 
 			if err := mayReplace(path, force); err != nil {
 				return err
 			}
-			ports := serial.Ports()
+			ports := builtIn().Ports()
 			say(cmd, "Found %s.", counted(len(ports), "serial port"))
 			for i, port := range ports {
 				say(cmd, "  %d  %s", i+1, port)
@@ -167,7 +166,7 @@ func writeConfig(cmd *cobra.Command, path string, o config.Outline) error {
 			*place, _ = filepath.Abs(*place) // if that fails, Parse finds no such place
 		}
 	}
-	if _, err := config.Parse(path, o.TOML(), builtIn()); err != nil {
+	if _, err := config.Parse(path, o.TOML(builtIn()), builtIn()); err != nil {
 		problems, _ := errors.AsType[config.Problems](err)
 		for _, p := range problems {
 			say(cmd, "%s: %s", p.Key, p.Text)
@@ -183,7 +182,7 @@ func writeConfig(cmd *cobra.Command, path string, o config.Outline) error {
 			return err
 		}
 	}
-	if err := replaceFile(cmd, path, o.TOML()); err != nil {
+	if err := replaceFile(cmd, path, o.TOML(builtIn())); err != nil {
 		return err
 	}
 	if path == config.DefaultPath {

@@ -16,6 +16,7 @@ import (
 
 	"stationgate/gateway/config"
 	"stationgate/gateway/envelope"
+	"stationgate/plugins"
 	"stationgate/plugins/bulletin"
 )
 
@@ -67,10 +68,11 @@ type inspection struct {
 	settings bulletin.Settings
 	body     bool
 
-	sealer *envelope.Sealer
-	out    *bufio.Writer
-	done   *atomic.Int64
-	faulty bool
+	previewer plugins.Previewer
+	sealer    *envelope.Sealer
+	out       *bufio.Writer
+	done      *atomic.Int64
+	faulty    bool
 }
 
 func (in *inspection) configure(input string) (err error) {
@@ -86,11 +88,9 @@ func (in *inspection) configure(input string) (err error) {
 		if !found {
 			return fmt.Errorf("the config has no input %q; %s", input, config.Suggest(input, slices.Sorted(maps.Keys(cfg.Inputs))))
 		}
-		framer, frames := chosen.Plugin.(interface{ Framing() bulletin.Settings })
-		if !frames {
+		if in.previewer, found = chosen.Plugin.(plugins.Previewer); !found {
 			return fmt.Errorf("the input %q is of type %s, which frames its bulletins itself", input, chosen.Type)
 		}
-		in.settings = framer.Framing()
 		return nil
 	}
 	for _, marker := range []*string{&in.settings.Start, &in.settings.End} {
@@ -100,6 +100,7 @@ func (in *inspection) configure(input string) (err error) {
 		}
 		*marker = text
 	}
+	in.previewer = in.settings
 	return in.settings.Validate()
 }
 
@@ -135,18 +136,12 @@ func (in *inspection) file(path string) error {
 	}
 	defer content.Close()
 	var stray, firstStray int64
-	err = in.settings.Read(content, source, func(p bulletin.Piece) error {
-		at := p.End - int64(len(p.Raw))
-		if p.Class == bulletin.Frame {
-			return in.show(&p, path, at, now)
+	show := func(b plugins.Bulletin, at int64) error { return in.show(b, path, at, now) }
+	err = in.previewer.Preview(content, source.Name, source.Time, show, func(at int64, n int) {
+		if stray == 0 {
+			firstStray = at
 		}
-		if p.Class != bulletin.Filler {
-			if stray == 0 {
-				firstStray = at
-			}
-			stray += int64(len(p.Raw))
-		}
-		return nil
+		stray += int64(n)
 	})
 	if err == nil && stray > 0 {
 		say(in.cmd, "%s: %s outside any bulletin, the first at byte %d", printable(path), counted(stray, "byte"), firstStray)
@@ -154,9 +149,9 @@ func (in *inspection) file(path string) error {
 	return err
 }
 
-func (in *inspection) show(p *bulletin.Piece, path string, at int64, now time.Time) error {
+func (in *inspection) show(b plugins.Bulletin, path string, at int64, now time.Time) error {
 	in.done.Add(1)
-	e, held := in.sealer.Preview(p.Bulletin, now)
+	e, held := in.sealer.Preview(b, now)
 	if held != "" {
 		in.faulty = true
 		err := in.out.Flush() // so that a terminal shows both streams in order

@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"time"
 
-	"stationgate/gateway/stored"
-
 	"github.com/spf13/cobra"
+
+	"stationgate/gateway/period"
+	"stationgate/gateway/stored"
 )
 
 const timesHelp = `
@@ -39,7 +40,7 @@ func (s *selection) addFlags(cmd *cobra.Command) {
 
 // resolve reads the times, and says how it understood them.
 func (s *selection) resolve(cmd *cobra.Command) error {
-	zone, err := zoneNamed(s.zone)
+	zone, err := period.Zone(s.zone)
 	if err != nil {
 		return fmt.Errorf("--%w", err)
 	}
@@ -53,15 +54,15 @@ func (s *selection) resolve(cmd *cobra.Command) error {
 	now := time.Now()
 	for _, end := range []struct {
 		flag, text string
-		set        func(period) time.Time
+		set        func(period.Period) time.Time
 	}{
-		{"--from", s.from, func(p period) time.Time { s.From = p.first; return s.From }},
-		{"--to", s.to, func(p period) time.Time { s.To = p.last; return s.To }},
+		{"--from", s.from, func(p period.Period) time.Time { s.From = p.First; return s.From }},
+		{"--to", s.to, func(p period.Period) time.Time { s.To = p.Last; return s.To }},
 	} {
 		if !cmd.Flag(end.flag[2:]).Changed {
 			continue
 		}
-		p, err := parsePeriod(end.text, now, zone)
+		p, err := period.Parse(end.text, now, zone)
 		if err != nil {
 			return fmt.Errorf("%s: %w", end.flag, err)
 		}
@@ -69,7 +70,7 @@ func (s *selection) resolve(cmd *cobra.Command) error {
 		if _, offset := t.Zone(); offset != 0 {
 			note = t.Format(", which is 2006-01-02 15:04:05 -07:00")
 		}
-		if p.assumedZone && !cmd.Flag("timezone").Changed {
+		if p.AssumedZone && !cmd.Flag("timezone").Changed {
 			note += " (UTC was assumed; --timezone changes that)"
 		}
 		say(cmd, "%-6s %s UTC%s", end.flag, t.UTC().Format(time.DateTime), note)

@@ -3,9 +3,7 @@ package main
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"sync/atomic"
@@ -89,17 +87,23 @@ func (s *submission) file(path string) error {
 	case isExport(start):
 		s.Outcome, err = s.client.Import(s.cmd.Context(), transform.NewReader(content, unicode.BOMOverride(transform.Nop)))
 		return err
-	case s.settings.Format != "":
-		return s.cut(content, source)
 	}
-	body, err := io.ReadAll(io.LimitReader(content, plugins.MaxBulletin+1))
-	if err != nil {
+	if err := s.settings.Read(content, source, s.add); err != nil {
 		return err
 	}
-	if len(body) > plugins.MaxBulletin {
-		return fmt.Errorf("it is larger than the limit of %s for a bulletin; if it holds many, give --format", plugins.Size(plugins.MaxBulletin))
+	return s.flush()
+}
+
+// add puts a piece in the batch if it is a bulletin, and hands the batch in once that is full.
+func (s *submission) add(p bulletin.Piece) error {
+	if p.Class != bulletin.Frame {
+		return nil
 	}
-	s.batch = append(s.batch, s.settings.Whole(source.Name, body, source.Time))
+	b := p.Bulletin
+	b.Body, b.Aux = bytes.Clone(b.Body), slices.Clone(b.Aux)
+	if s.batch, s.batchBytes = append(s.batch, b), s.batchBytes+len(b.Body)+256; s.batchBytes < admin.BatchBytes {
+		return nil
+	}
 	return s.flush()
 }
 
@@ -113,35 +117,6 @@ func isExport(start []byte) bool {
 		}
 	}
 	return false
-}
-
-func (s *submission) cut(content io.Reader, source bulletin.Source) error {
-	cutter, err := s.settings.NewCutter(source)
-	if err != nil {
-		return err
-	}
-	emit := func(p bulletin.Piece) {
-		if p.Class == bulletin.Frame {
-			b := p.Bulletin
-			b.Body, b.Aux = bytes.Clone(b.Body), slices.Clone(b.Aux)
-			s.batch, s.batchBytes = append(s.batch, b), s.batchBytes+len(b.Body)+256
-		}
-	}
-	for buffer := make([]byte, 64<<10); err == nil; {
-		n, readErr := content.Read(buffer)
-		if cutter.Feed(buffer[:n], emit); s.batchBytes >= admin.BatchBytes {
-			err = s.flush()
-		}
-		err = cmp.Or(err, readErr)
-	}
-	if !errors.Is(err, io.EOF) {
-		return err
-	}
-	cutter.Finish(emit)
-	if err = s.flush(); err == nil && s.Accepted+s.Repeats+s.Held == 0 {
-		return fmt.Errorf("it holds no %s bulletin; is --format right?", s.settings.Format)
-	}
-	return err
 }
 
 func (s *submission) flush() error {

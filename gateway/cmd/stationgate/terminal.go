@@ -12,6 +12,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"stationgate/gateway/health"
+
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 	"golang.org/x/text/runes"
@@ -130,12 +132,9 @@ func grouped[N int | int64](n N) string {
 	return text
 }
 
-// counted writes "1 bulletin" or "2 bulletins".
+// counted writes "1 bulletin" or "2,000 bulletins".
 func counted[N int | int64](n N, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return grouped(n) + " " + noun
+	return grouped(n) + " " + health.Plural(int64(n), noun)
 }
 
 // span writes a length of time no more exactly than a person wants it.

@@ -1,4 +1,4 @@
-package main
+package period
 
 import (
 	"strings"
@@ -27,8 +27,8 @@ func TestTimesAreReadAsPeopleTypeThem(t *testing.T) {
 		"2027-03-10 18:30:00 2027-03-10 18:30:00": {"now"},
 	} {
 		for _, text := range texts {
-			p, err := parsePeriod(text, testNow, time.UTC)
-			if got := p.first.UTC().Format(time.DateTime) + " " + p.last.UTC().Format(time.DateTime); err != nil || got != want {
+			p, err := Parse(text, testNow, time.UTC)
+			if got := p.First.UTC().Format(time.DateTime) + " " + p.Last.UTC().Format(time.DateTime); err != nil || got != want {
 				t.Errorf("%q: got %s, %v; want %s", text, got, err, want)
 			}
 		}
@@ -41,8 +41,8 @@ func TestDoubtfulTimesAreRefusedWithTheCause(t *testing.T) {
 		"": "not a time", "soon": "not a time", "2027": "not a time", "202701050": "not a time", "2027-01-05 08:00 CST": "not a time",
 		"2027-01-05 8:00 pm": "not a time", "1799136000": "not a time", "27-01-05": "not a time", "3 months": "not a time",
 	} {
-		if p, err := parsePeriod(text, testNow, time.UTC); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q: got %v, %v; want %q", text, p.first, err, want)
+		if p, err := Parse(text, testNow, time.UTC); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, %v; want %q", text, p.First, err, want)
 		}
 	}
 }
@@ -52,7 +52,7 @@ func FuzzParsePeriod(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if p, err := parsePeriod(text, testNow, time.UTC); err == nil && p.last.Before(p.first) {
+		if p, err := Parse(text, testNow, time.UTC); err == nil && p.Last.Before(p.First) {
 			t.Fatalf("%q ends before it begins", text)
 		}
 	})

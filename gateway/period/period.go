@@ -1,6 +1,9 @@
-package main
+// Package period reads times as people type them, on the command line and in commands. Of this module
+// it imports only the contract, and package bulletin for the names of zones.
+package period
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -14,10 +17,10 @@ import (
 	"stationgate/plugins/bulletin"
 )
 
-// A period is the stretch of time that a person means by a text: "2027-01-05" is a whole day.
-type period struct {
-	first, last time.Time
-	assumedZone bool
+// Period is the stretch of time that a person means by a text: "2027-01-05" is a whole day.
+type Period struct {
+	First, Last time.Time
+	AssumedZone bool // the text named no zone
 }
 
 var timeSyntax = sync.OnceValue(func() (s struct{ relative, zone, numbers *regexp.Regexp }) {
@@ -27,29 +30,47 @@ var timeSyntax = sync.OnceValue(func() (s struct{ relative, zone, numbers *regex
 	return s
 })
 
-// parsePeriod reads a time as people type it. Without a zone of its own it is taken to be in zone.
-func parsePeriod(text string, now time.Time, zone *time.Location) (period, error) {
+// Parse reads a date, a time of today, or a length of time before now. A text without a zone of its own is
+// taken to be in zone.
+func Parse(text string, now time.Time, zone *time.Location) (Period, error) {
 	s := strings.ToLower(strings.Join(strings.Fields(width.Narrow.String(text)), " "))
 	if s == "now" {
-		return period{first: now, last: now}, nil
+		return Period{First: now, Last: now}, nil
 	}
 	if m := timeSyntax().relative.FindStringSubmatch(s); m != nil {
 		t, err := before(now, m[1])
-		return period{first: t, last: t}, err
+		return Period{First: t, Last: t}, err
 	}
-	assumed := true
-	if m := timeSyntax().zone.FindStringSubmatch(s); m != nil {
-		var err error
-		if zone, err = zoneNamed(m[2] + m[4]); err != nil {
-			return period{}, err
-		}
-		s, assumed = m[1]+m[3], false
+	s, own, err := cutZone(s)
+	if err != nil {
+		return Period{}, err
 	}
+	zone = cmp.Or(own, zone)
 	p, err := parseCalendar(spellOutDay(s, now.In(zone)), zone)
-	if p.assumedZone = assumed; err != nil {
+	if p.AssumedZone = own == nil; err != nil {
 		return p, fmt.Errorf(`%q %w; write it as "2027-01-31", "2027-01-31 08:00", "08:00", "yesterday" or "3h"`, text, err)
 	}
 	return p, nil
+}
+
+// ParseDate reads only a text that has a date, and so means the same whatever the PC's clock says. Its
+// zone is UTC unless it names one.
+func ParseDate(text string) (Period, error) {
+	s, zone, err := cutZone(strings.ToLower(text))
+	if err != nil {
+		return Period{}, err
+	}
+	return parseCalendar(s, cmp.Or(zone, time.UTC))
+}
+
+// cutZone takes the zone off the end of s. The zone is nil if s names none.
+func cutZone(s string) (rest string, zone *time.Location, err error) {
+	m := timeSyntax().zone.FindStringSubmatch(s)
+	if m == nil {
+		return s, nil, nil
+	}
+	zone, err = Zone(m[2] + m[4])
+	return m[1] + m[3], zone, err
 }
 
 func before(now time.Time, lengths string) (time.Time, error) {
@@ -71,7 +92,7 @@ func spellOutDay(s string, today time.Time) string {
 	return strings.NewReplacer("today", today.Format(time.DateOnly), "yesterday", today.AddDate(0, 0, -1).Format(time.DateOnly)).Replace(s)
 }
 
-func parseCalendar(s string, zone *time.Location) (period, error) {
+func parseCalendar(s string, zone *time.Location) (Period, error) {
 	parts := strings.Fields(timeSyntax().numbers.ReplaceAllString(s, " "))
 	if len(parts) > 0 && len(parts[0]) >= len("20060102") { // digits run together
 		digits := strings.Join(parts, "")
@@ -83,25 +104,25 @@ func parseCalendar(s string, zone *time.Location) (period, error) {
 		}
 	}
 	if len(parts) >= 3 && len(parts[0]) != 4 && len(parts[2]) == 4 {
-		return period{}, errors.New("could be day first or month first")
+		return Period{}, errors.New("could be day first or month first")
 	}
 	layout := []string{"2006", "1", "2", "15", "4", "5"}
 	if len(parts) == len(layout)+1 && strings.HasSuffix(s, "."+parts[len(layout)]) {
 		parts = parts[:len(layout)] // a fraction of a second
 	}
 	if len(parts) < 2 || len(parts) > len(layout) {
-		return period{}, errors.New("is not a time")
+		return Period{}, errors.New("is not a time")
 	}
 	first, err := time.ParseInLocation(strings.Join(layout[:len(parts)], " "), strings.Join(parts, " "), zone)
 	if err != nil {
-		return period{}, errors.New("is not a time that exists")
+		return Period{}, errors.New("is not a time that exists")
 	}
 	next := []time.Time{first.AddDate(0, 1, 0), first.AddDate(0, 0, 1), first.Add(time.Hour), first.Add(time.Minute), first.Add(time.Second)}
-	return period{first: first, last: next[len(parts)-2].Add(-time.Nanosecond)}, nil
+	return Period{First: first, Last: next[len(parts)-2].Add(-time.Nanosecond)}, nil
 }
 
-// zoneNamed takes what a config's timezone does, and the names that people add to a time.
-func zoneNamed(name string) (*time.Location, error) {
+// Zone takes what a config's timezone does, and the names that people add to a time.
+func Zone(name string) (*time.Location, error) {
 	switch strings.ToLower(name) {
 	case "z", "utc", "gmt":
 		return time.UTC, nil
