@@ -10,7 +10,8 @@ import (
 type Env struct {
 	Name     string // of the input or sink, from the config
 	Station  Station
-	Endpoint int // which of Traits.Endpoints to connect to
+	Endpoint int  // which of Traits.Endpoints to connect to
+	Compress bool // the site has set compress, so envelopes have an Encoding
 	Log      *slog.Logger
 	Monitor
 }

@@ -31,3 +31,11 @@ func (o *Outstanding) Has(i int) bool { return i >= 0 && i < len(o.answered) && 
 
 // Len returns how many answers are still due.
 func (o *Outstanding) Len() int { return o.left }
+
+// WithdrawIfRefused withdraws the attempt of batch[i] if its answer is from Later. It is for whatever stands in
+// for the gateway, and ignores an index that is not in the batch.
+func WithdrawIfRefused(batch []Envelope, i int, answer error) {
+	if refusal := AsRefusal(answer); refusal != nil && !refusal.Final && i >= 0 && i < len(batch) && batch[i].Attempt != nil {
+		batch[i].Attempt.Withdraw()
+	}
+}

@@ -119,7 +119,7 @@ func (s *Sender) connect(ctx context.Context, ep *endpoint) (worked bool, err er
 	})
 	opening, opened := context.WithTimeout(ctx, s.Config.Timeout.Std())
 	sink, err := s.Config.Plugin.Open(opening, plugins.Env{
-		Name: s.Name, Station: s.station, Endpoint: ep.number, Log: s.reporter.Log, Monitor: s.reporter.Monitor(fail),
+		Name: s.Name, Station: s.station, Endpoint: ep.number, Compress: s.Config.Compress, Log: s.reporter.Log, Monitor: s.reporter.Monitor(fail),
 	})
 	opened()
 	if err != nil {

@@ -29,7 +29,7 @@ type reporter struct {
 	mu      sync.Mutex
 	alarms  map[string]*protocol.Alarm
 	counts  map[string]int64
-	failure string
+	failure error
 }
 
 func newReporter() *reporter {
@@ -43,13 +43,14 @@ func (r *reporter) update(change func()) {
 	r.changed.raise()
 }
 
-func (r *reporter) Alarm(id, problem, advice string) {
-	r.update(func() {
-		r.alarms[id] = &protocol.Alarm{Id: protocol.Text(id), Problem: protocol.Text(cmp.Or(problem, id)), Advice: protocol.Text(advice)}
-	})
-}
+func (r *reporter) Alarm(id, problem, advice string) { r.raise(id, problem, advice, false) }
 
-func (r *reporter) Critical(id, problem, advice string) { r.Alarm(id, problem, advice) }
+func (r *reporter) Critical(id, problem, advice string) { r.raise(id, problem, advice, true) }
+
+func (r *reporter) raise(id, problem, advice string, critical bool) {
+	alarm := &protocol.Alarm{Id: protocol.Text(id), Problem: protocol.Text(cmp.Or(problem, id)), Advice: protocol.Text(advice), Critical: critical}
+	r.update(func() { r.alarms[id] = alarm })
+}
 
 func (r *reporter) Clear(id string) {
 	r.update(func() { r.alarms[id] = &protocol.Alarm{Id: protocol.Text(id)} })
@@ -60,15 +61,16 @@ func (r *reporter) Count(name string, n int) {
 }
 
 func (r *reporter) Fail(err error) {
-	if err != nil {
-		r.update(func() { r.failure = cmp.Or(r.failure, protocol.Text(err.Error()), "the connection broke") })
-	}
+	r.update(func() { r.failure = cmp.Or(r.failure, err) })
 }
 
 func (r *reporter) take() *protocol.Report {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	report := &protocol.Report{Alarms: slices.Collect(maps.Values(r.alarms)), Counts: r.counts, Failure: r.failure}
+	report := &protocol.Report{Alarms: slices.Collect(maps.Values(r.alarms)), Counts: r.counts}
+	if r.failure != nil {
+		report.Failure, report.Refusal = cmp.Or(protocol.Text(r.failure.Error()), "the connection broke"), protocol.EncodeRefusal(r.failure)
+	}
 	r.alarms, r.counts = map[string]*protocol.Alarm{}, map[string]int64{}
 	return report
 }

@@ -88,7 +88,7 @@ func serve(role protocol.Role, config validator, open func(context.Context, plug
 	})
 }
 
-func (s *server) Open(ctx context.Context, request *protocol.OpenRequest) (*protocol.Empty, error) {
+func (s *server) Open(ctx context.Context, request *protocol.OpenRequest) (*protocol.Opened, error) {
 	if request.GetRole() != s.role {
 		roles := map[protocol.Role]string{protocol.Role_ROLE_SINK: "a sink", protocol.Role_ROLE_INPUT: "an input"}
 		return nil, fmt.Errorf("the plugin is %s, not %s", roles[s.role], roles[request.GetRole()])
@@ -102,12 +102,27 @@ func (s *server) Open(ctx context.Context, request *protocol.OpenRequest) (*prot
 		Station: plugins.Station{ID: station.GetId(), Province: station.GetProvince(), Level: station.GetLevel(), Also: station.GetAlso()},
 	})
 	if err != nil {
-		return nil, status.Error(codes.Unknown, err.Error())
+		return nil, failureStatus(err)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.opened = opened
-	return &protocol.Empty{}, nil
+	return s.describe(), nil
+}
+
+// describe returns the traits of the open plugin.
+func (s *server) describe() *protocol.Opened {
+	var opened protocol.Opened
+	if config, ok := s.config.(plugins.SinkConfig); ok {
+		traits := plugins.TraitsOf(config)
+		if opened.Encoding = traits.Encoding; len(traits.Endpoints) > 1 {
+			s.log.Warn("only the first endpoint in settings is used; give each a table in endpoints")
+		}
+	}
+	if rules := cmp.Or(plugins.InputTraitsOf(s.opened).Commands, plugins.InputTraitsOf(s.config).Commands); rules != nil {
+		opened.Commands = &protocol.CommandRules{Reads: rules.Reads, SetsClock: rules.SetsClock}
+	}
+	return &opened
 }
 
 // decodeSettings follows the rules of the config file, so that one config type serves both built in and as a plugin.
@@ -193,6 +208,15 @@ func toStatus(err error) error {
 		return nil
 	case errors.Is(err, plugins.ErrUnsupported):
 		return status.Error(codes.Unimplemented, err.Error())
+	}
+	return failureStatus(err)
+}
+
+// failureStatus tells the gateway whether a failure is a refusal.
+func failureStatus(err error) error {
+	if refusal := protocol.EncodeRefusal(err); refusal != nil {
+		refused, _ := status.New(codes.PermissionDenied, protocol.Text(err.Error())).WithDetails(refusal) // a Refusal always marshals
+		return refused.Err()
 	}
 	return status.Error(codes.Unknown, err.Error())
 }

@@ -2,6 +2,7 @@ package external
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -25,8 +26,7 @@ func (s *server) Send(stream protocol.Plugin_SendServer) error {
 			select {
 			case <-ctx.Done():
 			case batch := <-batches:
-				id := batch.ID
-				if err := sink.Send(ctx, batch.Envelopes, func(i int, err error) { out.add(id, uint32(i), err) }); err != nil {
+				if err := sendBatch(ctx, sink, batch, out); err != nil {
 					cancel(err)
 				}
 			}
@@ -35,12 +35,59 @@ func (s *server) Send(stream protocol.Plugin_SendServer) error {
 	})
 }
 
+// sendBatch passes a batch to the sink and withdraws attempts, both as the gateway does for a built-in sink.
+// The gateway's own word of a withdrawal would come too late to keep the order.
+func sendBatch(ctx context.Context, sink plugins.Sink, batch *protocol.EnvelopeBatch, out *answerQueue) error {
+	all := batch.Envelopes
+	for next := 0; next < len(all); {
+		first := next
+		if all[first].Withdrawn() {
+			out.add(batch.ID, uint32(first), plugins.ErrWithdrawn)
+			next++
+			continue
+		}
+		for next++; next < len(all) && !all[next].Withdrawn(); {
+			next++
+		}
+		part := all[first:next:next]
+		err := sink.Send(ctx, part, func(i int, err error) {
+			// The refusal is queued first, so that it reaches the gateway before the answers that it causes.
+			out.add(batch.ID, uint32(first+i), err)
+			plugins.WithdrawIfRefused(part, i, err)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// attempts holds, by number, the attempts that the gateway has not ended.
+type attempts map[uint64]*plugins.Attempt
+
+// attach gives each envelope of a batch its attempt, and then withdraws and forgets those that have ended.
+func (known attempts) attach(batch *protocol.EnvelopeBatch) {
+	for i, number := range batch.Attempts {
+		if number != 0 && known[number] == nil {
+			known[number] = new(plugins.Attempt)
+		}
+		batch.Envelopes[i].Attempt = known[number]
+	}
+	for _, number := range batch.Ended {
+		if attempt := known[number]; attempt != nil {
+			attempt.Withdraw()
+			delete(known, number)
+		}
+	}
+}
+
 func readBatches(ctx context.Context, stream protocol.Plugin_SendServer, batches chan<- *protocol.EnvelopeBatch) error {
-	for {
+	for known := (attempts{}); ; {
 		batch := new(protocol.EnvelopeBatch)
 		if err := stream.RecvMsg(batch); err != nil {
 			return err
 		}
+		known.attach(batch)
 		select {
 		case batches <- batch:
 		case <-ctx.Done():
@@ -58,11 +105,11 @@ type answerQueue struct {
 }
 
 // add queues an answer. It checks nothing: the gateway does, and says what was wrong.
-func (o *answerQueue) add(batch uint64, index uint32, err error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if n := len(o.answers); n > 0 && err == nil {
-		last := o.answers[n-1]
+func (q *answerQueue) add(batch uint64, index uint32, err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if n := len(q.answers); n > 0 && err == nil {
+		last := q.answers[n-1]
 		if last.Batch == batch && last.Verdict == protocol.Verdict_VERDICT_CONFIRMED && last.Index+last.Count == index {
 			last.Count++
 			return
@@ -73,27 +120,27 @@ func (o *answerQueue) add(batch uint64, index uint32, err error) {
 		reason := err.Error()
 		answer.Verdict, answer.Reason = protocol.Verdict_VERDICT_BROKEN, protocol.Text(reason[:min(len(reason), protocol.MaxLine)])
 	}
-	if refusal := plugins.AsRefusal(err); refusal != nil && refusal.Final {
+	if later := protocol.EncodeRefusal(err); later != nil {
+		answer.Verdict, answer.WaitMs, answer.Withdrawn = protocol.Verdict_VERDICT_LATER, later.GetWaitMs(), errors.Is(err, plugins.ErrWithdrawn)
+	} else if plugins.AsRefusal(err) != nil {
 		answer.Verdict = protocol.Verdict_VERDICT_NEVER
-	} else if refusal != nil {
-		answer.Verdict, answer.WaitMs = protocol.Verdict_VERDICT_LATER, uint32(min(max(refusal.Wait, 0), protocol.MaxWait).Milliseconds())
 	}
-	o.answers = append(o.answers, answer)
-	o.changed.raise()
+	q.answers = append(q.answers, answer)
+	q.changed.raise()
 }
 
 // drain sends answers as they come, and once more when ctx ends, so that as little as possible repeats.
-func (o *answerQueue) drain(ctx context.Context, stream protocol.Plugin_SendServer) error {
+func (q *answerQueue) drain(ctx context.Context, stream protocol.Plugin_SendServer) error {
 	for last := false; !last; {
 		select {
-		case <-o.changed:
+		case <-q.changed:
 		case <-ctx.Done():
 			last = true
 		}
-		o.mu.Lock()
-		answers := o.answers
-		o.answers = nil
-		o.mu.Unlock()
+		q.mu.Lock()
+		answers := q.answers
+		q.answers = nil
+		q.mu.Unlock()
 		for chunk := range slices.Chunk(answers, 1024) {
 			if err := stream.Send(&protocol.Answers{Answers: chunk}); err != nil {
 				return err

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"encoding/json"
@@ -115,17 +116,63 @@ func (p *Program) check(live bool, open func() (io.Closer, error)) ([]string, er
 }
 
 // SinkConfig is a sink of type "plugin".
-type SinkConfig struct{ Program }
+type SinkConfig struct {
+	Program
+	// Endpoints has a table for each endpoint, which is laid over Settings. Each has a process of its own.
+	Endpoints []map[string]any `toml:"endpoints"`
+}
 
 // NewSinkConfig returns the defaults.
-func NewSinkConfig() *SinkConfig { return &SinkConfig{Program{quota: newQuota()}} }
+func NewSinkConfig() *SinkConfig { return &SinkConfig{Program: Program{quota: newQuota()}} }
 
-// Traits allows commands, since only the running plugin can tell whether it brings any.
-func (*SinkConfig) Traits() plugins.Traits { return plugins.Traits{Commands: true} }
+// at returns the program with the settings of one endpoint.
+func (c *SinkConfig) at(endpoint int) *Program {
+	p := c.Program
+	if endpoint < len(c.Endpoints) {
+		p.Settings = map[string]any{}
+		maps.Copy(p.Settings, c.Settings)
+		for key, value := range c.Endpoints[endpoint] {
+			maps.DeleteFunc(p.Settings, func(shared string, _ any) bool { return strings.EqualFold(shared, key) })
+			p.Settings[key] = value
+		}
+	}
+	return &p
+}
 
-// Check looks at the program's file and, when live is set, opens the plugin.
-func (c *SinkConfig) Check(ctx context.Context, env plugins.Env, live bool) ([]string, error) {
-	return c.check(live, func() (io.Closer, error) { return c.Open(ctx, env) })
+// Validate reports the problems of the first endpoint that has any.
+func (c *SinkConfig) Validate() (err error) {
+	for i := range max(len(c.Endpoints), 1) {
+		err = cmp.Or(err, c.at(i).Validate())
+	}
+	return err
+}
+
+// Traits allows commands and compression, since only the running plugin can tell whether it has them.
+// Endpoints are shown by number, since their settings may hold secrets.
+func (c *SinkConfig) Traits() plugins.Traits {
+	traits := plugins.Traits{Commands: true, Encoding: true}
+	for i := range c.Endpoints {
+		traits.Endpoints = append(traits.Endpoints, fmt.Sprint("endpoint ", i+1))
+	}
+	return traits
+}
+
+// Check looks at the program's file and, when live is set, opens the plugin for each endpoint.
+func (c *SinkConfig) Check(ctx context.Context, env plugins.Env, live bool) (notes []string, err error) {
+	open := func() (io.Closer, error) { return c.Open(ctx, env) }
+	if !live || len(c.Endpoints) < 2 {
+		return c.check(live, open)
+	}
+	var errs []error
+	for i, name := range c.Traits().Endpoints {
+		env.Endpoint = i
+		if found, err := c.check(live, open); err != nil {
+			errs = append(errs, fmt.Errorf("endpoints: %s: %w", name, err))
+		} else {
+			notes = append(notes, name+": "+found[0])
+		}
+	}
+	return notes, errors.Join(errs...)
 }
 
 // InputConfig is an input of type "plugin".

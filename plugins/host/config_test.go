@@ -108,7 +108,7 @@ func TestProgramThatOthersCanReplaceIsRefused(t *testing.T) {
 		s.must(os.WriteFile(s.path("bin/p"), nil, 0o755))
 		s.must(os.Symlink("bin/p", s.path("link")))
 		s.program.Command = []string{"./link"}
-		_, err := (&SinkConfig{s.program}).Check(t.Context(), s.env, false)
+		_, err := (&SinkConfig{Program: s.program}).Check(t.Context(), s.env, false)
 		s.must(err)
 
 		s.must(os.Chmod(s.path(c.loose), c.mode))

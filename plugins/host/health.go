@@ -50,7 +50,7 @@ func (h *instance) watch() {
 		}
 		h.report(report)
 		if failure := report.GetFailure(); failure != "" {
-			_ = h.fail(errors.New(h.output.clean(failure)))
+			_ = h.fail(protocol.DecodeRefusal(report.GetRefusal(), errors.New(h.output.clean(failure))))
 		}
 	}
 }
@@ -66,7 +66,11 @@ func (h *instance) report(report *protocol.Report) {
 			delete(a.alarms, id)
 			h.env.Clear(id)
 		} else if admit(a.alarms, id) {
-			h.env.Alarm(id, h.output.clean(alarm.GetProblem()), h.output.clean(alarm.GetAdvice()))
+			raise := h.env.Alarm
+			if alarm.GetCritical() {
+				raise = h.env.Critical
+			}
+			raise(id, h.output.clean(alarm.GetProblem()), h.output.clean(alarm.GetAdvice()))
 		}
 	}
 	for name, n := range report.GetCounts() {

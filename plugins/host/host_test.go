@@ -41,7 +41,7 @@ func TestBadStartIsExplained(t *testing.T) {
 func (s *stage) openBriefly(limit time.Duration) error {
 	ctx, cancel := context.WithTimeout(s.Context(), limit)
 	defer cancel()
-	sink, err := (&SinkConfig{s.program}).Open(ctx, s.env)
+	sink, err := (&SinkConfig{Program: s.program}).Open(ctx, s.env)
 	if err == nil {
 		return sink.Close()
 	}
@@ -88,7 +88,7 @@ func TestNonsenseAnswersAreNotBelieved(t *testing.T) {
 		"new verdict":   {good, {Batch: 7, Index: 1, Count: 1, Verdict: 9}},
 		"twice":         {good, good},
 	} {
-		f := &sentMessage{due: plugins.NewOutstanding(2), answer: func(int, error) { t.Errorf("%s: an answer was passed on", name) }}
+		f := &sentMessage{due: plugins.NewOutstanding(2), envelopes: make([]plugins.Envelope, 2), answer: func(int, error) { t.Errorf("%s: an answer was passed on", name) }}
 		if (&hostedSink{messages: map[uint64]*sentMessage{7: f}}).passOn(answers) == nil {
 			t.Errorf("%s: no error", name)
 		}

@@ -128,8 +128,11 @@ func (s *requestServer) listPositions(prefix string) (*protocol.Reply, error) {
 	return pages[0], err
 }
 
-// InputTraits gives the plugin's rules for commands.
+// InputTraits gives the plugin's rules for commands. One that gives none has the documented ones.
 func (in hostedInput) InputTraits() plugins.InputTraits {
+	if rules := in.opened.GetCommands(); rules != nil {
+		return plugins.InputTraits{Commands: &plugins.CommandRules{Reads: rules.GetReads(), SetsClock: rules.GetSetsClock()}}
+	}
 	return plugins.InputTraits{Commands: bulletin.CMACommands(false)}
 }
 

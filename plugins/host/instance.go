@@ -5,7 +5,8 @@
 // kills it, and whatever goes wrong in between is reported as a broken connection. The package checks
 // all that a plugin says before it passes it on, and gives every wait a deadline.
 //
-// Of this module it imports only the contract and package protocol. It needs Linux.
+// Of this module it imports only the contract, package protocol, and package bulletin for CMA's commands.
+// It needs Linux.
 package host
 
 import (
@@ -16,6 +17,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -45,6 +47,7 @@ type instance struct {
 	client  *plugin.Client
 	conn    *grpc.ClientConn
 	rpc     protocol.PluginClient
+	opened  *protocol.Opened // what the plugin says that it can do
 
 	ctx     context.Context // ends when the plugin fails or is closed
 	cancel  context.CancelCauseFunc
@@ -195,12 +198,17 @@ func (h *instance) explainStart(err error) error {
 	return fmt.Errorf("the plugin's handshake is not of the form 1|%d|unix|PATH|grpc: %s", protocol.Version, h.output.clean(err.Error()))
 }
 
-func (h *instance) open(ctx context.Context, role protocol.Role, settings string) error {
+func (h *instance) open(ctx context.Context, role protocol.Role, settings string) (err error) {
 	station := h.env.Station
-	_, err := h.rpc.Open(ctx, &protocol.OpenRequest{
+	h.opened, err = h.rpc.Open(ctx, &protocol.OpenRequest{
 		Role: role, Name: h.env.Name, SettingsJson: settings,
 		Station: &protocol.Station{Id: station.ID, Province: station.Province, Level: station.Level, Also: station.Also},
 	})
+	for _, form := range h.opened.GetCommands().GetReads() {
+		if _, err := regexp.Compile(form); err != nil {
+			return fmt.Errorf("the plugin gave a reading form that is not a regular expression: %s", h.output.clean(err.Error()))
+		}
+	}
 	return h.explain("Open", err)
 }
 
@@ -224,7 +232,20 @@ func (h *instance) explain(method string, err error) error {
 	case code == codes.Unavailable && h.process.endsWithin(time.Second):
 		return h.process.exitError()
 	}
-	return errors.New(cmp.Or(message, "the plugin's "+method+" failed, and gave no reason"))
+	return protocol.DecodeRefusal(refusalIn(err), errors.New(cmp.Or(message, "the plugin's "+method+" failed, and gave no reason")))
+}
+
+// refusalIn returns the refusal that the error of a call stands for, or nil.
+func refusalIn(err error) *protocol.Refusal {
+	if status.Code(err) != codes.PermissionDenied {
+		return nil
+	}
+	for _, detail := range status.Convert(err).Details() {
+		if refusal, ok := detail.(*protocol.Refusal); ok {
+			return refusal
+		}
+	}
+	return &protocol.Refusal{}
 }
 
 // fail marks the plugin as broken, and tells the gateway why. It returns the first reason that was given.

@@ -106,7 +106,7 @@ func (s *stage) failure() error {
 }
 
 func (s *stage) tryOpen() (plugins.Sink, error) {
-	sink, err := (&SinkConfig{s.program}).Open(s.Context(), s.env)
+	sink, err := (&SinkConfig{Program: s.program}).Open(s.Context(), s.env)
 	if err == nil {
 		s.Cleanup(func() { sink.Close() })
 	}

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
-	"time"
 
 	"stationgate/plugins"
 	"stationgate/plugins/external/protocol"
@@ -24,23 +24,29 @@ type hostedSink struct {
 
 	mu       sync.Mutex
 	messages map[uint64]*sentMessage
+	attempts attemptTable
 }
 
 // A sentMessage is the part of a batch that went in one message. It is kept until it is wholly answered.
 type sentMessage struct {
-	answer plugins.Answer
-	offset int // within the gateway's batch
-	due    plugins.Outstanding
+	answer    plugins.Answer
+	offset    int // within the gateway's batch
+	due       plugins.Outstanding
+	envelopes []plugins.Envelope
 }
 
 // Open starts the program.
 func (c *SinkConfig) Open(ctx context.Context, env plugins.Env) (plugins.Sink, error) {
-	h, err := c.start(ctx, env, protocol.Role_ROLE_SINK)
+	h, err := c.at(env.Endpoint).start(ctx, env, protocol.Role_ROLE_SINK)
 	if err != nil {
 		return nil, err
 	}
+	if env.Compress && !h.opened.GetEncoding() {
+		return nil, errors.Join(errors.New("compress: this plugin cannot mark a body as compressed; remove the setting"), h.Close())
+	}
 	sending, endStream := context.WithCancel(h.ctx)
 	s := &hostedSink{instance: h, endStream: endStream, ended: make(chan struct{}), messages: map[uint64]*sentMessage{}}
+	s.attempts.open = map[*plugins.Attempt]*sentAttempt{}
 	defer context.AfterFunc(ctx, endStream)()
 	if s.stream, err = h.rpc.Send(sending); err != nil {
 		defer h.kill()
@@ -69,7 +75,8 @@ func (s *hostedSink) Send(ctx context.Context, batch []plugins.Envelope, answer 
 		part := &protocol.EnvelopeBatch{ID: rand.Uint64(), Envelopes: protocol.FirstMessage(batch[offset:])}
 		n := len(part.Envelopes)
 		s.mu.Lock()
-		s.messages[part.ID] = &sentMessage{answer: answer, offset: offset, due: plugins.NewOutstanding(n)}
+		s.messages[part.ID] = &sentMessage{answer: answer, offset: offset, due: plugins.NewOutstanding(n), envelopes: part.Envelopes}
+		s.attempts.number(part)
 		s.mu.Unlock()
 		if err := s.stream.SendMsg(part); err != nil {
 			<-s.ended // only the reading side learns the reason
@@ -95,60 +102,70 @@ func (s *hostedSink) readAnswers() error {
 // passOn gives the answers to the gateway. If any of them is invalid, it gives none, since none can be
 // trusted.
 func (s *hostedSink) passOn(answers []*protocol.Answer) error {
-	messages, err := s.record(answers)
+	messages, verdicts, err := s.record(answers)
 	if err != nil {
 		return err
 	}
 	for i, a := range answers {
-		m, verdict := messages[i], s.verdict(a)
 		for index := range int(a.GetCount()) {
-			m.answer(m.offset+int(a.GetIndex())+index, verdict)
+			messages[i].answer(messages[i].offset+int(a.GetIndex())+index, verdicts[i])
 		}
 	}
 	return nil
 }
 
-// record checks that the answers are due, marks them as given, and returns the message that each is for.
-func (s *hostedSink) record(answers []*protocol.Answer) ([]*sentMessage, error) {
+// record checks that the answers are due, marks them as given, and returns the message and the verdict of each.
+func (s *hostedSink) record(answers []*protocol.Answer) (messages []*sentMessage, verdicts []error, err error) {
 	if len(answers) == 0 {
-		return nil, errors.New("it sent a list of answers that is empty")
+		return nil, nil, errors.New("it sent a list of answers that is empty")
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	messages := make([]*sentMessage, len(answers))
-	for i, a := range answers {
+	for _, a := range answers {
 		m := s.messages[a.GetBatch()]
 		switch {
 		case m == nil:
-			return nil, fmt.Errorf("it answered for a bulletin that it was not sent, or had answered for: no batch %d awaits answers", a.GetBatch())
+			return nil, nil, fmt.Errorf("it answered for a bulletin that it was not sent, or had answered for: no batch %d awaits answers", a.GetBatch())
 		case a.GetCount() == 0:
-			return nil, errors.New("it gave an answer with a count of 0")
+			return nil, nil, errors.New("it gave an answer with a count of 0")
 		case a.GetVerdict() < protocol.Verdict_VERDICT_CONFIRMED || a.GetVerdict() > protocol.Verdict_VERDICT_BROKEN:
-			return nil, fmt.Errorf("it gave an answer whose verdict, %d, means nothing", a.GetVerdict())
+			return nil, nil, fmt.Errorf("it gave an answer whose verdict, %d, means nothing", a.GetVerdict())
 		}
 		for n := range a.GetCount() {
 			if err := m.due.Answer(int(a.GetIndex() + n)); err != nil {
-				return nil, err
+				return nil, nil, err
 			}
+		}
+		answered := m.envelopes[a.GetIndex():][:a.GetCount()]
+		verdict := s.verdict(a, answered)
+		for i := range answered {
+			// Withdrawing under the lock keeps the next Send from giving a refused attempt a new number.
+			plugins.WithdrawIfRefused(answered, i, verdict)
+			s.attempts.answered(answered[i].Attempt)
 		}
 		if m.due.Len() == 0 {
 			delete(s.messages, a.GetBatch())
 		}
-		messages[i] = m
+		messages, verdicts = append(messages, m), append(verdicts, verdict)
 	}
-	return messages, nil
+	return messages, verdicts, nil
 }
 
-func (s *hostedSink) verdict(a *protocol.Answer) error {
+// verdict converts an answer. "Withdrawn" raises no alarm and causes no pause, so it is believed only if it is true.
+func (s *hostedSink) verdict(a *protocol.Answer, answered []plugins.Envelope) error {
 	if a.GetVerdict() == protocol.Verdict_VERDICT_CONFIRMED {
 		return nil
 	}
 	reason := errors.New(cmp.Or(s.output.clean(a.GetReason()), "the plugin gave no reason"))
-	if a.GetVerdict() == protocol.Verdict_VERDICT_BROKEN {
+	switch {
+	case a.GetVerdict() == protocol.Verdict_VERDICT_BROKEN:
 		return reason
+	case a.GetVerdict() == protocol.Verdict_VERDICT_NEVER:
+		return plugins.Never(reason)
+	case a.GetWithdrawn() && !slices.ContainsFunc(answered, func(e plugins.Envelope) bool { return !e.Withdrawn() }):
+		return plugins.ErrWithdrawn
 	}
-	wait := min(time.Duration(a.GetWaitMs())*time.Millisecond, protocol.MaxWait)
-	return &plugins.Refusal{Err: reason, Final: a.GetVerdict() == protocol.Verdict_VERDICT_NEVER, Wait: wait}
+	return protocol.DecodeRefusal(&protocol.Refusal{WaitMs: a.GetWaitMs()}, reason)
 }
 
 // Receive implements plugins.CommandSource.

@@ -17,7 +17,7 @@ func TestSinkKeepsTheContractAcrossProcesses(t *testing.T) {
 	t.Parallel()
 	s := newStage(t, "good")
 	s.program.Settings["out"] = "out"
-	suite := plugintest.SinkSuite{Config: &SinkConfig{s.program}, ReadBack: func(context.Context) ([]plugins.Envelope, error) {
+	suite := plugintest.SinkSuite{Config: &SinkConfig{Program: s.program}, ReadBack: func(context.Context) ([]plugins.Envelope, error) {
 		defer s.write("out", "")
 		return s.stored()
 	}}

@@ -11,9 +11,9 @@ import (
 
 // Deliver sends one batch and waits until it is answered or ctx ends. It returns the answers, in
 // which ErrUnanswered marks those that never came. Its error is from Send or ctx, or says how the
-// answers broke the contract.
+// answers broke the contract. As in the gateway, an answer of Later withdraws its envelope's Attempt.
 func Deliver(ctx context.Context, sink plugins.Sink, batch []plugins.Envelope) ([]error, error) {
-	t := newBatchAnswers(len(batch))
+	t := newBatchAnswers(batch)
 	err := sink.Send(ctx, batch, t.answer)
 	if err == nil {
 		select {
@@ -34,6 +34,8 @@ var ErrUnanswered = errors.New("no answer")
 
 // batchAnswers collects the answers to one batch.
 type batchAnswers struct {
+	batch []plugins.Envelope
+
 	mu      sync.Mutex
 	answers []error
 	due     plugins.Outstanding
@@ -42,8 +44,9 @@ type batchAnswers struct {
 	done    chan struct{} // closed by the last answer, or by a fault
 }
 
-func newBatchAnswers(n int) *batchAnswers {
-	t := &batchAnswers{answers: slices.Repeat([]error{ErrUnanswered}, n), due: plugins.NewOutstanding(n), begun: make(chan struct{}), done: make(chan struct{})}
+func newBatchAnswers(batch []plugins.Envelope) *batchAnswers {
+	n := len(batch)
+	t := &batchAnswers{batch: batch, answers: slices.Repeat([]error{ErrUnanswered}, n), due: plugins.NewOutstanding(n), begun: make(chan struct{}), done: make(chan struct{})}
 	if n == 0 {
 		close(t.done)
 	}
@@ -58,6 +61,7 @@ func (t *batchAnswers) answer(i int, err error) {
 	}
 	due := t.due.Len()
 	if t.fault = t.due.Answer(i); t.fault == nil {
+		plugins.WithdrawIfRefused(t.batch, i, err)
 		if t.answers[i] = err; due == len(t.answers) {
 			close(t.begun)
 		}

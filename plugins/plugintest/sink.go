@@ -91,16 +91,17 @@ func (s SinkSuite) check(promise string, run func(*connection) error) Check {
 
 // expect returns a new collector for the answers to a batch.
 func (c *connection) expect(batch []plugins.Envelope) *batchAnswers {
-	c.batches = append(c.batches, newBatchAnswers(len(batch)))
+	c.batches = append(c.batches, newBatchAnswers(batch))
 	return c.batches[len(c.batches)-1]
 }
 
-// send sends the batches without waiting in between, and returns the answers to all of them.
+// send sends the batches as one attempt, without waiting in between, and returns the answers to all of them.
 func (c *connection) send(batches ...[]plugins.Envelope) ([]error, error) {
 	first := len(c.batches)
 	var sent []plugins.Envelope
+	attempt := new(plugins.Attempt)
 	for _, batch := range batches {
-		batch = clone(batch)
+		batch = clone(batch, attempt)
 		t := c.expect(batch)
 		if err := within(c.ctx, c.Patience, "Send did not return", func() error { return c.sink.Send(c.sending, batch, t.answer) }); err != nil {
 			return nil, cmp.Or(c.monitor.Err(), err)
@@ -132,10 +133,11 @@ func (c *connection) send(batches ...[]plugins.Envelope) ([]error, error) {
 	return all, c.monitor.Err()
 }
 
-func clone(batch []plugins.Envelope) []plugins.Envelope {
+// clone copies a batch, and makes it part of an attempt.
+func clone(batch []plugins.Envelope, attempt *plugins.Attempt) []plugins.Envelope {
 	batch = slices.Clone(batch)
 	for i := range batch {
-		batch[i].Body, batch[i].Headers = bytes.Clone(batch[i].Body), slices.Clone(batch[i].Headers)
+		batch[i].Body, batch[i].Headers, batch[i].Attempt = bytes.Clone(batch[i].Body), slices.Clone(batch[i].Headers), attempt
 	}
 	return batch
 }
@@ -195,6 +197,7 @@ func (c *connection) largest() error {
 
 // sendAndCancel cancels a Send once it has begun to answer, or after wait. It returns what was confirmed.
 func (c *connection) sendAndCancel(batch []plugins.Envelope, wait time.Duration) ([]plugins.Envelope, error) {
+	batch = clone(batch, new(plugins.Attempt))
 	t := c.expect(batch)
 	returned := make(chan struct{})
 	go func() {

@@ -43,6 +43,27 @@ func judge(t *testing.T, flaws map[string]string, run func(t plugintest.T, flaw 
 	}
 }
 
+// inOrder refuses the first envelope that it is given, and then notes whether the next is withdrawn.
+type inOrder struct {
+	memory
+	withdrawn bool
+}
+
+func (s *inOrder) Open(context.Context, plugins.Env) (plugins.Sink, error) { return s, nil }
+
+func (s *inOrder) Send(_ context.Context, batch []plugins.Envelope, answer plugins.Answer) error {
+	answer(0, plugins.Later(errors.New("busy")))
+	s.withdrawn = batch[len(batch)-1].Withdrawn()
+	return errors.New("enough")
+}
+
+func TestSuiteWithdrawsARefusedAttempt(t *testing.T) {
+	sink := &inOrder{}
+	if err := (plugintest.SinkSuite{Config: sink}).Checks()[1].Run(t.Context()); err == nil || !sink.withdrawn {
+		t.Errorf("withdrawn = %v, after %v", sink.withdrawn, err)
+	}
+}
+
 // memory is a sink with at most one flaw.
 type memory struct {
 	flaw    string

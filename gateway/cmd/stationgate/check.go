@@ -72,6 +72,7 @@ func checkMachine(cmd *cobra.Command, cfg *config.Config, live bool) error {
 		findings = append(findings, f)
 		checks.Go(func() {
 			env := plugins.Env{Name: section[1], Station: cfg.Station, Log: slog.New(slog.DiscardHandler), Monitor: noMonitor{}}
+			env.Compress = section[0] == "sink" && cfg.Sinks[env.Name].Compress
 			f.notes, f.err = checkPlugin(cmd.Context(), plugin, env, live)
 		})
 		return f

@@ -98,7 +98,7 @@ func (c *config) Open(ctx context.Context, env plugins.Env) (plugins.Sink, error
 	if err != nil {
 		conn.Close()
 		if ack != nil {
-			return nil, fmt.Errorf("the broker refused the connection with reason %#x; check username and password", ack.ReasonCode)
+			return nil, plugins.Later(fmt.Errorf("the broker refused the connection with reason %#x; check username and password", ack.ReasonCode))
 		}
 		return nil, err
 	}
@@ -131,6 +131,9 @@ func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugin
 }
 
 func (s *sink) publish(ctx context.Context, e *plugins.Envelope) error {
+	if e.Withdrawn() {
+		return plugins.ErrWithdrawn // it would overtake one that was refused
+	}
 	message, err := s.message(e)
 	if err != nil {
 		// A broker would end the connection over it, every time.

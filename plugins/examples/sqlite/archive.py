@@ -78,7 +78,7 @@ class Archive(rpc.PluginServicer):
         self.lock = threading.Lock()
         self.database: sqlite3.Connection | None = None
 
-    def Open(self, request: pb.OpenRequest, context: grpc.ServicerContext) -> pb.Empty:
+    def Open(self, request: pb.OpenRequest, context: grpc.ServicerContext) -> pb.Opened:
         """Take the settings."""
         try:
             self.database = open_database(request)
@@ -86,7 +86,7 @@ class Archive(rpc.PluginServicer):
             context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
         except sqlite3.Error as error:
             context.abort(grpc.StatusCode.FAILED_PRECONDITION, f"settings: path: {error}")
-        return pb.Empty()
+        return pb.Opened()
 
     def Send(
         self, request_iterator: Iterator[pb.Batch], context: grpc.ServicerContext

@@ -20,20 +20,25 @@ import (
 type EnvelopeBatch struct {
 	ID        uint64
 	Envelopes []plugins.Envelope
+	Attempts  []uint64 // the number of each envelope's attempt, or 0
+	Ended     []uint64 // ended_attempts
 }
 
 // The tags of Batch and of Envelope.
 const (
 	tagID       = 1<<3 | byte(protowire.VarintType)
 	tagEnvelope = 2<<3 | byte(protowire.BytesType)
+	tagEnded    = 3<<3 | byte(protowire.VarintType)
 
-	tagName  = 1<<3 | byte(protowire.BytesType)
-	tagValue = 2<<3 | byte(protowire.BytesType)
-	tagBody  = 3<<3 | byte(protowire.BytesType)
-	tagKind  = 4<<3 | byte(protowire.BytesType)
-	tagLevel = 5<<3 | byte(protowire.BytesType)
-	tagInput = 6<<3 | byte(protowire.BytesType)
-	tagTTL   = 7<<3 | byte(protowire.VarintType)
+	tagName     = 1<<3 | byte(protowire.BytesType)
+	tagValue    = 2<<3 | byte(protowire.BytesType)
+	tagBody     = 3<<3 | byte(protowire.BytesType)
+	tagKind     = 4<<3 | byte(protowire.BytesType)
+	tagLevel    = 5<<3 | byte(protowire.BytesType)
+	tagInput    = 6<<3 | byte(protowire.BytesType)
+	tagTTL      = 7<<3 | byte(protowire.VarintType)
+	tagEncoding = 8<<3 | byte(protowire.BytesType)
+	tagAttempt  = 9<<3 | byte(protowire.VarintType)
 )
 
 // roughSize is close to the size of an envelope on the wire.
@@ -62,6 +67,9 @@ func appendField[T string | []byte](dst []byte, tag byte, value T) []byte {
 
 func (b *EnvelopeBatch) append(dst []byte) []byte {
 	dst = binary.AppendUvarint(append(dst, tagID), b.ID)
+	for _, attempt := range b.Ended {
+		dst = binary.AppendUvarint(append(dst, tagEnded), attempt)
+	}
 	var before []plugins.Header
 	for i := range b.Envelopes {
 		e := &b.Envelopes[i]
@@ -73,6 +81,9 @@ func (b *EnvelopeBatch) append(dst []byte) []byte {
 				dst = appendField(dst, tagName, h.Name)
 			}
 		}
+		if i < len(b.Attempts) {
+			dst = binary.AppendUvarint(append(dst, tagAttempt), b.Attempts[i])
+		}
 		dst, before = appendEnvelope(dst, e), e.Headers
 		n := len(dst) - start
 		binary.LittleEndian.PutUint32(dst[start-4:], uint32(n&0x7f|n>>7&0x7f<<8|n>>14&0x7f<<16|n>>21<<24|0x808080))
@@ -80,7 +91,7 @@ func (b *EnvelopeBatch) append(dst []byte) []byte {
 	return dst
 }
 
-// appendEnvelope appends every field but the names.
+// appendEnvelope appends every field but the names and the attempt.
 func appendEnvelope(dst []byte, e *plugins.Envelope) []byte {
 	for _, h := range e.Headers {
 		dst = appendField(dst, tagValue, h.Value)
@@ -88,6 +99,9 @@ func appendEnvelope(dst []byte, e *plugins.Envelope) []byte {
 	dst = appendField(appendField(appendField(dst, tagKind, e.Kind), tagLevel, e.Level), tagInput, e.Input)
 	if e.TTL > 0 {
 		dst = binary.AppendUvarint(append(dst, tagTTL), uint64(max(e.TTL.Milliseconds(), 1)))
+	}
+	if e.Encoding != "" {
+		dst = appendField(dst, tagEncoding, e.Encoding)
 	}
 	return appendField(dst, tagBody, e.Body)
 }
@@ -127,9 +141,12 @@ func (b *EnvelopeBatch) decode(data []byte) error {
 		switch data = rest; tag {
 		case tagID:
 			b.ID = number
+		case tagEnded:
+			b.Ended = append(b.Ended, number)
 		case tagEnvelope:
+			b.Attempts = append(b.Attempts, 0)
 			b.Envelopes = append(b.Envelopes, plugins.Envelope{Body: []byte{}})
-			err = d.decode(&b.Envelopes[len(b.Envelopes)-1], value)
+			err = d.decode(&b.Envelopes[len(b.Envelopes)-1], &b.Attempts[len(b.Attempts)-1], value)
 		}
 		if err != nil {
 			return err
@@ -154,7 +171,7 @@ func (d *envelopeDecoder) string(b []byte) string {
 	return d.text.String()[d.text.Len()-len(b):]
 }
 
-func (d *envelopeDecoder) decode(e *plugins.Envelope, data []byte) error {
+func (d *envelopeDecoder) decode(e *plugins.Envelope, attempt *uint64, data []byte) error {
 	e.Headers = make([]plugins.Header, 0, max(len(d.names), plugins.Fields))
 	for named := 0; len(data) > 0; {
 		// Nearly every field is a short value, which needs no general parsing.
@@ -180,6 +197,10 @@ func (d *envelopeDecoder) decode(e *plugins.Envelope, data []byte) error {
 			e.Level = d.string(value)
 		case tagInput:
 			e.Input = d.string(value)
+		case tagEncoding:
+			e.Encoding = d.string(value)
+		case tagAttempt:
+			*attempt = number
 		case tagTTL:
 			e.TTL = time.Duration(min(number, 1<<43)) * time.Millisecond
 		}

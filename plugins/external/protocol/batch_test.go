@@ -16,6 +16,7 @@ import (
 
 func mixedBatch() *EnvelopeBatch {
 	b := &EnvelopeBatch{ID: 1<<64 - 1, Envelopes: slices.Concat(plugintest.Envelopes(2), plugintest.Awkward(), plugintest.Envelopes(2))}
+	b.Attempts, b.Ended, b.Envelopes[2].Encoding = []uint64{1, 1, 0, 300, 1, 2, 2}, []uint64{300, 7}, "gzip"
 	b.Envelopes[1].TTL = time.Minute
 	b.Envelopes[1].Set(plugins.FilePath, strings.Repeat("long/", 100))
 	b.Envelopes[6].Headers[plugins.IIIII].Name = "station"
@@ -25,7 +26,7 @@ func mixedBatch() *EnvelopeBatch {
 func TestHandCodedBatchAgreesWithTheProtoFile(t *testing.T) {
 	sent := mixedBatch()
 	var generated Batch
-	if err := proto.Unmarshal(sent.append(nil), &generated); err != nil || generated.GetId() != sent.ID || len(generated.GetEnvelopes()) != len(sent.Envelopes) {
+	if err := proto.Unmarshal(sent.append(nil), &generated); err != nil || generated.GetId() != sent.ID || len(generated.GetEnvelopes()) != len(sent.Envelopes) || !slices.Equal(generated.GetEndedAttempts(), sent.Ended) {
 		t.Fatalf("%v: %v", err, &generated)
 	}
 	var names []string
@@ -33,11 +34,11 @@ func TestHandCodedBatchAgreesWithTheProtoFile(t *testing.T) {
 		if len(e.GetNames()) > 0 {
 			names = e.GetNames()
 		}
-		got := plugins.Envelope{Body: e.GetBody(), Kind: e.GetKind(), Level: e.GetLevel(), Input: e.GetInput(), TTL: time.Duration(e.GetTtlMs()) * time.Millisecond}
+		got := plugins.Envelope{Body: e.GetBody(), Kind: e.GetKind(), Level: e.GetLevel(), Input: e.GetInput(), Encoding: e.GetEncoding(), TTL: time.Duration(e.GetTtlMs()) * time.Millisecond}
 		for j, value := range e.GetValues() {
 			got.Headers = append(got.Headers, plugins.Header{Name: names[j], Value: value})
 		}
-		if got.Body = append([]byte{}, got.Body...); !reflect.DeepEqual(got, sent.Envelopes[i]) {
+		if got.Body = append([]byte{}, got.Body...); !reflect.DeepEqual(got, sent.Envelopes[i]) || e.GetAttempt() != sent.Attempts[i] {
 			t.Errorf("envelope %d reads as %+v", i, got)
 		}
 	}
@@ -52,7 +53,7 @@ func TestHandCodedBatchAgreesWithTheProtoFile(t *testing.T) {
 }
 
 func (b *EnvelopeBatch) equals(other *EnvelopeBatch) bool {
-	return b.ID == other.ID && reflect.DeepEqual(b.Envelopes, other.Envelopes)
+	return reflect.DeepEqual(b, other)
 }
 
 func TestBatchCostsNoAllocationPerHeader(t *testing.T) {

@@ -108,3 +108,20 @@ func DecodeGap(g *Gap) plugins.Gap {
 
 // ClipCommand cuts a long command short, but keeps enough to show that it is too long.
 func ClipCommand(command []byte) []byte { return command[:min(len(command), plugins.MaxCommand+1)] }
+
+// EncodeRefusal returns nil unless err is from plugins.Later.
+func EncodeRefusal(err error) *Refusal {
+	refusal := plugins.AsRefusal(err)
+	if refusal == nil || refusal.Final {
+		return nil
+	}
+	return &Refusal{WaitMs: uint32(min(max(refusal.Wait, 0), maxWait).Milliseconds())}
+}
+
+// DecodeRefusal returns reason, marked as by plugins.Later unless refusal is nil.
+func DecodeRefusal(refusal *Refusal, reason error) error {
+	if refusal == nil {
+		return reason
+	}
+	return &plugins.Refusal{Err: reason, Wait: min(time.Duration(refusal.GetWaitMs())*time.Millisecond, maxWait)}
+}

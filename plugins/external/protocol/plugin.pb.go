@@ -232,6 +232,158 @@ func (x *OpenRequest) GetStation() *Station {
 	return nil
 }
 
+// Opened says what the plugin can do.
+type Opened struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Encoding      bool                   `protobuf:"varint,1,opt,name=encoding,proto3" json:"encoding,omitempty"` // a sink passes Envelope.encoding on, so its site may set compress
+	Commands      *CommandRules          `protobuf:"bytes,2,opt,name=commands,proto3" json:"commands,omitempty"`  // of an input; absent stands for those of docs/downlink.md
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Opened) Reset() {
+	*x = Opened{}
+	mi := &file_plugin_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Opened) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Opened) ProtoMessage() {}
+
+func (x *Opened) ProtoReflect() protoreflect.Message {
+	mi := &file_plugin_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Opened.ProtoReflect.Descriptor instead.
+func (*Opened) Descriptor() ([]byte, []int) {
+	return file_plugin_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Opened) GetEncoding() bool {
+	if x != nil {
+		return x.Encoding
+	}
+	return false
+}
+
+func (x *Opened) GetCommands() *CommandRules {
+	if x != nil {
+		return x.Commands
+	}
+	return nil
+}
+
+// CommandRules tells the lines that only read a device from those that may change it. A change runs
+// only if its first word, which ends at a comma or a space, is in the input's allow setting.
+type CommandRules struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Reads         []string               `protobuf:"bytes,1,rep,name=reads,proto3" json:"reads,omitempty"`                          // regular expressions (RE2), matched against the whole line in any letter case
+	SetsClock     string                 `protobuf:"bytes,2,opt,name=sets_clock,json=setsClock,proto3" json:"sets_clock,omitempty"` // the first word of the command that sets the clock; allowing it allows @sync-clock too
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CommandRules) Reset() {
+	*x = CommandRules{}
+	mi := &file_plugin_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CommandRules) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CommandRules) ProtoMessage() {}
+
+func (x *CommandRules) ProtoReflect() protoreflect.Message {
+	mi := &file_plugin_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CommandRules.ProtoReflect.Descriptor instead.
+func (*CommandRules) Descriptor() ([]byte, []int) {
+	return file_plugin_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *CommandRules) GetReads() []string {
+	if x != nil {
+		return x.Reads
+	}
+	return nil
+}
+
+func (x *CommandRules) GetSetsClock() string {
+	if x != nil {
+		return x.SetsClock
+	}
+	return ""
+}
+
+// A Refusal marks a failure in which the far side is there and says no.
+type Refusal struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	WaitMs        uint32                 `protobuf:"varint,1,opt,name=wait_ms,json=waitMs,proto3" json:"wait_ms,omitempty"` // the least time before the next try
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Refusal) Reset() {
+	*x = Refusal{}
+	mi := &file_plugin_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Refusal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Refusal) ProtoMessage() {}
+
+func (x *Refusal) ProtoReflect() protoreflect.Message {
+	mi := &file_plugin_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
+func (*Refusal) Descriptor() ([]byte, []int) {
+	return file_plugin_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Refusal) GetWaitMs() uint32 {
+	if x != nil {
+		return x.WaitMs
+	}
+	return 0
+}
+
 type Station struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -244,7 +396,7 @@ type Station struct {
 
 func (x *Station) Reset() {
 	*x = Station{}
-	mi := &file_plugin_proto_msgTypes[2]
+	mi := &file_plugin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -256,7 +408,7 @@ func (x *Station) String() string {
 func (*Station) ProtoMessage() {}
 
 func (x *Station) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[2]
+	mi := &file_plugin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -269,7 +421,7 @@ func (x *Station) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Station.ProtoReflect.Descriptor instead.
 func (*Station) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{2}
+	return file_plugin_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Station) GetId() string {
@@ -305,13 +457,14 @@ type Report struct {
 	Alarms        []*Alarm               `protobuf:"bytes,1,rep,name=alarms,proto3" json:"alarms,omitempty"`
 	Counts        map[string]int64       `protobuf:"bytes,2,rep,name=counts,proto3" json:"counts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"` // to be added to the counters of these names
 	Failure       string                 `protobuf:"bytes,3,opt,name=failure,proto3" json:"failure,omitempty"`                                                                          // the connection has broken: start the plugin anew
+	Refusal       *Refusal               `protobuf:"bytes,4,opt,name=refusal,proto3" json:"refusal,omitempty"`                                                                          // set if that failure is one
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_plugin_proto_msgTypes[3]
+	mi := &file_plugin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -323,7 +476,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[3]
+	mi := &file_plugin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -336,7 +489,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{3}
+	return file_plugin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Report) GetAlarms() []*Alarm {
@@ -360,18 +513,26 @@ func (x *Report) GetFailure() string {
 	return ""
 }
 
+func (x *Report) GetRefusal() *Refusal {
+	if x != nil {
+		return x.Refusal
+	}
+	return nil
+}
+
 type Alarm struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Problem       string                 `protobuf:"bytes,2,opt,name=problem,proto3" json:"problem,omitempty"` // empty clears the alarm
 	Advice        string                 `protobuf:"bytes,3,opt,name=advice,proto3" json:"advice,omitempty"`
+	Critical      bool                   `protobuf:"varint,4,opt,name=critical,proto3" json:"critical,omitempty"` // no data moves while it lasts
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Alarm) Reset() {
 	*x = Alarm{}
-	mi := &file_plugin_proto_msgTypes[4]
+	mi := &file_plugin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -383,7 +544,7 @@ func (x *Alarm) String() string {
 func (*Alarm) ProtoMessage() {}
 
 func (x *Alarm) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[4]
+	mi := &file_plugin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -396,7 +557,7 @@ func (x *Alarm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Alarm.ProtoReflect.Descriptor instead.
 func (*Alarm) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{4}
+	return file_plugin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Alarm) GetId() string {
@@ -420,17 +581,27 @@ func (x *Alarm) GetAdvice() string {
 	return ""
 }
 
+func (x *Alarm) GetCritical() bool {
+	if x != nil {
+		return x.Critical
+	}
+	return false
+}
+
 type Batch struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	Envelopes     []*Envelope            `protobuf:"bytes,2,rep,name=envelopes,proto3" json:"envelopes,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Id        uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Envelopes []*Envelope            `protobuf:"bytes,2,rep,name=envelopes,proto3" json:"envelopes,omitempty"`
+	// Attempts that the gateway is done with, which may include some of this batch. Treat any of their
+	// envelopes that still wait as withdrawn, and forget the numbers: no later batch has them.
+	EndedAttempts []uint64 `protobuf:"varint,3,rep,name=ended_attempts,json=endedAttempts,proto3" json:"ended_attempts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_plugin_proto_msgTypes[5]
+	mi := &file_plugin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -442,7 +613,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[5]
+	mi := &file_plugin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -455,7 +626,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{5}
+	return file_plugin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Batch) GetId() uint64 {
@@ -472,24 +643,35 @@ func (x *Batch) GetEnvelopes() []*Envelope {
 	return nil
 }
 
+func (x *Batch) GetEndedAttempts() []uint64 {
+	if x != nil {
+		return x.EndedAttempts
+	}
+	return nil
+}
+
 type Envelope struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The headers: the 22 of CTS2.0, always in the same order and UUID first, then any others.
 	// names is empty when they are those of the envelope before it in the batch.
-	Names         []string `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
-	Values        []string `protobuf:"bytes,2,rep,name=values,proto3" json:"values,omitempty"`
-	Body          []byte   `protobuf:"bytes,3,opt,name=body,proto3" json:"body,omitempty"`
-	Kind          string   `protobuf:"bytes,4,opt,name=kind,proto3" json:"kind,omitempty"`
-	Level         string   `protobuf:"bytes,5,opt,name=level,proto3" json:"level,omitempty"`
-	Input         string   `protobuf:"bytes,6,opt,name=input,proto3" json:"input,omitempty"`
-	TtlMs         uint64   `protobuf:"varint,7,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"` // the time that it has left to live; 0 is for ever
+	Names    []string `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
+	Values   []string `protobuf:"bytes,2,rep,name=values,proto3" json:"values,omitempty"`
+	Body     []byte   `protobuf:"bytes,3,opt,name=body,proto3" json:"body,omitempty"`
+	Kind     string   `protobuf:"bytes,4,opt,name=kind,proto3" json:"kind,omitempty"`
+	Level    string   `protobuf:"bytes,5,opt,name=level,proto3" json:"level,omitempty"`
+	Input    string   `protobuf:"bytes,6,opt,name=input,proto3" json:"input,omitempty"`
+	TtlMs    uint64   `protobuf:"varint,7,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"` // the time that it has left to live; 0 is for ever
+	Encoding string   `protobuf:"bytes,8,opt,name=encoding,proto3" json:"encoding,omitempty"`         // "gzip" when body is compressed; Length and checksum describe the original
+	// Envelopes with the same number, other than 0, must arrive in order. VERDICT_LATER for one of them
+	// withdraws the attempt: send none of the rest, in this batch or a later one, and answer them as withdrawn.
+	Attempt       uint64 `protobuf:"varint,9,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Envelope) Reset() {
 	*x = Envelope{}
-	mi := &file_plugin_proto_msgTypes[6]
+	mi := &file_plugin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -501,7 +683,7 @@ func (x *Envelope) String() string {
 func (*Envelope) ProtoMessage() {}
 
 func (x *Envelope) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[6]
+	mi := &file_plugin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -514,7 +696,7 @@ func (x *Envelope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Envelope.ProtoReflect.Descriptor instead.
 func (*Envelope) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{6}
+	return file_plugin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Envelope) GetNames() []string {
@@ -566,6 +748,20 @@ func (x *Envelope) GetTtlMs() uint64 {
 	return 0
 }
 
+func (x *Envelope) GetEncoding() string {
+	if x != nil {
+		return x.Encoding
+	}
+	return ""
+}
+
+func (x *Envelope) GetAttempt() uint64 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
 type Answers struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Answers       []*Answer              `protobuf:"bytes,1,rep,name=answers,proto3" json:"answers,omitempty"` // at least one
@@ -575,7 +771,7 @@ type Answers struct {
 
 func (x *Answers) Reset() {
 	*x = Answers{}
-	mi := &file_plugin_proto_msgTypes[7]
+	mi := &file_plugin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -587,7 +783,7 @@ func (x *Answers) String() string {
 func (*Answers) ProtoMessage() {}
 
 func (x *Answers) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[7]
+	mi := &file_plugin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -600,7 +796,7 @@ func (x *Answers) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answers.ProtoReflect.Descriptor instead.
 func (*Answers) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{7}
+	return file_plugin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Answers) GetAnswers() []*Answer {
@@ -619,13 +815,14 @@ type Answer struct {
 	Verdict       Verdict                `protobuf:"varint,4,opt,name=verdict,proto3,enum=stationgate.plugin.v1.Verdict" json:"verdict,omitempty"`
 	Reason        string                 `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
 	WaitMs        uint32                 `protobuf:"varint,6,opt,name=wait_ms,json=waitMs,proto3" json:"wait_ms,omitempty"` // with VERDICT_LATER: the least time before the next try
+	Withdrawn     bool                   `protobuf:"varint,7,opt,name=withdrawn,proto3" json:"withdrawn,omitempty"`         // with VERDICT_LATER: not sent, only because its attempt is withdrawn
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_plugin_proto_msgTypes[8]
+	mi := &file_plugin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -637,7 +834,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[8]
+	mi := &file_plugin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -650,7 +847,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{8}
+	return file_plugin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Answer) GetBatch() uint64 {
@@ -695,6 +892,13 @@ func (x *Answer) GetWaitMs() uint32 {
 	return 0
 }
 
+func (x *Answer) GetWithdrawn() bool {
+	if x != nil {
+		return x.Withdrawn
+	}
+	return false
+}
+
 type Command struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Body          []byte                 `protobuf:"bytes,1,opt,name=body,proto3" json:"body,omitempty"`                                                                                 // cut it short at 1025 bytes: the gateway refuses what is over 1024
@@ -707,7 +911,7 @@ type Command struct {
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_plugin_proto_msgTypes[9]
+	mi := &file_plugin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -719,7 +923,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[9]
+	mi := &file_plugin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -732,7 +936,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{9}
+	return file_plugin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Command) GetBody() []byte {
@@ -777,7 +981,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_plugin_proto_msgTypes[10]
+	mi := &file_plugin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -789,7 +993,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[10]
+	mi := &file_plugin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -802,7 +1006,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{10}
+	return file_plugin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Request) GetRequest() isRequest_Request {
@@ -874,7 +1078,7 @@ type Accept struct {
 
 func (x *Accept) Reset() {
 	*x = Accept{}
-	mi := &file_plugin_proto_msgTypes[11]
+	mi := &file_plugin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -886,7 +1090,7 @@ func (x *Accept) String() string {
 func (*Accept) ProtoMessage() {}
 
 func (x *Accept) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[11]
+	mi := &file_plugin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -899,7 +1103,7 @@ func (x *Accept) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Accept.ProtoReflect.Descriptor instead.
 func (*Accept) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{11}
+	return file_plugin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Accept) GetBulletins() []*Bulletin {
@@ -928,7 +1132,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_plugin_proto_msgTypes[12]
+	mi := &file_plugin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -940,7 +1144,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[12]
+	mi := &file_plugin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -953,7 +1157,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{12}
+	return file_plugin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Reply) GetStop() bool {
@@ -995,7 +1199,7 @@ type Position struct {
 
 func (x *Position) Reset() {
 	*x = Position{}
-	mi := &file_plugin_proto_msgTypes[13]
+	mi := &file_plugin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1007,7 +1211,7 @@ func (x *Position) String() string {
 func (*Position) ProtoMessage() {}
 
 func (x *Position) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[13]
+	mi := &file_plugin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1020,7 +1224,7 @@ func (x *Position) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Position.ProtoReflect.Descriptor instead.
 func (*Position) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{13}
+	return file_plugin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Position) GetKey() []byte {
@@ -1065,7 +1269,7 @@ type Bulletin struct {
 
 func (x *Bulletin) Reset() {
 	*x = Bulletin{}
-	mi := &file_plugin_proto_msgTypes[14]
+	mi := &file_plugin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1077,7 +1281,7 @@ func (x *Bulletin) String() string {
 func (*Bulletin) ProtoMessage() {}
 
 func (x *Bulletin) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[14]
+	mi := &file_plugin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1090,7 +1294,7 @@ func (x *Bulletin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bulletin.ProtoReflect.Descriptor instead.
 func (*Bulletin) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{14}
+	return file_plugin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Bulletin) GetBody() []byte {
@@ -1215,7 +1419,7 @@ type Aux struct {
 
 func (x *Aux) Reset() {
 	*x = Aux{}
-	mi := &file_plugin_proto_msgTypes[15]
+	mi := &file_plugin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1227,7 +1431,7 @@ func (x *Aux) String() string {
 func (*Aux) ProtoMessage() {}
 
 func (x *Aux) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[15]
+	mi := &file_plugin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1240,7 +1444,7 @@ func (x *Aux) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Aux.ProtoReflect.Descriptor instead.
 func (*Aux) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{15}
+	return file_plugin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Aux) GetName() string {
@@ -1266,7 +1470,7 @@ type Line struct {
 
 func (x *Line) Reset() {
 	*x = Line{}
-	mi := &file_plugin_proto_msgTypes[16]
+	mi := &file_plugin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1278,7 +1482,7 @@ func (x *Line) String() string {
 func (*Line) ProtoMessage() {}
 
 func (x *Line) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[16]
+	mi := &file_plugin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1291,7 +1495,7 @@ func (x *Line) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Line.ProtoReflect.Descriptor instead.
 func (*Line) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{16}
+	return file_plugin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Line) GetText() string {
@@ -1311,7 +1515,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_plugin_proto_msgTypes[17]
+	mi := &file_plugin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1323,7 +1527,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[17]
+	mi := &file_plugin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1336,7 +1540,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{17}
+	return file_plugin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Outcome) GetReply() []byte {
@@ -1368,7 +1572,7 @@ type Gap struct {
 
 func (x *Gap) Reset() {
 	*x = Gap{}
-	mi := &file_plugin_proto_msgTypes[18]
+	mi := &file_plugin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1380,7 +1584,7 @@ func (x *Gap) String() string {
 func (*Gap) ProtoMessage() {}
 
 func (x *Gap) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[18]
+	mi := &file_plugin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1393,7 +1597,7 @@ func (x *Gap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gap.ProtoReflect.Descriptor instead.
 func (*Gap) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{18}
+	return file_plugin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Gap) GetStation() string {
@@ -1448,26 +1652,38 @@ const file_plugin_proto_rawDesc = "" +
 	"\x04role\x18\x01 \x01(\x0e2\x1b.stationgate.plugin.v1.RoleR\x04role\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12#\n" +
 	"\rsettings_json\x18\x03 \x01(\tR\fsettingsJson\x128\n" +
-	"\astation\x18\x04 \x01(\v2\x1e.stationgate.plugin.v1.StationR\astation\"_\n" +
+	"\astation\x18\x04 \x01(\v2\x1e.stationgate.plugin.v1.StationR\astation\"e\n" +
+	"\x06Opened\x12\x1a\n" +
+	"\bencoding\x18\x01 \x01(\bR\bencoding\x12?\n" +
+	"\bcommands\x18\x02 \x01(\v2#.stationgate.plugin.v1.CommandRulesR\bcommands\"C\n" +
+	"\fCommandRules\x12\x14\n" +
+	"\x05reads\x18\x01 \x03(\tR\x05reads\x12\x1d\n" +
+	"\n" +
+	"sets_clock\x18\x02 \x01(\tR\tsetsClock\"\"\n" +
+	"\aRefusal\x12\x17\n" +
+	"\await_ms\x18\x01 \x01(\rR\x06waitMs\"_\n" +
 	"\aStation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\bprovince\x18\x02 \x01(\tR\bprovince\x12\x14\n" +
 	"\x05level\x18\x03 \x01(\tR\x05level\x12\x12\n" +
-	"\x04also\x18\x04 \x03(\tR\x04also\"\xd6\x01\n" +
+	"\x04also\x18\x04 \x03(\tR\x04also\"\x90\x02\n" +
 	"\x06Report\x124\n" +
 	"\x06alarms\x18\x01 \x03(\v2\x1c.stationgate.plugin.v1.AlarmR\x06alarms\x12A\n" +
 	"\x06counts\x18\x02 \x03(\v2).stationgate.plugin.v1.Report.CountsEntryR\x06counts\x12\x18\n" +
-	"\afailure\x18\x03 \x01(\tR\afailure\x1a9\n" +
+	"\afailure\x18\x03 \x01(\tR\afailure\x128\n" +
+	"\arefusal\x18\x04 \x01(\v2\x1e.stationgate.plugin.v1.RefusalR\arefusal\x1a9\n" +
 	"\vCountsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"I\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"e\n" +
 	"\x05Alarm\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aproblem\x18\x02 \x01(\tR\aproblem\x12\x16\n" +
-	"\x06advice\x18\x03 \x01(\tR\x06advice\"V\n" +
+	"\x06advice\x18\x03 \x01(\tR\x06advice\x12\x1a\n" +
+	"\bcritical\x18\x04 \x01(\bR\bcritical\"\x81\x01\n" +
 	"\x05Batch\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12=\n" +
-	"\tenvelopes\x18\x02 \x03(\v2\x1f.stationgate.plugin.v1.EnvelopeR\tenvelopes\"\xa3\x01\n" +
+	"\tenvelopes\x18\x02 \x03(\v2\x1f.stationgate.plugin.v1.EnvelopeR\tenvelopes\x12)\n" +
+	"\x0eended_attempts\x18\x03 \x03(\x04B\x02\x10\x00R\rendedAttempts\"\xd9\x01\n" +
 	"\bEnvelope\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05names\x12\x16\n" +
 	"\x06values\x18\x02 \x03(\tR\x06values\x12\x12\n" +
@@ -1475,16 +1691,19 @@ const file_plugin_proto_rawDesc = "" +
 	"\x04kind\x18\x04 \x01(\tR\x04kind\x12\x14\n" +
 	"\x05level\x18\x05 \x01(\tR\x05level\x12\x14\n" +
 	"\x05input\x18\x06 \x01(\tR\x05input\x12\x15\n" +
-	"\x06ttl_ms\x18\a \x01(\x04R\x05ttlMs\"B\n" +
+	"\x06ttl_ms\x18\a \x01(\x04R\x05ttlMs\x12\x1a\n" +
+	"\bencoding\x18\b \x01(\tR\bencoding\x12\x18\n" +
+	"\aattempt\x18\t \x01(\x04R\aattempt\"B\n" +
 	"\aAnswers\x127\n" +
-	"\aanswers\x18\x01 \x03(\v2\x1d.stationgate.plugin.v1.AnswerR\aanswers\"\xb5\x01\n" +
+	"\aanswers\x18\x01 \x03(\v2\x1d.stationgate.plugin.v1.AnswerR\aanswers\"\xd3\x01\n" +
 	"\x06Answer\x12\x14\n" +
 	"\x05batch\x18\x01 \x01(\x04R\x05batch\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\rR\x05index\x12\x14\n" +
 	"\x05count\x18\x03 \x01(\rR\x05count\x128\n" +
 	"\averdict\x18\x04 \x01(\x0e2\x1e.stationgate.plugin.v1.VerdictR\averdict\x12\x16\n" +
 	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x17\n" +
-	"\await_ms\x18\x06 \x01(\rR\x06waitMs\"\xd2\x01\n" +
+	"\await_ms\x18\x06 \x01(\rR\x06waitMs\x12\x1c\n" +
+	"\twithdrawn\x18\a \x01(\bR\twithdrawn\"\xd2\x01\n" +
 	"\aCommand\x12\x12\n" +
 	"\x04body\x18\x01 \x01(\fR\x04body\x12E\n" +
 	"\aheaders\x18\x02 \x03(\v2+.stationgate.plugin.v1.Command.HeadersEntryR\aheaders\x12\x18\n" +
@@ -1560,9 +1779,9 @@ const file_plugin_proto_rawDesc = "" +
 	"\x11VERDICT_CONFIRMED\x10\x01\x12\x11\n" +
 	"\rVERDICT_LATER\x10\x02\x12\x11\n" +
 	"\rVERDICT_NEVER\x10\x03\x12\x12\n" +
-	"\x0eVERDICT_BROKEN\x10\x042\xcd\x04\n" +
-	"\x06Plugin\x12H\n" +
-	"\x04Open\x12\".stationgate.plugin.v1.OpenRequest\x1a\x1c.stationgate.plugin.v1.Empty\x12C\n" +
+	"\x0eVERDICT_BROKEN\x10\x042\xce\x04\n" +
+	"\x06Plugin\x12I\n" +
+	"\x04Open\x12\".stationgate.plugin.v1.OpenRequest\x1a\x1d.stationgate.plugin.v1.Opened\x12C\n" +
 	"\x05Close\x12\x1c.stationgate.plugin.v1.Empty\x1a\x1c.stationgate.plugin.v1.Empty\x12F\n" +
 	"\x05Watch\x12\x1c.stationgate.plugin.v1.Empty\x1a\x1d.stationgate.plugin.v1.Report0\x01\x12H\n" +
 	"\x04Send\x12\x1c.stationgate.plugin.v1.Batch\x1a\x1e.stationgate.plugin.v1.Answers(\x010\x01\x12K\n" +
@@ -1584,68 +1803,73 @@ func file_plugin_proto_rawDescGZIP() []byte {
 }
 
 var file_plugin_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_plugin_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_plugin_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_plugin_proto_goTypes = []any{
-	(Role)(0),           // 0: stationgate.plugin.v1.Role
-	(Verdict)(0),        // 1: stationgate.plugin.v1.Verdict
-	(*Empty)(nil),       // 2: stationgate.plugin.v1.Empty
-	(*OpenRequest)(nil), // 3: stationgate.plugin.v1.OpenRequest
-	(*Station)(nil),     // 4: stationgate.plugin.v1.Station
-	(*Report)(nil),      // 5: stationgate.plugin.v1.Report
-	(*Alarm)(nil),       // 6: stationgate.plugin.v1.Alarm
-	(*Batch)(nil),       // 7: stationgate.plugin.v1.Batch
-	(*Envelope)(nil),    // 8: stationgate.plugin.v1.Envelope
-	(*Answers)(nil),     // 9: stationgate.plugin.v1.Answers
-	(*Answer)(nil),      // 10: stationgate.plugin.v1.Answer
-	(*Command)(nil),     // 11: stationgate.plugin.v1.Command
-	(*Request)(nil),     // 12: stationgate.plugin.v1.Request
-	(*Accept)(nil),      // 13: stationgate.plugin.v1.Accept
-	(*Reply)(nil),       // 14: stationgate.plugin.v1.Reply
-	(*Position)(nil),    // 15: stationgate.plugin.v1.Position
-	(*Bulletin)(nil),    // 16: stationgate.plugin.v1.Bulletin
-	(*Aux)(nil),         // 17: stationgate.plugin.v1.Aux
-	(*Line)(nil),        // 18: stationgate.plugin.v1.Line
-	(*Outcome)(nil),     // 19: stationgate.plugin.v1.Outcome
-	(*Gap)(nil),         // 20: stationgate.plugin.v1.Gap
-	nil,                 // 21: stationgate.plugin.v1.Report.CountsEntry
-	nil,                 // 22: stationgate.plugin.v1.Command.HeadersEntry
+	(Role)(0),            // 0: stationgate.plugin.v1.Role
+	(Verdict)(0),         // 1: stationgate.plugin.v1.Verdict
+	(*Empty)(nil),        // 2: stationgate.plugin.v1.Empty
+	(*OpenRequest)(nil),  // 3: stationgate.plugin.v1.OpenRequest
+	(*Opened)(nil),       // 4: stationgate.plugin.v1.Opened
+	(*CommandRules)(nil), // 5: stationgate.plugin.v1.CommandRules
+	(*Refusal)(nil),      // 6: stationgate.plugin.v1.Refusal
+	(*Station)(nil),      // 7: stationgate.plugin.v1.Station
+	(*Report)(nil),       // 8: stationgate.plugin.v1.Report
+	(*Alarm)(nil),        // 9: stationgate.plugin.v1.Alarm
+	(*Batch)(nil),        // 10: stationgate.plugin.v1.Batch
+	(*Envelope)(nil),     // 11: stationgate.plugin.v1.Envelope
+	(*Answers)(nil),      // 12: stationgate.plugin.v1.Answers
+	(*Answer)(nil),       // 13: stationgate.plugin.v1.Answer
+	(*Command)(nil),      // 14: stationgate.plugin.v1.Command
+	(*Request)(nil),      // 15: stationgate.plugin.v1.Request
+	(*Accept)(nil),       // 16: stationgate.plugin.v1.Accept
+	(*Reply)(nil),        // 17: stationgate.plugin.v1.Reply
+	(*Position)(nil),     // 18: stationgate.plugin.v1.Position
+	(*Bulletin)(nil),     // 19: stationgate.plugin.v1.Bulletin
+	(*Aux)(nil),          // 20: stationgate.plugin.v1.Aux
+	(*Line)(nil),         // 21: stationgate.plugin.v1.Line
+	(*Outcome)(nil),      // 22: stationgate.plugin.v1.Outcome
+	(*Gap)(nil),          // 23: stationgate.plugin.v1.Gap
+	nil,                  // 24: stationgate.plugin.v1.Report.CountsEntry
+	nil,                  // 25: stationgate.plugin.v1.Command.HeadersEntry
 }
 var file_plugin_proto_depIdxs = []int32{
 	0,  // 0: stationgate.plugin.v1.OpenRequest.role:type_name -> stationgate.plugin.v1.Role
-	4,  // 1: stationgate.plugin.v1.OpenRequest.station:type_name -> stationgate.plugin.v1.Station
-	6,  // 2: stationgate.plugin.v1.Report.alarms:type_name -> stationgate.plugin.v1.Alarm
-	21, // 3: stationgate.plugin.v1.Report.counts:type_name -> stationgate.plugin.v1.Report.CountsEntry
-	8,  // 4: stationgate.plugin.v1.Batch.envelopes:type_name -> stationgate.plugin.v1.Envelope
-	10, // 5: stationgate.plugin.v1.Answers.answers:type_name -> stationgate.plugin.v1.Answer
-	1,  // 6: stationgate.plugin.v1.Answer.verdict:type_name -> stationgate.plugin.v1.Verdict
-	22, // 7: stationgate.plugin.v1.Command.headers:type_name -> stationgate.plugin.v1.Command.HeadersEntry
-	13, // 8: stationgate.plugin.v1.Request.accept:type_name -> stationgate.plugin.v1.Accept
-	2,  // 9: stationgate.plugin.v1.Request.give_up:type_name -> stationgate.plugin.v1.Empty
-	16, // 10: stationgate.plugin.v1.Accept.bulletins:type_name -> stationgate.plugin.v1.Bulletin
-	15, // 11: stationgate.plugin.v1.Accept.positions:type_name -> stationgate.plugin.v1.Position
-	15, // 12: stationgate.plugin.v1.Reply.positions:type_name -> stationgate.plugin.v1.Position
-	17, // 13: stationgate.plugin.v1.Bulletin.aux:type_name -> stationgate.plugin.v1.Aux
-	3,  // 14: stationgate.plugin.v1.Plugin.Open:input_type -> stationgate.plugin.v1.OpenRequest
-	2,  // 15: stationgate.plugin.v1.Plugin.Close:input_type -> stationgate.plugin.v1.Empty
-	2,  // 16: stationgate.plugin.v1.Plugin.Watch:input_type -> stationgate.plugin.v1.Empty
-	7,  // 17: stationgate.plugin.v1.Plugin.Send:input_type -> stationgate.plugin.v1.Batch
-	2,  // 18: stationgate.plugin.v1.Plugin.Receive:input_type -> stationgate.plugin.v1.Empty
-	14, // 19: stationgate.plugin.v1.Plugin.Run:input_type -> stationgate.plugin.v1.Reply
-	18, // 20: stationgate.plugin.v1.Plugin.Execute:input_type -> stationgate.plugin.v1.Line
-	20, // 21: stationgate.plugin.v1.Plugin.Backfill:input_type -> stationgate.plugin.v1.Gap
-	2,  // 22: stationgate.plugin.v1.Plugin.Open:output_type -> stationgate.plugin.v1.Empty
-	2,  // 23: stationgate.plugin.v1.Plugin.Close:output_type -> stationgate.plugin.v1.Empty
-	5,  // 24: stationgate.plugin.v1.Plugin.Watch:output_type -> stationgate.plugin.v1.Report
-	9,  // 25: stationgate.plugin.v1.Plugin.Send:output_type -> stationgate.plugin.v1.Answers
-	11, // 26: stationgate.plugin.v1.Plugin.Receive:output_type -> stationgate.plugin.v1.Command
-	12, // 27: stationgate.plugin.v1.Plugin.Run:output_type -> stationgate.plugin.v1.Request
-	19, // 28: stationgate.plugin.v1.Plugin.Execute:output_type -> stationgate.plugin.v1.Outcome
-	2,  // 29: stationgate.plugin.v1.Plugin.Backfill:output_type -> stationgate.plugin.v1.Empty
-	22, // [22:30] is the sub-list for method output_type
-	14, // [14:22] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	7,  // 1: stationgate.plugin.v1.OpenRequest.station:type_name -> stationgate.plugin.v1.Station
+	5,  // 2: stationgate.plugin.v1.Opened.commands:type_name -> stationgate.plugin.v1.CommandRules
+	9,  // 3: stationgate.plugin.v1.Report.alarms:type_name -> stationgate.plugin.v1.Alarm
+	24, // 4: stationgate.plugin.v1.Report.counts:type_name -> stationgate.plugin.v1.Report.CountsEntry
+	6,  // 5: stationgate.plugin.v1.Report.refusal:type_name -> stationgate.plugin.v1.Refusal
+	11, // 6: stationgate.plugin.v1.Batch.envelopes:type_name -> stationgate.plugin.v1.Envelope
+	13, // 7: stationgate.plugin.v1.Answers.answers:type_name -> stationgate.plugin.v1.Answer
+	1,  // 8: stationgate.plugin.v1.Answer.verdict:type_name -> stationgate.plugin.v1.Verdict
+	25, // 9: stationgate.plugin.v1.Command.headers:type_name -> stationgate.plugin.v1.Command.HeadersEntry
+	16, // 10: stationgate.plugin.v1.Request.accept:type_name -> stationgate.plugin.v1.Accept
+	2,  // 11: stationgate.plugin.v1.Request.give_up:type_name -> stationgate.plugin.v1.Empty
+	19, // 12: stationgate.plugin.v1.Accept.bulletins:type_name -> stationgate.plugin.v1.Bulletin
+	18, // 13: stationgate.plugin.v1.Accept.positions:type_name -> stationgate.plugin.v1.Position
+	18, // 14: stationgate.plugin.v1.Reply.positions:type_name -> stationgate.plugin.v1.Position
+	20, // 15: stationgate.plugin.v1.Bulletin.aux:type_name -> stationgate.plugin.v1.Aux
+	3,  // 16: stationgate.plugin.v1.Plugin.Open:input_type -> stationgate.plugin.v1.OpenRequest
+	2,  // 17: stationgate.plugin.v1.Plugin.Close:input_type -> stationgate.plugin.v1.Empty
+	2,  // 18: stationgate.plugin.v1.Plugin.Watch:input_type -> stationgate.plugin.v1.Empty
+	10, // 19: stationgate.plugin.v1.Plugin.Send:input_type -> stationgate.plugin.v1.Batch
+	2,  // 20: stationgate.plugin.v1.Plugin.Receive:input_type -> stationgate.plugin.v1.Empty
+	17, // 21: stationgate.plugin.v1.Plugin.Run:input_type -> stationgate.plugin.v1.Reply
+	21, // 22: stationgate.plugin.v1.Plugin.Execute:input_type -> stationgate.plugin.v1.Line
+	23, // 23: stationgate.plugin.v1.Plugin.Backfill:input_type -> stationgate.plugin.v1.Gap
+	4,  // 24: stationgate.plugin.v1.Plugin.Open:output_type -> stationgate.plugin.v1.Opened
+	2,  // 25: stationgate.plugin.v1.Plugin.Close:output_type -> stationgate.plugin.v1.Empty
+	8,  // 26: stationgate.plugin.v1.Plugin.Watch:output_type -> stationgate.plugin.v1.Report
+	12, // 27: stationgate.plugin.v1.Plugin.Send:output_type -> stationgate.plugin.v1.Answers
+	14, // 28: stationgate.plugin.v1.Plugin.Receive:output_type -> stationgate.plugin.v1.Command
+	15, // 29: stationgate.plugin.v1.Plugin.Run:output_type -> stationgate.plugin.v1.Request
+	22, // 30: stationgate.plugin.v1.Plugin.Execute:output_type -> stationgate.plugin.v1.Outcome
+	2,  // 31: stationgate.plugin.v1.Plugin.Backfill:output_type -> stationgate.plugin.v1.Empty
+	24, // [24:32] is the sub-list for method output_type
+	16, // [16:24] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_plugin_proto_init() }
@@ -1653,20 +1877,20 @@ func file_plugin_proto_init() {
 	if File_plugin_proto != nil {
 		return
 	}
-	file_plugin_proto_msgTypes[10].OneofWrappers = []any{
+	file_plugin_proto_msgTypes[13].OneofWrappers = []any{
 		(*Request_Accept)(nil),
 		(*Request_Positions)(nil),
 		(*Request_GiveUp)(nil),
 	}
-	file_plugin_proto_msgTypes[13].OneofWrappers = []any{}
-	file_plugin_proto_msgTypes[14].OneofWrappers = []any{}
+	file_plugin_proto_msgTypes[16].OneofWrappers = []any{}
+	file_plugin_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plugin_proto_rawDesc), len(file_plugin_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   21,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -24,7 +24,7 @@ const (
 	MessageTarget    = 2 << 20         // the size at which a batch or a list of positions is split
 	BufferSize       = 256 << 10       // of the gateway's writes to the socket, and the plugin's reads
 	MaxLine          = 4 << 10         // how much the gateway reads of a line of output, or of a reason
-	MaxWait          = time.Hour       // the longest pause that a refusal may ask for
+	maxWait          = time.Hour       // the longest pause that a refusal may ask for
 	StopGrace        = 2 * time.Second // how long a plugin has to end Run
 	ReportsPerSecond = 10              // how fast the gateway reads Watch
 )

@@ -11,6 +11,8 @@ import (
 	"stationgate/plugins"
 )
 
+var errRefused = fmt.Errorf("login: %w", &plugins.Refusal{Err: errors.New("wrong password"), Wait: time.Minute})
+
 type sinkConfig struct {
 	mode string
 
@@ -35,6 +37,8 @@ func (c *sinkConfig) Open(_ context.Context, env plugins.Env) (plugins.Sink, err
 		return nil, fmt.Errorf("the password %q was refused", c.Password)
 	case "tell":
 		appendFile("told", fmt.Appendf(nil, "%s %v %s %d %v\n%s\n", env.Name, env.Station, c.Password, c.Count, c.Pause, strings.Join(os.Environ(), "\n")))
+	case "refused":
+		return nil, errRefused
 	case "alarms":
 		for i := range 1000 {
 			env.Alarm(fmt.Sprint(i), "problem", "advice")
@@ -57,6 +61,8 @@ func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugin
 	switch mode {
 	case "crash":
 		panic("out of cheese")
+	case "refuse":
+		return errRefused
 	case "hang":
 		time.Sleep(time.Hour)
 	case "unstoppable":
@@ -97,6 +103,10 @@ func (s *sink) obey(e *plugins.Envelope) error {
 		s.env.Count("retries", 2)
 	case "clear":
 		s.env.Clear("disk")
+	case "withdrawn":
+		return plugins.ErrWithdrawn
+	case "fail refused":
+		s.env.Fail(errRefused)
 	case "fail":
 		s.env.Fail(errors.New("link lost"))
 	}
