@@ -1,5 +1,6 @@
 // Package config reads and checks the TOML file. It knows the gateway's own settings, and decodes
-// each plugin's into the type that the caller's table gives for it.
+// each plugin's into the type that the caller's table gives for it. It names no plugin, and of this
+// module it imports only the contract and package settings.
 package config
 
 import (

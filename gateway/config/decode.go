@@ -9,49 +9,13 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/pelletier/go-toml/v2/unstable"
-
 	"stationgate/plugins"
 	"stationgate/plugins/settings"
 )
 
-var kinds = map[unstable.Kind]settings.Kind{
-	unstable.Integer: settings.Integer, unstable.Float: settings.Float, unstable.Bool: settings.Bool,
-	unstable.Array: settings.List, unstable.Table: settings.Table,
-}
-
-// value converts a node for the decoder.
-func (n *node) value(name string) settings.Value {
-	v := settings.Value{Kind: kinds[n.kind], Name: name, Line: n.line, Text: n.text}
-	for _, item := range n.items {
-		v.Items = append(v.Items, item.value(""))
-	}
-	for _, key := range n.keys() {
-		v.Items = append(v.Items, n.fields[key].value(key))
-	}
-	return v
-}
-
 func (l *loader) decoder() settings.Decoder {
-	return settings.Decoder{
-		Reject: func(line int, key []string, err error) { l.reject(&node{line: line}, key, "%v", err) },
-		Unknown: func(v settings.Value, key, names []string) {
-			n := &node{line: v.Line}
-			if v.Kind == settings.Table || v.Kind == settings.List {
-				n.kind = unstable.Table
-			}
-			l.unknown(n, key, names)
-		},
-		Finish: l.finishPath,
-	}
+	return settings.Decoder{Reject: l.reject, Unknown: l.unknown, Finish: l.finishPath}
 }
-
-// decodeTable sets each setting that the table names, and leaves the others as they are.
-func (l *loader) decodeTable(n *node, key []string, fields settings.Fields) {
-	l.decoder().Decode(n.value(""), key, fields)
-}
-
-func (l *loader) isTable(n *node, key []string) bool { return l.decoder().IsTable(n.value(""), key) }
 
 // unknown reports a key that is not among names, and suggests what was meant.
 func (l *loader) unknown(n *node, key []string, names []string) {
@@ -61,12 +25,12 @@ func (l *loader) unknown(n *node, key []string, names []string) {
 		l.blamed[strings.ToLower(strings.Join(append(slices.Clone(key[:len(key)-1]), meant), "."))] = true
 	}
 	switch {
-	case len(key) == 1 && n.kind != unstable.Table && n.kind != unstable.Array:
-		l.reject(n, key, "this stands above every section; move it under one, such as [station]")
+	case len(key) == 1 && n.Kind != settings.Table && n.Kind != settings.List:
+		l.reject(n.Line, key, errors.New("this stands above every section; move it under one, such as [station]"))
 	case len(key) == 1:
-		l.reject(n, key, "unknown section; %s", Suggest(word, names))
+		l.reject(n.Line, key, fmt.Errorf("unknown section; %s", Suggest(word, names)))
 	default:
-		l.reject(n, key, "unknown setting; %s", Suggest(word, names))
+		l.reject(n.Line, key, fmt.Errorf("unknown setting; %s", Suggest(word, names)))
 	}
 }
 

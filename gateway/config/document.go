@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -14,51 +13,44 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
+
+	"stationgate/plugins/settings"
 )
 
-// maxMends bounds how often a broken file is parsed anew.
-const maxMends = 200
+// maxReparses bounds how often a broken file is parsed anew.
+const maxReparses = 200
 
 // A node is one value of the file, with the line that it stands on.
-type node struct {
-	kind   unstable.Kind // Table for every kind of table
-	line   int
-	text   string
-	items  []*node
-	fields map[string]*node
+type node = settings.Value
+
+// keysOf returns a table's keys.
+func keysOf(table *node) (keys []string) {
+	for _, member := range table.Items {
+		keys = append(keys, member.Name)
+	}
+	return keys
 }
 
-func newTable(line int) *node {
-	return &node{kind: unstable.Table, line: line, fields: map[string]*node{}}
-}
-
-// keys returns a table's keys in the order of the file.
-func (n *node) keys() []string {
-	return slices.SortedStableFunc(slices.Values(slices.Sorted(maps.Keys(n.fields))), func(a, b string) int {
-		return n.fields[a].line - n.fields[b].line
-	})
-}
-
-// get returns a table's member by its key in any letter case, a list's item by its index, or nil.
-func (n *node) get(key string) *node {
+// child returns a table's member by its key in any letter case, a list's item by its index, or nil.
+func child(n *node, key string) *node {
 	if n == nil {
 		return nil
 	}
-	if i, err := strconv.Atoi(key); err == nil && i >= 0 && i < len(n.items) {
-		return n.items[i]
+	i, err := strconv.Atoi(key)
+	if err != nil || n.Kind != settings.List {
+		i = slices.Index(keysOf(n), spelling(key, keysOf(n)))
 	}
-	return n.fields[spelling(key, n.keys())]
+	if i < 0 || i >= len(n.Items) {
+		return nil
+	}
+	return n.Items[i]
 }
 
-// describe writes the value so that layout, comments and the order of keys make no difference.
-func (n *node) describe(w io.Writer) {
-	fmt.Fprintf(w, "(%d%q", n.kind, n.text)
-	for _, item := range n.items {
-		item.describe(w)
-	}
-	for _, key := range slices.Sorted(maps.Keys(n.fields)) {
-		fmt.Fprintf(w, "%q", key)
-		n.fields[key].describe(w)
+// describe writes a value so that layout, comments and the order of keys make no difference.
+func describe(w io.Writer, n *node) {
+	fmt.Fprintf(w, "(%q%d%q", n.Name, n.Kind, n.Text)
+	for _, item := range slices.SortedStableFunc(slices.Values(n.Items), func(a, b *node) int { return strings.Compare(a.Name, b.Name) }) {
+		describe(w, item)
 	}
 	fmt.Fprint(w, ")")
 }
@@ -73,7 +65,7 @@ var (
 // whole is false if that may have changed what the other lines mean.
 func (l *loader) parse(text []byte) (root *node, whole bool) {
 	lines, whole := bytes.Split(text, []byte("\n")), true
-	for range maxMends {
+	for range maxReparses {
 		text = bytes.Join(lines, []byte("\n"))
 		err := syntaxError(text)
 		if err == nil {
@@ -84,7 +76,7 @@ func (l *loader) parse(text []byte) (root *node, whole bool) {
 			row, _ = at.Position()
 		}
 		line := lines[row-1]
-		// TOML has no 01001, but stations do.
+		// TOML forbids a number with a leading zero, but 01001 is a valid station id.
 		if quoted := token.ReplaceAllFunc(line, quoteLeadingZero); !bytes.Equal(quoted, line) {
 			lines[row-1] = quoted
 			continue
@@ -111,11 +103,11 @@ func (l *loader) parse(text []byte) (root *node, whole bool) {
 	if whole {
 		l.problems = append(l.problems, Problem{File: l.path, Text: "too many lines are not TOML to go on"})
 	}
-	return newTable(0), false
+	return &node{Kind: settings.Table}, false
 }
 
-// unclosed returns the line on which a list starts that has run on into the setting or section
-// at row, or 0. The parser blames row, which is not where the mend lies.
+// unclosed looks above row for a list that lacks its closing bracket, and returns its first line, or 0.
+// The parser reports such a list at the next setting or section, which is not the line to mend.
 func unclosed(lines [][]byte, row int) int {
 	if syntaxError(append(bytes.Clone(lines[row-1]), '\n')) != nil {
 		return 0
@@ -180,7 +172,7 @@ func buildTree(text []byte) *node {
 			b.newlines = append(b.newlines, i)
 		}
 	}
-	root := newTable(0)
+	root := &node{Kind: settings.Table}
 	current := root
 	for b.parser.Reset(text); b.parser.NextExpression(); {
 		switch e := b.parser.Expression(); e.Kind {
@@ -188,61 +180,59 @@ func buildTree(text []byte) *node {
 			b.assign(current, e)
 		case unstable.Table:
 			parent, key, line := b.descend(root, e)
-			current = parent.subtable(key, line)
-			current.line = line
+			current = member(parent, key, settings.Table, line)
+			current.Line = line
 		case unstable.ArrayTable:
 			parent, key, line := b.descend(root, e)
-			if parent.fields[key] == nil {
-				parent.fields[key] = &node{kind: unstable.Array, line: line}
-			}
-			current = newTable(line)
-			parent.fields[key].items = append(parent.fields[key].items, current)
+			list := member(parent, key, settings.List, line)
+			current = &node{Kind: settings.Table, Line: line}
+			list.Items = append(list.Items, current)
 		}
 	}
 	return root
 }
 
-// descend follows a dotted key up to its last part.
+// descend follows a dotted key up to its last part. In a list of tables it goes into the last.
 func (b *treeBuilder) descend(table *node, e *unstable.Node) (parent *node, key string, line int) {
 	for parts := e.Key(); parts.Next(); {
 		before, _ := slices.BinarySearch(b.newlines, int(parts.Node().Raw.Offset))
-		key, line = string(parts.Node().Data), before+1
-		if !parts.IsLast() {
-			table = table.subtable(key, line)
+		if key, line = string(parts.Node().Data), before+1; parts.IsLast() {
+			break
+		}
+		if table = member(table, key, settings.Table, line); table.Kind == settings.List && len(table.Items) > 0 {
+			table = table.Items[len(table.Items)-1]
 		}
 	}
 	return table, key, line
 }
 
-func (n *node) subtable(key string, line int) *node {
-	if n.fields[key] == nil {
-		n.fields[key] = newTable(line)
+// member returns the member with exactly this key, and adds it if there is none.
+func member(table *node, key string, kind settings.Kind, line int) *node {
+	if i := slices.IndexFunc(table.Items, func(n *node) bool { return n.Name == key }); i >= 0 {
+		return table.Items[i]
 	}
-	if items := n.fields[key].items; len(items) > 0 {
-		return items[len(items)-1]
-	}
-	return n.fields[key]
+	table.Items = append(table.Items, &node{Kind: kind, Name: key, Line: line})
+	return table.Items[len(table.Items)-1]
 }
 
 func (b *treeBuilder) assign(table *node, e *unstable.Node) {
 	parent, key, line := b.descend(table, e)
-	parent.fields[key] = b.value(e.Value(), line)
+	parent.Items = append(parent.Items, b.value(e.Value(), key, line))
 }
 
-func (b *treeBuilder) value(v *unstable.Node, line int) *node {
-	n := &node{kind: v.Kind, line: line}
-	switch v.Kind {
-	case unstable.InlineTable:
-		n = newTable(line)
-		for members := v.Children(); members.Next(); {
-			b.assign(n, members.Node())
+var valueKinds = map[unstable.Kind]settings.Kind{
+	unstable.Integer: settings.Integer, unstable.Float: settings.Float, unstable.Bool: settings.Bool,
+	unstable.Array: settings.List, unstable.InlineTable: settings.Table,
+}
+
+func (b *treeBuilder) value(v *unstable.Node, key string, line int) *node {
+	n := &node{Kind: valueKinds[v.Kind], Name: key, Line: line, Text: string(v.Data)}
+	for items := v.Children(); items.Next(); {
+		if n.Kind == settings.Table {
+			b.assign(n, items.Node())
+		} else {
+			n.Items = append(n.Items, b.value(items.Node(), "", line))
 		}
-	case unstable.Array:
-		for items := v.Children(); items.Next(); {
-			n.items = append(n.items, b.value(items.Node(), line))
-		}
-	default:
-		n.text = string(v.Data)
 	}
 	return n
 }

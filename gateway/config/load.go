@@ -14,7 +14,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2/unstable"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -90,7 +89,7 @@ type loader struct {
 	digest     hash.Hash // of the input or sink being read
 	problems   Problems
 
-	// One mistake gets one message.
+	// These suppress further problems at a place that has one, so that one mistake gets one message.
 	broken map[int]bool    // lines that are not TOML
 	blamed map[string]bool // keys, in lower case
 }
@@ -108,7 +107,7 @@ func read(path string, text []byte, p Plugins) *loader {
 
 	sections := settings.FieldsOf(c)
 	sections["kind"], sections["input"], sections["sink"] = reflect.Value{}, reflect.Value{}, reflect.Value{}
-	l.decodeTable(root, nil, sections)
+	l.decoder().Decode(root, nil, sections)
 	l.eachNamed("kind", l.readKind)
 	l.eachNamed("input", l.readInput)
 	l.eachNamed("sink", l.readSink)
@@ -145,9 +144,9 @@ func (c *Config) Guard(input Input) error {
 	return watcher.Avoid(append(slices.Clip(c.own), string(c.Spool.Dir)), c.secrets)
 }
 
-// reject reports a value that could not be read.
-func (l *loader) reject(n *node, key []string, format string, args ...any) {
-	l.report(Problem{File: l.path, Line: n.line, Key: strings.Join(key, "."), Text: fmt.Sprintf(format, args...)})
+// reject reports a value that could not be read. No further problem is reported for its key.
+func (l *loader) reject(line int, key []string, err error) {
+	l.report(Problem{File: l.path, Line: line, Key: strings.Join(key, "."), Text: err.Error()})
 	l.blamed[strings.ToLower(strings.Join(key, "."))] = true
 }
 
@@ -169,26 +168,25 @@ func (l *loader) report(problems ...Problem) {
 // eachNamed visits the tables [section.NAME], however the section's letters are cased.
 func (l *loader) eachNamed(section string, visit func(name string, n *node)) {
 	seen := map[string]int{}
-	for _, written := range l.config.source.keys() {
-		group := l.config.source.fields[written]
-		if !strings.EqualFold(written, section) {
+	for _, group := range l.config.source.Items {
+		if !strings.EqualFold(group.Name, section) {
 			continue
 		}
-		if group.kind != unstable.Table || group.get("type") != nil && group.get("type").kind != unstable.Table {
-			l.reject(group, []string{section}, "each %s needs a name of your choice, as in [%s.NAME]", section, section)
+		if t := child(group, "type"); group.Kind != settings.Table || t != nil && t.Kind != settings.Table {
+			l.reject(group.Line, []string{section}, fmt.Errorf("each %s needs a name of your choice, as in [%s.NAME]", section, section))
 			continue
 		}
-		for _, name := range group.keys() {
-			n, key := group.fields[name], []string{section, name}
+		for _, n := range group.Items {
+			name, key := n.Name, []string{section, n.Name}
 			switch line := seen[strings.ToLower(name)]; {
 			case !plugins.IsName(name):
-				l.reject(n, []string{section, fmt.Sprintf("%q", name)}, "a name is %s", nameRule)
+				l.reject(n.Line, []string{section, fmt.Sprintf("%q", name)}, fmt.Errorf("a name is %s", nameRule))
 			case line > 0:
-				l.reject(n, key, "line %d has this name too; keep one, or rename one", line)
-			case l.isTable(n, key):
+				l.reject(n.Line, key, fmt.Errorf("line %d has this name too; keep one, or rename one", line))
+			case l.decoder().IsTable(n, key):
 				visit(name, n)
 			}
-			seen[strings.ToLower(name)] = n.line
+			seen[strings.ToLower(name)] = n.Line
 		}
 	}
 }
@@ -199,7 +197,7 @@ func (l *loader) readKind(name string, n *node) {
 	if !builtIn {
 		kind.Priority = Default().Kinds[plugins.Other].Priority
 	}
-	l.decodeTable(n, []string{"kind", name}, settings.FieldsOf(&kind))
+	l.decoder().Decode(n, []string{"kind", name}, settings.FieldsOf(&kind))
 	l.config.Kinds[name] = kind
 }
 
@@ -207,13 +205,9 @@ func (l *loader) readInput(name string, n *node) {
 	input := DefaultInput()
 	input.Type, input.Plugin = readPlugin(l, n, []string{"input", name}, &input, l.plugins.Inputs)
 	if input.Plugin != nil {
-		// The gateway applies the shared settings by itself, and the port stays open.
-		own, shared := newTable(0), settings.FieldsOf(&input)
-		for key, member := range n.fields {
-			if _, ok := shared[strings.ToLower(key)]; !ok {
-				own.fields[key] = member
-			}
-		}
+		// The digest leaves out the shared settings, since the gateway can change those without reopening the input.
+		shared := settings.FieldsOf(&input)
+		own := slices.DeleteFunc(slices.Clone(n.Items), func(member *node) bool { return shared[strings.ToLower(member.Name)].IsValid() })
 		input.Digest = l.sum(input.Type, own)
 	}
 	l.config.Inputs[name] = input
@@ -222,13 +216,14 @@ func (l *loader) readInput(name string, n *node) {
 func (l *loader) readSink(name string, n *node) {
 	sink := DefaultSink()
 	sink.Type, sink.Plugin = readPlugin(l, n, []string{"sink", name}, &sink, l.plugins.Sinks)
-	sink.Digest = l.sum(sink.Type, n)
+	sink.Digest = l.sum(sink.Type, n.Items)
 	l.config.Sinks[name] = sink
 }
 
-func (l *loader) sum(pluginType string, n *node) string {
+// sum finishes the digest of an input or a sink.
+func (l *loader) sum(pluginType string, members []*node) string {
 	fmt.Fprint(l.digest, pluginType, l.base)
-	n.describe(l.digest)
+	describe(l.digest, &node{Items: members})
 	return hex.EncodeToString(l.digest.Sum(nil))
 }
 
@@ -236,18 +231,18 @@ func (l *loader) sum(pluginType string, n *node) string {
 // names. The plugin is nil if there is no such type.
 func readPlugin[P interface{ Validate() error }](l *loader, n *node, key []string, shared any, types map[string]func() P) (pluginType string, plugin P) {
 	names, typeKey := slices.Sorted(maps.Keys(types)), append(slices.Clone(key), "type")
-	written := n.get("type")
+	written := child(n, "type")
 	if written == nil {
-		if typo := nearest("type", n.keys()); typo != "" {
-			l.unknown(n.fields[typo], append(slices.Clone(key), typo), []string{"type"})
+		if typo := nearest("type", keysOf(n)); typo != "" {
+			l.unknown(child(n, typo), append(slices.Clone(key), typo), []string{"type"})
 		} else {
-			l.reject(n, typeKey, "required; choose from %s", strings.Join(names, ", "))
+			l.reject(n.Line, typeKey, fmt.Errorf("required; choose from %s", strings.Join(names, ", ")))
 		}
 		return "", plugin
 	}
-	pluginType = spelling(written.text, names)
+	pluginType = spelling(written.Text, names)
 	if types[pluginType] == nil {
-		l.reject(written, typeKey, "there is no %s of type %q; %s", key[0], pluginType, Suggest(pluginType, names))
+		l.reject(written.Line, typeKey, fmt.Errorf("there is no %s of type %q; %s", key[0], pluginType, Suggest(pluginType, names)))
 		return "", plugin
 	}
 	plugin = types[pluginType]()
@@ -258,7 +253,7 @@ func readPlugin[P interface{ Validate() error }](l *loader, n *node, key []strin
 		}
 	}
 	l.digest.Reset()
-	l.decodeTable(n, key, settings.FieldsOf(plugin, shared))
+	l.decoder().Decode(n, key, settings.FieldsOf(plugin, shared))
 	if p, ok := any(plugin).(plugins.PathResolver); ok {
 		p.SetBase(l.base)
 	}

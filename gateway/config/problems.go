@@ -73,8 +73,8 @@ func (c *Config) problem(key []string, text string) Problem {
 	p := Problem{File: c.Path, Key: strings.Join(key, "."), Text: text}
 	at := c.source
 	for _, part := range key {
-		if at = at.get(part); at != nil {
-			p.Line = at.line
+		if at = child(at, part); at != nil {
+			p.Line = at.Line
 		}
 	}
 	return p

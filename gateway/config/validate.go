@@ -18,7 +18,7 @@ const nameRule = "1 to 64 ASCII letters, digits, hyphens and underscores"
 
 var provinceCode = regexp.MustCompile(`^[A-Z]{4}$`)
 
-// validate checks the settings against their ranges and each other, and evens out letter case.
+// validate checks the settings against their ranges and each other, and normalises their letter case.
 func (l *loader) validate() {
 	c := l.config
 	l.validateStation(&c.Station)
@@ -49,7 +49,7 @@ func (l *loader) validate() {
 			c.Sinks[name] = sink
 		}
 	}
-	if sinks := c.source.get("sink"); len(c.Sinks) == 0 && (sinks == nil || len(sinks.fields) == 0) {
+	if sinks := child(c.source, "sink"); len(c.Sinks) == 0 && (sinks == nil || len(sinks.Items) == 0) {
 		l.fault("sink", `bulletins have nowhere to go; add a section such as [sink.province], with type = "amqp"`)
 	}
 }

@@ -62,7 +62,7 @@ func (l *loader) validateFallback(name string, s *Sink) {
 	key := "sink." + name + "."
 	if s.FallbackFor == "" {
 		for _, needless := range []string{"after", "counts_as_delivery"} {
-			if l.config.source.get("sink").get(name).get(needless) != nil {
+			if child(child(child(l.config.source, "sink"), name), needless) != nil {
 				l.fault(key+needless, "this counts only with fallback_for; name the sink that this one stands in for, or remove it")
 			}
 		}
@@ -80,7 +80,7 @@ func (l *loader) validateFallback(name string, s *Sink) {
 	}
 }
 
-// validatePattern refuses a pattern that can match nothing, since that is a slip which would
+// validatePattern refuses a pattern that can match nothing, since that is a mistake which would
 // otherwise show only as missing data.
 func (l *loader) validatePattern(key string, pattern *string) {
 	field, glob, prefixed := strings.Cut(*pattern, ":")

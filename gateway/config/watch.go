@@ -20,8 +20,8 @@ type Watch struct {
 	files   []string
 }
 
-// Start has changed called after each change to the file. On a Watch that is running it only
-// follows a symbolic link to where that now leads.
+// Start calls changed after each change to the file. If the Watch is running already, Start only
+// looks again where a symbolic link leads.
 func (w *Watch) Start(path string, changed func()) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()

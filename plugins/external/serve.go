@@ -139,7 +139,7 @@ func decodeSettings(settingsJSON string, config validator) error {
 	}
 	settings.Decoder{
 		Reject:  reject,
-		Unknown: func(_ settings.Value, key, _ []string) { reject(0, key, errors.New("the plugin has no such setting")) },
+		Unknown: func(_ *settings.Value, key, _ []string) { reject(0, key, errors.New("the plugin has no such setting")) },
 	}.DecodeInto(settingValue("", table), config)
 	if first != nil {
 		return first
@@ -148,8 +148,8 @@ func decodeSettings(settingsJSON string, config validator) error {
 }
 
 // settingValue converts a value of JSON for the decoder.
-func settingValue(name string, value any) settings.Value {
-	v := settings.Value{Name: name}
+func settingValue(name string, value any) *settings.Value {
+	v := &settings.Value{Name: name}
 	switch value := value.(type) {
 	case map[string]any:
 		v.Kind = settings.Table

@@ -34,10 +34,10 @@ const (
 // Value is a setting as it was written.
 type Value struct {
 	Kind  Kind
-	Name  string  // its key, if it is a member of a table
-	Line  int     // 0 if it is not from a file
-	Text  string  // of anything but a list or a table
-	Items []Value // of a list, or the members of a table
+	Name  string   // its key, if it is a member of a table
+	Line  int      // 0 if it is not from a file
+	Text  string   // of anything but a list or a table
+	Items []*Value // of a list, or the members of a table
 }
 
 // Fields maps keys, in lower case, to where their values go. A key whose reflect.Value is zero is
@@ -81,13 +81,13 @@ type Decoder struct {
 	// Reject is told of a value that does not fit its field.
 	Reject func(line int, key []string, err error)
 	// Unknown is told of a key that is not among names.
-	Unknown func(v Value, key, names []string)
+	Unknown func(v *Value, key, names []string)
 	// Finish, if set, gets a pointer to each single value that was decoded. It may change or refuse the value.
 	Finish func(key []string, setting any) error
 }
 
 // DecodeInto decodes a table into the struct or the map that target points to.
-func (d Decoder) DecodeInto(table Value, target any) {
+func (d Decoder) DecodeInto(table *Value, target any) {
 	if v := reflect.Indirect(reflect.ValueOf(target)); v.Kind() == reflect.Map {
 		d.decodeMap(table, nil, v)
 	} else {
@@ -96,7 +96,7 @@ func (d Decoder) DecodeInto(table Value, target any) {
 }
 
 // Decode sets each field that the table names, and leaves the others as they are.
-func (d Decoder) Decode(table Value, key []string, fields Fields) {
+func (d Decoder) Decode(table *Value, key []string, fields Fields) {
 	if !d.IsTable(table, key) {
 		return
 	}
@@ -119,7 +119,7 @@ func (d Decoder) Decode(table Value, key []string, fields Fields) {
 }
 
 // IsTable reports whether a value is a table, and rejects it if it is not.
-func (d Decoder) IsTable(n Value, key []string) bool {
+func (d Decoder) IsTable(n *Value, key []string) bool {
 	switch {
 	case n.Kind == Table:
 		return true
@@ -134,7 +134,7 @@ func (d Decoder) IsTable(n Value, key []string) bool {
 // naturalTypes hold a value that is decoded into an empty interface.
 var naturalTypes = [...]any{Text: "", Integer: int64(0), Float: 0.0, Bool: false, List: []any{}, Table: map[string]any{}}
 
-func (d Decoder) decode(n Value, key []string, v reflect.Value) {
+func (d Decoder) decode(n *Value, key []string, v reflect.Value) {
 	_, textual := v.Addr().Interface().(encoding.TextUnmarshaler)
 	switch kind := v.Kind(); {
 	case textual:
@@ -159,10 +159,10 @@ func (d Decoder) decode(n Value, key []string, v reflect.Value) {
 	}
 }
 
-func (d Decoder) decodeList(n Value, key []string, v reflect.Value) {
+func (d Decoder) decodeList(n *Value, key []string, v reflect.Value) {
 	items := n.Items
 	if n.Kind != List {
-		items = []Value{n} // One value is taken as a list of one.
+		items = []*Value{n} // One value is taken as a list of one.
 	}
 	if v.Kind() == reflect.Slice {
 		v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
@@ -175,7 +175,7 @@ func (d Decoder) decodeList(n Value, key []string, v reflect.Value) {
 	}
 }
 
-func (d Decoder) decodeMap(n Value, key []string, v reflect.Value) {
+func (d Decoder) decodeMap(n *Value, key []string, v reflect.Value) {
 	if !d.IsTable(n, key) {
 		return
 	}
@@ -185,13 +185,13 @@ func (d Decoder) decodeMap(n Value, key []string, v reflect.Value) {
 	for _, member := range n.Items {
 		name, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
 		at := append(slices.Clone(key), member.Name)
-		d.decodeScalar(Value{Line: member.Line, Text: member.Name}, at, name)
+		d.decodeScalar(&Value{Line: member.Line, Text: member.Name}, at, name)
 		d.decode(member, at, value)
 		v.SetMapIndex(name, value)
 	}
 }
 
-func (d Decoder) decodeScalar(n Value, key []string, v reflect.Value) {
+func (d Decoder) decodeScalar(n *Value, key []string, v reflect.Value) {
 	err := setScalar(n, v)
 	if err == nil && d.Finish != nil {
 		err = d.Finish(key, v.Addr().Interface())
@@ -203,7 +203,7 @@ func (d Decoder) decodeScalar(n Value, key []string, v reflect.Value) {
 
 // setScalar reads a value's text whatever its kind, so quotes around a number, or none around an id,
 // do no harm. Its own errors do not repeat the value, which may be a secret.
-func setScalar(n Value, v reflect.Value) error {
+func setScalar(n *Value, v reflect.Value) error {
 	switch target, textual := v.Addr().Interface().(encoding.TextUnmarshaler); {
 	case n.Kind == Table || n.Kind == List:
 		return errors.New("expected one value, not a list or a table")
@@ -229,7 +229,7 @@ func setScalar(n Value, v reflect.Value) error {
 	return nil
 }
 
-func setInteger(n Value, v reflect.Value) error {
+func setInteger(n *Value, v reflect.Value) error {
 	base := 10
 	if n.Kind == Integer {
 		base = 0
