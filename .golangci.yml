@@ -50,9 +50,9 @@ linters:
         inputs:
           list-mode: lax
           files: ["${config-path}/plugins/serial/**", "${config-path}/plugins/files/**", "!$test"]
-          allow: [stationgate/plugins$, stationgate/plugins/bulletin]
+          allow: [stationgate/plugins$, stationgate/plugins/bulletin, stationgate/plugins/broker, stationgate/plugins/durable]
           deny:
-            - { pkg: stationgate/, desc: an input sees only the contract and the formats }
+            - { pkg: stationgate/, desc: "an input sees only the contract, formats, brokers and durable folders" }
         plugins:
           list-mode: lax
           files: ["${config-path}/plugins/**", "!$test"]
@@ -72,9 +72,15 @@ linters:
           allow: [stationgate/plugins$]
           deny:
             - { pkg: stationgate/, desc: this package sees only the contract }
-        plugin-protocol:
+        plugin-host:
           list-mode: lax
-          files: ["${config-path}/plugins/external/**", "${config-path}/plugins/host/**", "!$test"]
+          files: ["${config-path}/plugins/host/**", "!$test"]
+          allow: [stationgate/plugins$, stationgate/plugins/external/protocol, stationgate/plugins/bulletin]
+          deny:
+            - { pkg: stationgate/, desc: the two ends of a plugin share only the contract and the protocol }
+        plugin-author:
+          list-mode: lax
+          files: ["${config-path}/plugins/external/**", "!$test"]
           allow: [stationgate/plugins$, stationgate/plugins/external/protocol, stationgate/plugins/settings]
           deny:
             - { pkg: stationgate/, desc: the two ends of a plugin share only the contract and the protocol }
@@ -83,15 +89,74 @@ linters:
           files:
             - "${config-path}/gateway/**"
             - "!${config-path}/gateway/cmd/**"
+            - "!${config-path}/gateway/cli/**"
             - "!${config-path}/gateway/e2e/**"
             - "!${config-path}/gateway/centre/**"
+            - "!${config-path}/gateway/period/**"
+            - "!$test"
+          allow: [stationgate/plugins/settings, stationgate/plugins/durable]
+          deny:
+            - { pkg: stationgate/plugins/, desc: "the core names no plugin or format" }
+            - { pkg: stationgate/sinks, desc: "the core names no plugin or format" }
+        tools:
+          list-mode: lax
+          files:
+            - "${config-path}/gateway/cli/**"
+            - "${config-path}/gateway/centre/**"
+            - "${config-path}/gateway/period/**"
+            - "!$test"
+          allow: [stationgate/plugins/bulletin, stationgate/plugins/broker, stationgate/plugins/durable, stationgate/plugins/host, stationgate/plugins/plugintest]
+          deny:
+            - { pkg: stationgate/plugins/, desc: "only main names a built-in plugin" }
+            - { pkg: stationgate/sinks, desc: "only main names a built-in plugin" }
+        parts:
+          list-mode: lax
+          files:
+            - "${config-path}/gateway/*/**"
+            - "!${config-path}/gateway/cmd/**"
+            - "!${config-path}/gateway/cli/**"
+            - "!${config-path}/gateway/daemon/**"
+            - "!${config-path}/gateway/e2e/**"
             - "!$test"
           deny:
-            - { pkg: stationgate/sinks, desc: only main names a concrete plugin }
-            - { pkg: stationgate/plugins/serial, desc: only main names a concrete plugin }
-            - { pkg: stationgate/plugins/files, desc: only main names a concrete plugin }
-            - { pkg: stationgate/plugins/external, desc: only main names a concrete plugin }
-            - { pkg: stationgate/plugins/host, desc: only main names a concrete plugin }
+            - { pkg: stationgate/gateway$, desc: "a part is handed what it needs, and never sees what puts the parts together" }
+            - { pkg: stationgate/gateway/cli, desc: "a part is handed what it needs, and never sees what puts the parts together" }
+            - { pkg: stationgate/gateway/daemon, desc: "a part is handed what it needs, and never sees what puts the parts together" }
+        ingest:
+          list-mode: lax
+          files:
+            - "${config-path}/gateway/ingest/**"
+            - "!$test"
+          deny:
+            - { pkg: stationgate/gateway/delivery, desc: "ingest and delivery meet only in the spool" }
+        delivery:
+          list-mode: lax
+          files:
+            - "${config-path}/gateway/delivery/**"
+            - "!$test"
+          deny:
+            - { pkg: stationgate/gateway/ingest, desc: "ingest and delivery meet only in the spool" }
+            - { pkg: stationgate/gateway/stored, desc: "ingest and delivery meet only in the spool" }
+        health:
+          list-mode: lax
+          files:
+            - "${config-path}/gateway/health/**"
+            - "!$test"
+          deny:
+            - { pkg: stationgate/gateway/ingest, desc: "the parts report to health, which does not know them" }
+            - { pkg: stationgate/gateway/delivery, desc: "the parts report to health, which does not know them" }
+            - { pkg: stationgate/gateway/stored, desc: "the parts report to health, which does not know them" }
+        leaves:
+          list-mode: lax
+          files:
+            - "${config-path}/gateway/config/**"
+            - "${config-path}/gateway/gaps/**"
+            - "${config-path}/gateway/simulator/**"
+            - "${config-path}/gateway/supervise/**"
+            - "!$test"
+          allow: [stationgate/plugins$, stationgate/plugins/settings]
+          deny:
+            - { pkg: stationgate/, desc: "this package sees only the contract" }
     forbidigo:
       forbid:
         - { pattern: '^[tbf]\.Skip(f|Now)?$', msg: a test that needs more than Go takes a build tag }
