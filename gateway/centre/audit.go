@@ -125,7 +125,7 @@ func (t *tally) add(key string, headers amqp.Table, arrived time.Time) {
 	s.observed = append(s.observed, observed.Unix())
 
 	state := header(headers, plugins.TaskState)
-	if state == "resend" { // it is old on purpose
+	if state == "resend" { // a resent bulletin is old on purpose, and says nothing about delay
 		return
 	}
 	s.checkOrder(header(headers, plugins.Sender), header(headers, plugins.Ticket))
@@ -156,7 +156,7 @@ func (s *series) checkOrder(sender, ticket string) {
 	}
 }
 
-// slots counts the series' slots within a span, and those of them that arrived.
+// slots counts the series' slots within a range of time, and those of them that arrived.
 func (s *series) slots(kind string, from, to time.Time) (expected, arrived int) {
 	step := int64(s.interval / time.Second)
 	if step == 0 || to.Before(from) {

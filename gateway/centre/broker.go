@@ -15,8 +15,8 @@ import (
 	"stationgate/plugins/broker"
 )
 
-// patience bounds each step of talking to the broker.
-const patience = 30 * time.Second
+// stepTimeout bounds each step of talking to the broker.
+const stepTimeout = 30 * time.Second
 
 // Broker is how to reach the national broker.
 type Broker struct {
@@ -58,7 +58,7 @@ func (b Broker) listen(ctx context.Context, keys []string) (*listener, error) {
 	}
 	u.RawQuery, u.Fragment = "", "" // These are options for a shovel.
 	settings.URLs = []string{u.String()}
-	dialling, cancel := context.WithTimeout(ctx, patience)
+	dialling, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	conn, err := settings.Dial(dialling, 0, "stationgate centre", func(*broker.AMQPConn) error { return nil })
 	if err != nil {
@@ -75,7 +75,7 @@ func (b Broker) listen(ctx context.Context, keys []string) (*listener, error) {
 // within runs calls that the library gives no deadline, and ends them by closing the socket if they take too
 // long.
 func (l *listener) within(ctx context.Context, calls func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, l.conn.Abort)()
 	err := calls()

@@ -49,7 +49,7 @@ type binding struct {
 	Arguments       struct{} `json:"arguments"`
 }
 
-// nothing is the pattern of a permission that is not given.
+// nothing is the pattern that matches no name, for a permission that is not given.
 const nothing = "^$"
 
 func exactly(name string) string { return "^" + regexp.QuoteMeta(name) + "$" }
@@ -107,7 +107,7 @@ func (d *definitions) addShovel(name, from, queue string, queueArguments object,
 		"dest-protocol": "amqp091", "dest-uri": to, "dest-exchange": exchange,
 		"ack-mode": "on-confirm", "reconnect-delay": 2,
 	}
-	// An import starts shovels before it declares queues, and a shovel declares a source that it misses.
+	// An import starts shovels before it declares queues, and a shovel declares its source queue if that is missing.
 	if len(queueArguments) > 0 {
 		value["src-queue-args"] = queueArguments
 	}

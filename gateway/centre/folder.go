@@ -28,8 +28,8 @@ type Written struct {
 // PasswordFile is where a folder of definitions keeps a user's password.
 func PasswordFile(dir, user string) string { return filepath.Join(dir, "passwords", user+".password") }
 
-// Write puts each broker's definitions and each user's password into a folder, for its owner's eyes
-// only. The passwords that are there already stay as they are.
+// Write puts each broker's definitions and each user's password into a folder that only its owner
+// can read. The passwords that are there already stay as they are.
 func (t Topology) Write(dir string, stations []Station) (w Written, err error) {
 	if err := t.validate(); err != nil {
 		return w, err
@@ -52,7 +52,7 @@ func (t Topology) Write(dir string, stations []Station) (w Written, err error) {
 	for _, name := range append([]string{t.Centre}, provinces...) {
 		d, file := brokers[name], filepath.Join(dir, name+".json")
 		if name != t.Centre {
-			t.connect(d, name, *national, passwords[shovelUser(name)])
+			t.addShovels(d, name, *national, passwords[shovelUser(name)])
 		}
 		for i := range d.Users {
 			d.Users[i].Hash = hashPassword(passwords[d.Users[i].Name])
@@ -73,7 +73,7 @@ func ensurePasswords(dir string, brokers map[string]*definitions) (passwords map
 	passwords = map[string]string{}
 	var mu sync.Mutex
 	var files errgroup.Group
-	files.SetLimit(64) // syncs that overlap share the disk's time
+	files.SetLimit(64) // syncing many files at once is faster than one by one
 	for _, d := range brokers {
 		for _, u := range d.Users {
 			files.Go(func() error {
@@ -127,15 +127,15 @@ func (d *definitions) replace(file string) (notes []string, err error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("read the earlier %s (delete it to start afresh): %w", file, err)
 	}
-	notes = append(d.lockOut(&last), d.staleBindings(&last)...)
+	notes = append(d.revokeDeparted(&last), d.staleBindings(&last)...)
 	if text, err = json.MarshalIndent(d, "", " "); err != nil {
 		return nil, err
 	}
 	return notes, writePrivate(file, append(text, '\n'))
 }
 
-// lockOut takes every right from the users that have left, since an import deletes nothing.
-func (d *definitions) lockOut(last *definitions) (notes []string) {
+// revokeDeparted takes every right from the users that have left, since an import deletes nothing.
+func (d *definitions) revokeDeparted(last *definitions) (notes []string) {
 	current, accounts := map[string]bool{}, map[string]user{}
 	for _, u := range d.Users {
 		current[u.Name] = true

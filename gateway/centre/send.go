@@ -26,8 +26,8 @@ const (
 	Unanswered = "unanswered" // the wait ended first; it may still run
 )
 
-// Order is a command, and whom it is for.
-type Order struct {
+// Command is a line to send, and the stations that it is for.
+type Command struct {
 	Line   string
 	To     []Station
 	Input  string // at the station; empty for its only device
@@ -36,7 +36,7 @@ type Order struct {
 	Wait   time.Duration
 }
 
-// Outcome is what became of an Order at one station.
+// Outcome is what became of a Command at one station.
 type Outcome struct {
 	Station string  `json:"station"`
 	UUID    string  `json:"uuid"`
@@ -77,9 +77,9 @@ func Choose(list []Station, province string, ids []string) (chosen []Station, er
 	return chosen, nil
 }
 
-// Send publishes the order, under a UUID of its own for each station, and reports one outcome for
+// Send publishes the command, under a UUID of its own for each station, and reports one outcome for
 // each as it comes. It never publishes twice.
-func (b Broker) Send(ctx context.Context, o Order, report func(Outcome)) error {
+func (b Broker) Send(ctx context.Context, o Command, report func(Outcome)) error {
 	if err := commands.CheckLine([]byte(o.Line)); err != nil {
 		return fmt.Errorf("no station would take this command: %w", err)
 	}
@@ -119,7 +119,7 @@ func (b Broker) Send(ctx context.Context, o Order, report func(Outcome)) error {
 	return err
 }
 
-func (b Broker) publish(l *listener, o Order, to map[string]Station) error {
+func (b Broker) publish(l *listener, o Command, to map[string]Station) error {
 	if err := l.channel.Confirm(false); err != nil {
 		return err
 	}

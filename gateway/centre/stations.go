@@ -1,5 +1,8 @@
 // Package centre is the upstream side of a network: it turns a station list into RabbitMQ
 // definitions, sends commands down, and audits what comes up. The brokers are RabbitMQ's own.
+//
+// The daemon does not use it. Of this module it imports only the contract and the packages broker, commands
+// and config.
 package centre
 
 import (

@@ -14,7 +14,7 @@ import (
 // archive is the receiver that gets every bulletin.
 const archive = "CIMISS"
 
-// Topology is the plan of a network, but for its stations.
+// Topology is the plan of a network, apart from its list of stations.
 type Topology struct {
 	Names
 	National string   // the national broker and its virtual host, as the provinces reach it
@@ -23,7 +23,7 @@ type Topology struct {
 	Queues   []string // further national queues, each as NAME=SELECTOR,SELECTOR...
 }
 
-// DefaultTopology returns a plan in which one broker can play every part.
+// DefaultTopology returns a plan in which one broker can serve as the national one and as every provincial one.
 func DefaultTopology() Topology {
 	return Topology{
 		Names:    DefaultNames(),
@@ -50,7 +50,7 @@ func (t Topology) plan(stations []Station, nationalVhost string) (map[string]*de
 	}
 	brokers := map[string]*definitions{t.Centre: national}
 	for _, province := range slices.Sorted(maps.Keys(byProvince)) {
-		t.admit(national, province, byProvince[province])
+		t.addProvince(national, province, byProvince[province])
 		brokers[province] = t.provincial(province, byProvince[province])
 	}
 	return brokers, nil
@@ -94,15 +94,15 @@ func (t Topology) national(vhost string) (*definitions, error) {
 	return d, nil
 }
 
-// admit gives a province its place on the national broker.
-func (t Topology) admit(d *definitions, province string, stations []Station) {
+// addProvince gives a province its place on the national broker.
+func (t Topology) addProvince(d *definitions, province string, stations []Station) {
 	queue, user := "Q.OBS_CTL."+province, shovelUser(province)
 	d.addQueue(queue, object{})
 	// A binding for each station, so that a command for an unknown one returns to its sender.
 	for _, s := range stations {
 		d.bind(t.Down, downKey(s, "*", "#"), queue)
 	}
-	// Without the tag, one bulletin that carries its sender's user-id would stop the whole province.
+	// Without the impersonator tag, one bulletin that carries its sender's user-id would stop the whole province.
 	d.addUser(permission{User: user, Configure: nothing, Write: exactly(t.Up), Read: exactly(queue)}, "impersonator")
 	d.limitKeys(user, t.Up, `^R\.OBS\.`+province+`\.`)
 }
@@ -132,9 +132,9 @@ func (t Topology) provincial(province string, stations []Station) *definitions {
 	return d
 }
 
-// connect adds a province's two shovels. Both run at the province, so that the national broker
+// addShovels adds a province's two shovels. Both run at the province, so that the national broker
 // holds no password of another, and dials nobody.
-func (t Topology) connect(d *definitions, province string, national url.URL, password string) {
+func (t Topology) addShovels(d *definitions, province string, national url.URL, password string) {
 	query := national.Query()
 	defaults := map[string]string{"heartbeat": "10", "connection_timeout": "15000"}
 	if national.Scheme == "amqps" {

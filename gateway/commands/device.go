@@ -19,7 +19,7 @@ const (
 	// inputWait lets an input come up, as it must after a restart, before its command fails.
 	inputWait = 10 * time.Second
 	// A device's time to answer follows the life that the command has left, within these bounds.
-	leastTurn, mostTurn = 15 * time.Second, 2 * time.Minute
+	minReplyTime, maxReplyTime = 15 * time.Second, 2 * time.Minute
 )
 
 // errNotStarted leaves a command waiting for the next start.
@@ -27,8 +27,8 @@ var errNotStarted = errors.New("the gateway is stopping")
 
 // execute gives the reply to a command, and an error unless it is done.
 func (x *Executor) execute(ctx context.Context, r *record) ([]byte, error) {
-	if r.State == Running || r.TakenAge < x.doubtedUntil {
-		return nil, judge(Unknown, "the gateway stopped while this command was under way; it may or may not have run, and is not run again")
+	if r.State == Running || r.TakenAge < x.uncertainUntil {
+		return nil, endAs(Unknown, "the gateway stopped while this command was under way; it may or may not have run, and is not run again")
 	}
 	if strings.HasPrefix(r.Line, "@") && !strings.EqualFold(r.Line, plugins.SyncClock) {
 		return x.verb(ctx, r)
@@ -39,14 +39,14 @@ func (x *Executor) execute(ctx context.Context, r *record) ([]byte, error) {
 // mark records that the command is about to take effect.
 func (x *Executor) mark(ctx context.Context, r *record, changes bool) error {
 	r.State = Running
-	if err := r.timely(time.Now(), x.host.Age(), changes); err != nil {
+	if err := r.checkAge(time.Now(), x.host.Age(), changes); err != nil {
 		return err
 	}
-	if !x.persist(ctx, func() error { return x.journal.put(*r, nil) }) {
+	if !x.retryWrite(ctx, func() error { return x.journal.put(*r, nil) }) {
 		return errNotStarted
 	}
-	// The spool may have been full for hours.
-	return r.timely(time.Now(), x.host.Age(), changes)
+	// Check again, since the write may have waited for hours for room in the spool.
+	return r.checkAge(time.Now(), x.host.Age(), changes)
 }
 
 func (x *Executor) write(ctx context.Context, r *record) ([]byte, error) {
@@ -57,22 +57,22 @@ func (x *Executor) write(ctx context.Context, r *record) ([]byte, error) {
 	if err := x.mark(ctx, r, changes); err != nil {
 		return nil, err
 	}
-	line, turn := r.Line, mostTurn
+	line, replyTime := r.Line, maxReplyTime
 	if strings.EqualFold(line, plugins.SyncClock) {
 		line = plugins.SyncClock
 	}
 	if life := r.life(changes); life > 0 {
-		turn = min(max(life-r.waited(time.Now(), x.host.Age()), leastTurn), mostTurn)
+		replyTime = min(max(life-r.waited(time.Now(), x.host.Age()), minReplyTime), maxReplyTime)
 	}
-	turnCtx, cancel := context.WithTimeout(ctx, turn)
+	replyCtx, cancel := context.WithTimeout(ctx, replyTime)
 	defer cancel()
 
-	reply, err := device.Command(turnCtx, line)
+	reply, err := device.Command(replyCtx, line)
 	switch {
 	case errors.Is(err, plugins.ErrUnsupported):
-		return nil, judge(Refused, "input %s cannot take it: %w", r.Input, err)
+		return nil, endAs(Refused, "input %s cannot take it: %w", r.Input, err)
 	case err != nil && len(reply) == 0 && ctx.Err() != nil:
-		return nil, judge(Unknown, "the gateway stopped before the device answered; the command is not run again")
+		return nil, endAs(Unknown, "the gateway stopped before the device answered; the command is not run again")
 	}
 	return reply[:min(len(reply), plugins.MaxBulletin)], err
 }
@@ -89,7 +89,7 @@ func (x *Executor) awaitDevice(ctx context.Context, r *record) (device plugins.C
 		case err == nil:
 			return device, changes, nil
 		case errors.Is(err, plugins.ErrUnsupported):
-			return nil, false, judge(Refused, "input %s takes no commands", r.Input)
+			return nil, false, endAs(Refused, "input %s takes no commands", r.Input)
 		case stateOf(err, "") != "":
 			return nil, false, err
 		case time.Since(start) >= inputWait:
@@ -112,7 +112,7 @@ func (x *Executor) tryDevice(cfg *config.Config, r *record, named string) (devic
 		rules := cmp.Or(plugins.InputTraitsOf(device).Commands, traits.Commands, &plugins.CommandRules{})
 		changes, err = permit(cfg, r, named, rules)
 	}
-	return device, changes, cmp.Or(err, r.timely(time.Now(), x.host.Age(), changes), down)
+	return device, changes, cmp.Or(err, r.checkAge(time.Now(), x.host.Age(), changes), down)
 }
 
 // choose returns the named input or, without a name, the only one that takes commands.
@@ -120,7 +120,7 @@ func (x *Executor) choose(cfg *config.Config, named string) (string, error) {
 	names := slices.Sorted(maps.Keys(cfg.Inputs))
 	if named != "" {
 		if !slices.Contains(names, named) {
-			return named, judge(Refused, "there is no input %s; Receiver must be one of: %s", named, strings.Join(names, ", "))
+			return named, endAs(Refused, "there is no input %s; Receiver must be one of: %s", named, strings.Join(names, ", "))
 		}
 		return named, nil
 	}
@@ -143,11 +143,11 @@ func (x *Executor) choose(cfg *config.Config, named string) (string, error) {
 	case len(able) == 1:
 		return able[0], nil
 	case len(able) > 1:
-		return "", judge(Refused, "several inputs take commands; name one in Receiver, or with --input: %s", strings.Join(able, ", "))
+		return "", endAs(Refused, "several inputs take commands; name one in Receiver, or with --input: %s", strings.Join(able, ", "))
 	case down != nil:
 		return "", down
 	}
-	return "", judge(Refused, "no input takes commands%s", advice)
+	return "", endAs(Refused, "no input takes commands%s", advice)
 }
 
 // permit applies the input's allow list, and reports whether the command can change the device.
@@ -156,10 +156,10 @@ func permit(cfg *config.Config, r *record, named string, rules *plugins.CommandR
 		return false, nil
 	}
 	if !allowed(r.Line, cfg.Inputs[r.Input].Allow, rules) {
-		return true, judge(Refused, "it is not a reading command, and %s is not in the allow list of input %s", word(r.Line), r.Input)
+		return true, endAs(Refused, "it is not a reading command, and %s is not in the allow list of input %s", word(r.Line), r.Input)
 	}
 	if named == "" && r.Station != cfg.Station.ID {
-		return true, judge(Refused, "input %s may be another station's device; to change station %s, name its input in Receiver", r.Input, r.Station)
+		return true, endAs(Refused, "input %s may be another station's device; to change station %s, name its input in Receiver", r.Input, r.Station)
 	}
 	return true, nil
 }

@@ -4,6 +4,9 @@
 // device. Its one final result is committed in the same transaction as the journal entry that closes
 // it. A crash can therefore leave a command waiting, and it then runs, or marked, and it is then
 // reported as unknown. None is written twice.
+//
+// It knows no device: each input says which lines only read. It reaches the gateway only through [Host], and
+// of this module it imports only the contract and the packages config, envelope and period.
 package commands
 
 import (
@@ -23,7 +26,7 @@ import (
 // MaxWaiting is how many commands may wait for their turn.
 const MaxWaiting = 100
 
-// Result is the final word on a command, to be spooled as a bulletin.
+// Result is the outcome of a command, to be spooled as a bulletin.
 type Result struct {
 	Command string // its UUID
 	Sink    string // that brought it; empty for a local one
@@ -56,7 +59,7 @@ type Executor struct {
 	journal *journal
 	wake    chan struct{}
 
-	doubtedUntil time.Duration // the Age before which a waiting command may have run
+	uncertainUntil time.Duration // the Age before which a waiting command may have run
 
 	taking  sync.Mutex // makes the check for a repeat and the journalling one step
 	callers sync.Map   // UUID to the chan Entry of a local caller
@@ -73,7 +76,7 @@ func Open(host Host, log *slog.Logger) (*Executor, error) {
 
 // Distrust says that the journal may have lost its newest changes, so that a command which seems to be
 // waiting may have run. Call it before Run. Such commands are then reported as unknown.
-func (x *Executor) Distrust() { x.doubtedUntil = x.host.Age() }
+func (x *Executor) Distrust() { x.uncertainUntil = x.host.Age() }
 
 // Take journals a command that a sink brought. Once it returns nil the command is sure of a result,
 // and may be acknowledged. A repeat of a UUID does nothing.
@@ -93,7 +96,7 @@ func (x *Executor) Take(sink string, c plugins.Command) error {
 	}
 	r.Taken, r.TakenAge = time.Now().UTC(), x.host.Age()
 	if fault == nil {
-		fault = r.timely(r.Taken, r.TakenAge, false)
+		fault = r.checkAge(r.Taken, r.TakenAge, false)
 	}
 	if _, waiting := x.journal.next(); fault == nil && waiting >= MaxWaiting {
 		fault = fmt.Errorf("%d commands are waiting already, which is the limit", MaxWaiting)
@@ -158,7 +161,7 @@ func (x *Executor) Run(ctx context.Context) error {
 				reply = []byte(err.Error())
 			}
 		}
-		x.persist(ctx, func() error { return x.finish(r, state, reply) })
+		x.retryWrite(ctx, func() error { return x.finish(r, state, reply) })
 	}
 	return nil
 }
@@ -179,8 +182,8 @@ func (x *Executor) finish(r record, state string, body []byte) error {
 	return nil
 }
 
-// persist tries a write to the journal until it works, and reports false if ctx ended first.
-func (x *Executor) persist(ctx context.Context, write func() error) bool {
+// retryWrite tries a write to the journal until it works, and reports false if ctx ended first.
+func (x *Executor) retryWrite(ctx context.Context, write func() error) bool {
 	for try := 0; ; try++ {
 		err := write()
 		if err == nil {

@@ -30,8 +30,8 @@ const (
 	keepEntries  = 90 * 24 * time.Hour
 	maxKeptReply = 512 // the result itself has all of it
 
-	entryPrefix = "entry/"
-	printSize   = 8
+	entryPrefix     = "entry/"
+	fingerprintSize = 8
 )
 
 // Entry says who asked for what, when, and what came of it.
@@ -91,12 +91,12 @@ func openJournal(host Host, log *slog.Logger) (*journal, error) {
 // that a command rewrites little.
 func (j *journal) fingerprints(id string) (key string, list, own []byte, err error) {
 	sum := sha256.Sum256([]byte(strings.ToLower(id)))
-	key = fmt.Sprintf("seen/%02x", sum[printSize])
+	key = fmt.Sprintf("seen/%02x", sum[fingerprintSize])
 	err = j.host.Scan(key, func(_ string, value []byte) error {
 		list = bytes.Clone(value)
 		return nil
 	})
-	return key, list, sum[:printSize], err
+	return key, list, sum[:fingerprintSize], err
 }
 
 func (j *journal) knows(id string) (bool, error) {

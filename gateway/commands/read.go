@@ -24,18 +24,19 @@ const (
 	maxHeader = 128
 )
 
-// verdict is an error that decides a command's final state.
-type verdict struct {
+// finalError is an error that decides a command's final state.
+type finalError struct {
 	state string
 	error
 }
 
-func judge(state, format string, args ...any) error {
-	return verdict{state, fmt.Errorf(format, args...)}
+// endAs returns an error that ends a command in the given state.
+func endAs(state, format string, args ...any) error {
+	return finalError{state, fmt.Errorf(format, args...)}
 }
 
 func stateOf(err error, otherwise string) string {
-	if v, ok := errors.AsType[verdict](err); ok {
+	if v, ok := errors.AsType[finalError](err); ok {
 		return v.state
 	}
 	return otherwise
@@ -48,20 +49,20 @@ func read(cfg *config.Config, sink string, c plugins.Command) (record, error) {
 	id := header(plugins.UUID)
 	r := record{Entry: Entry{
 		UUID:    id,
-		Line:    shown(strings.Trim(string(c.Body), " "), plugins.MaxCommand),
-		Who:     shown(who(header(plugins.Sender), c.Origin), maxHeader),
+		Line:    printable(strings.Trim(string(c.Body), " "), plugins.MaxCommand),
+		Who:     printable(who(header(plugins.Sender), c.Origin), maxHeader),
 		Sink:    sink,
 		Station: cfg.Station.ID,
-		Input:   shown(header(plugins.Receiver), maxHeader),
+		Input:   printable(header(plugins.Receiver), maxHeader),
 		State:   Waiting,
 	}}
-	if id == "" || id != shown(id, maxHeader) {
+	if id == "" || id != printable(id, maxHeader) {
 		r.UUID = uuid.NewString()
 		return r, fmt.Errorf("a command needs a UUID header of 1 to %d printable ASCII characters", maxHeader)
 	}
 	for _, station := range []string{header(plugins.IIIII), c.Station} {
 		if station != "" && !cfg.Station.Serves(station) {
-			return r, fmt.Errorf("it is for station %s, and this is %s", shown(station, maxHeader), cfg.Station.ID)
+			return r, fmt.Errorf("it is for station %s, and this is %s", printable(station, maxHeader), cfg.Station.ID)
 		}
 	}
 	r.Station = cmp.Or(c.Station, header(plugins.IIIII), r.Station)
@@ -92,7 +93,7 @@ func lookup(headers map[string]string, f plugins.Field, renamed map[string]strin
 	return ""
 }
 
-// who puts what the transport vouches for before what the message claims.
+// who names the sender: first the user that the transport has verified, then the name that the message claims.
 func who(sender, origin string) string {
 	if sender != "" && origin != "" && sender != origin {
 		return origin + " as " + sender
@@ -119,8 +120,8 @@ func CheckLine(body []byte) error {
 
 func unprintable(r rune) bool { return r < ' ' || r > '~' }
 
-// shown escapes text that could act on a terminal, and cuts it to a limit.
-func shown(text string, limit int) string {
+// printable escapes text that could act on a terminal, and cuts it to a limit.
+func printable(text string, limit int) string {
 	if strings.ContainsFunc(text, unprintable) {
 		text = strconv.QuoteToASCII(text[:min(len(text), limit)])
 	}
@@ -139,7 +140,7 @@ func sendTime(text, siteLayout string) (time.Time, error) {
 			return t.UTC(), nil
 		}
 	}
-	return time.Time{}, fmt.Errorf("SendTime %s is not a time in UTC, such as 2027-01-01 05:30:00", shown(text, maxHeader))
+	return time.Time{}, fmt.Errorf("SendTime %s is not a time in UTC, such as 2027-01-01 05:30:00", printable(text, maxHeader))
 }
 
 func lifeCycle(text string) (time.Duration, error) {
@@ -148,7 +149,7 @@ func lifeCycle(text string) (time.Duration, error) {
 	}
 	seconds, err := strconv.ParseUint(text, 10, 32)
 	if err != nil {
-		return 0, fmt.Errorf("lifeCycle %s is not a whole number of seconds", shown(text, maxHeader))
+		return 0, fmt.Errorf("lifeCycle %s is not a whole number of seconds", printable(text, maxHeader))
 	}
 	return time.Duration(seconds) * time.Second, nil
 }
@@ -172,18 +173,18 @@ func (r *record) waited(now time.Time, age time.Duration) time.Duration {
 	return max(now.Sub(r.Sent), max(r.Taken.Sub(r.Sent), 0)+here)
 }
 
-// timely reports why the command may not run now. One that changes something must be known to be fresh.
-func (r *record) timely(now time.Time, age time.Duration, changes bool) error {
+// checkAge reports why the command may not run now. One that changes something must be known to be fresh.
+func (r *record) checkAge(now time.Time, age time.Duration, changes bool) error {
 	clock := now.UTC().Format(plugins.TimeLayout)
 	if life, waited := r.life(changes), r.waited(now, age); life > 0 && waited > life {
-		return judge(Expired, "it is %s old and was valid for %s; this PC's clock reads %s UTC", waited.Round(time.Second), life, clock)
+		return endAs(Expired, "it is %s old and was valid for %s; this PC's clock reads %s UTC", waited.Round(time.Second), life, clock)
 	}
 	switch {
 	case !changes:
 	case r.Sent.IsZero():
-		return judge(Refused, "a command that can change the device needs a SendTime header, so that its age is known")
+		return endAs(Refused, "a command that can change the device needs a SendTime header, so that its age is known")
 	case r.Sent.Sub(now) > maxSkew:
-		return judge(Refused, "its age is not known: its SendTime, %s UTC, is ahead of this PC's clock, which reads %s UTC",
+		return endAs(Refused, "its age is not known: its SendTime, %s UTC, is ahead of this PC's clock, which reads %s UTC",
 			r.Sent.Format(plugins.TimeLayout), clock)
 	}
 	return nil

@@ -17,23 +17,23 @@ import (
 
 // verb runs a command that is for the gateway itself.
 func (x *Executor) verb(ctx context.Context, r *record) ([]byte, error) {
-	if err := r.timely(time.Now(), x.host.Age(), false); err != nil {
+	if err := r.checkAge(time.Now(), x.host.Age(), false); err != nil {
 		return nil, err
 	}
 	words := strings.FieldsFunc(r.Line, func(c rune) bool { return c == ' ' || c == ',' })
 	name, args := strings.ToLower(words[0]), words[1:]
 	switch {
-	// These two have no effect, so they need no mark, and survive a crash.
+	// These two have no effect, so they are not marked as running, and run again after a crash.
 	case name == "@ping" && len(args) == 0:
 		return []byte("pong"), nil
 	case name == "@status" && len(args) == 0:
 		return x.host.StatusJSON()
 	case name != "@resend" && name != "@backfill":
-		return nil, judge(Refused, "the gateway's verbs are @ping, @status, @sync-clock, @resend FROM TO [KIND...] and @backfill FROM TO [KIND...]")
+		return nil, endAs(Refused, "the gateway's verbs are @ping, @status, @sync-clock, @resend FROM TO [KIND...] and @backfill FROM TO [KIND...]")
 	}
 	s, err := parseRange(args, x.host.Config().Kinds)
 	if err != nil {
-		return nil, judge(Refused, "%w; write it as: %s 2027-01-01T05:00 2027-01-01T06:00 surface-*", err, name)
+		return nil, endAs(Refused, "%w; write it as: %s 2027-01-01T05:00 2027-01-01T06:00 surface-*", err, name)
 	}
 	if name == "@backfill" && r.Input != "" {
 		if _, err := x.choose(x.host.Config(), r.Input); err != nil {

@@ -13,44 +13,44 @@ import (
 )
 
 const (
-	// pieceSlots is the most that is asked for at once.
-	pieceSlots = 60
-	// maxTries is how often a living device is asked in vain before a slot is given up.
+	// requestSlots is the most that is asked for at once.
+	requestSlots = 60
+	// maxTries is how often a working device is asked for a slot before that is given up.
 	maxTries = 5
 )
 
-// piece is a run of missing slots, both ends included.
-type piece struct {
-	name
+// request is a run of missing slots to ask for at once, both ends included.
+type request struct {
+	seriesName
 	first, last int64
-	arrivals    uint64 // of its device, once it had been asked in vain
+	arrivals    uint64 // the count of its device's live bulletins when the request came back empty
 }
 
 // filler is the state of one call to Fill.
 type filler struct {
 	ledger *Ledger
-	book   *book
-	reach  time.Duration
-	// A fruitless request waits here until its device gives a live bulletin. Only then does it count
-	// as a try, so a dead line uses up none, and the tries are spread out with no timer.
-	fruitless []piece
+	input  *inputLedger
+	maxAge time.Duration
+	// A request that brought nothing waits here until its device gives a live bulletin. Only then does it
+	// count as a try. So a dead line uses up no tries, and they are spread out without a timer.
+	unanswered []request
 }
 
-// Fill fetches the input's gaps, as far back as reach from each series' newest bulletin, until ctx
-// ends. It returns at once if from answers plugins.ErrUnsupported, or if reach is 0.
-func (l *Ledger) Fill(ctx context.Context, input string, reach time.Duration, from plugins.Backfiller) error {
-	f := filler{ledger: l, book: l.book(input), reach: reach}
-	l.setFillable(f.book, reach > 0)
-	for reach > 0 && ctx.Err() == nil {
+// Fill fetches the input's gaps, up to maxAge before each series' newest bulletin, until ctx
+// ends. It returns at once if from answers plugins.ErrUnsupported, or if maxAge is 0.
+func (l *Ledger) Fill(ctx context.Context, input string, maxAge time.Duration, from plugins.Backfiller) error {
+	f := filler{ledger: l, input: l.of(input), maxAge: maxAge}
+	l.setFillable(f.input, maxAge > 0)
+	for maxAge > 0 && ctx.Err() == nil {
 		err := f.step(ctx, from)
 		if errors.Is(err, plugins.ErrUnsupported) {
-			l.setFillable(f.book, false)
+			l.setFillable(f.input, false)
 			return err
 		}
 		if err != nil {
 			// Nothing is to be done, or the line or the disk is in trouble, which others report.
 			select {
-			case <-f.book.changed:
+			case <-f.input.changed:
 			case <-ctx.Done():
 			}
 		}
@@ -58,7 +58,7 @@ func (l *Ledger) Fill(ctx context.Context, input string, reach time.Duration, fr
 	return ctx.Err()
 }
 
-func (l *Ledger) setFillable(b *book, fillable bool) {
+func (l *Ledger) setFillable(b *inputLedger, fillable bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	b.fillable = fillable
@@ -66,7 +66,7 @@ func (l *Ledger) setFillable(b *book, fillable bool) {
 
 var errNoGap = errors.New("no gap to ask for")
 
-// step asks for one piece.
+// step makes one request.
 func (f *filler) step(ctx context.Context, from plugins.Backfiller) error {
 	if err := f.countTries(); err != nil {
 		return err
@@ -79,19 +79,19 @@ func (f *filler) step(ctx context.Context, from plugins.Backfiller) error {
 	if err := from.Backfill(ctx, gap); err != nil {
 		return err
 	}
-	all := f.ledger.current(f.book)
-	if s = all[p.name]; s == nil {
+	all := f.ledger.current(f.input)
+	if s = all[p.seriesName]; s == nil {
 		return nil
 	}
-	if _, fruitful := s.before(p.last+1, p.last-p.first+1, mark.received); !fruitful {
-		p.arrivals = arrivals(all, p.name)
-		f.fruitless = append(f.fruitless, p)
+	if _, answered := s.before(p.last+1, p.last-p.first+1, mark.received); !answered {
+		p.arrivals = arrivals(all, p.seriesName)
+		f.unanswered = append(f.unanswered, p)
 	}
 	return nil
 }
 
 // arrivals counts the live bulletins of n's device, in all of its series.
-func arrivals(all map[name]*series, n name) (sum uint64) {
+func arrivals(all map[seriesName]*series, n seriesName) (sum uint64) {
 	for other, s := range all {
 		if other.station == n.station && other.device == n.device {
 			sum += s.arrivals
@@ -101,10 +101,10 @@ func arrivals(all map[name]*series, n name) (sum uint64) {
 }
 
 func (f *filler) countTries() error {
-	all := f.ledger.current(f.book)
-	var tried, waiting []piece
-	for _, p := range f.fruitless {
-		if arrivals(all, p.name) == p.arrivals {
+	all := f.ledger.current(f.input)
+	var tried, waiting []request
+	for _, p := range f.unanswered {
+		if arrivals(all, p.seriesName) == p.arrivals {
 			waiting = append(waiting, p)
 		} else {
 			tried = append(tried, p)
@@ -113,20 +113,20 @@ func (f *filler) countTries() error {
 	if len(tried) == 0 {
 		return nil
 	}
-	err := f.ledger.update(f.book, f.ledger.set, func(e *edit) {
+	err := f.ledger.update(f.input, f.ledger.set, func(e *edit) {
 		for _, p := range tried {
-			if e.series[p.name] != nil {
-				e.draft(p.name).countTry(p)
+			if e.series[p.seriesName] != nil {
+				e.draft(p.seriesName).countTry(p)
 			}
 		}
 	})
 	if err == nil {
-		f.fruitless = waiting
+		f.unanswered = waiting
 	}
 	return err
 }
 
-func (d *draft) countTry(p piece) {
+func (d *draft) countTry(p request) {
 	for slot := p.first; slot <= p.last; slot++ {
 		switch m := d.at(slot); {
 		case m.state() != missing:
@@ -145,9 +145,9 @@ func (l *Ledger) set(changes map[string][]byte) error {
 	return l.store.Set(changes)
 }
 
-// next picks the piece that is worth most: hours before minutes, and the newest first.
-func (f *filler) next() (best *series, chosen piece, found bool) {
-	for _, s := range f.ledger.current(f.book) {
+// next picks the most urgent request: hours before minutes, and the newest first.
+func (f *filler) next() (best *series, chosen request, found bool) {
+	for _, s := range f.ledger.current(f.input) {
 		p, ok := f.newest(s)
 		if ok && (!found || p.seconds > chosen.seconds || p.seconds == chosen.seconds && p.last > chosen.last) {
 			best, chosen, found = s, p, true
@@ -156,41 +156,41 @@ func (f *filler) next() (best *series, chosen piece, found bool) {
 	return best, chosen, found
 }
 
-func (f *filler) newest(s *series) (p piece, found bool) {
+func (f *filler) newest(s *series) (p request, found bool) {
 	if s.summary().Missing == 0 {
 		return p, false
 	}
-	oldest := s.head - int64(f.reach/s.interval())
-	s.backward(s.head-s.span(), s.head+s.span(), func(slot int64, m mark) bool {
+	oldest := s.head - int64(f.maxAge/s.interval())
+	s.backward(s.head-s.horizonSlots(), s.head+s.horizonSlots(), func(slot int64, m mark) bool {
 		due := m.state() == missing && (slot >= oldest || m&wanted != 0) &&
-			!slices.ContainsFunc(f.fruitless, func(w piece) bool { return w.first <= slot && slot <= w.last && w.name == s.name })
+			!slices.ContainsFunc(f.unanswered, func(w request) bool { return w.first <= slot && slot <= w.last && w.seriesName == s.seriesName })
 		switch {
 		case due && !found:
-			p, found = piece{name: s.name, first: slot, last: slot}, true
+			p, found = request{seriesName: s.seriesName, first: slot, last: slot}, true
 		case due && slot == p.first-1:
 			p.first = slot
 		default:
 			return !found
 		}
-		return p.last-p.first+1 < pieceSlots
+		return p.last-p.first+1 < requestSlots
 	})
 	return p, found
 }
 
 // Ask has a range fetched again: every slot in it without a bulletin, those given up and those
 // from before the series began too, up to 31 days back. A zero time leaves that end open. Kinds may
-// hold wildcards, and none means all, as no input does. It returns how many slots will be asked for.
+// hold wildcards, and none means all. An empty input means all. It returns how many slots will be asked for.
 func (l *Ledger) Ask(input string, from, to time.Time, kinds []string) (slots int, err error) {
 	if !to.IsZero() && to.Before(from) {
 		return 0, errBackwards
 	}
 	l.mu.Lock()
-	books := slices.DeleteFunc(slices.Collect(maps.Values(l.books)), func(b *book) bool { return !b.fillable || input != "" && b.input != input })
+	inputs := slices.DeleteFunc(slices.Collect(maps.Values(l.inputs)), func(b *inputLedger) bool { return !b.fillable || input != "" && b.input != input })
 	l.mu.Unlock()
-	if len(books) == 0 {
+	if len(inputs) == 0 {
 		return 0, errors.New("there is no history to fetch: that takes a serial input with a dialect, and backfill above 0")
 	}
-	for _, b := range books {
+	for _, b := range inputs {
 		err := l.update(b, l.set, func(e *edit) {
 			for n := range e.series {
 				if len(kinds) == 0 || slices.ContainsFunc(kinds, func(k string) bool { ok, _ := path.Match(k, n.kind); return ok }) {
@@ -210,7 +210,7 @@ func (d *draft) want(from, to time.Time) (slots int) {
 	if to.IsZero() {
 		last = d.head
 	}
-	for slot := max(first, d.head-d.span()); slot <= min(last, d.head); slot++ {
+	for slot := max(first, d.head-d.horizonSlots()); slot <= min(last, d.head); slot++ {
 		if !d.at(slot).received() {
 			d.set(slot, missing|wanted)
 			slots++

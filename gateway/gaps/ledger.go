@@ -2,9 +2,11 @@
 // fetched from a device's history.
 //
 // A series is what one device gives of one kind at one interval, and a slot is one such interval.
-// A slot is missing when it lies between two believed bulletins. A bulletin is believed when a
-// second witness supports its time: another bulletin shortly before it, or the PC's clock. So no
+// A slot is missing when it lies between two confirmed bulletins. A bulletin is confirmed when
+// something else supports its time: another bulletin shortly before it, or the PC's clock. So no
 // single wrong time, on either side, opens a gap, and a wrong PC clock hides none.
+//
+// It keeps its state through [Store], and of this module it imports only the contract.
 package gaps
 
 import (
@@ -37,27 +39,27 @@ type Store interface {
 type Ledger struct {
 	store Store
 
-	mu    sync.Mutex // never held during I/O
-	books map[string]*book
+	mu     sync.Mutex // never held during I/O
+	inputs map[string]*inputLedger
 }
 
-// book is one input's part of the ledger.
-type book struct {
+// inputLedger is one input's part of the ledger.
+type inputLedger struct {
 	input   string
 	changed chan struct{} // wakes Fill
 	writing sync.Mutex    // held from the first edit until its commit has returned
 
 	// Under Ledger.mu. The map and its series are replaced, never changed.
-	series   map[name]*series
+	series   map[seriesName]*series
 	fillable bool
 }
 
-// Open reads the ledger. It skips entries that make no sense: they cost a gap, not a bulletin.
+// Open reads the ledger. It skips entries that make no sense: at worst a gap then goes unnoticed.
 func Open(store Store) (*Ledger, error) {
-	l := &Ledger{store: store, books: map[string]*book{}}
+	l := &Ledger{store: store, inputs: map[string]*inputLedger{}}
 	err := store.Scan("", func(key string, value []byte) error {
 		if input, n, part, ok := parseKey(key); ok {
-			b := l.book(input)
+			b := l.of(input)
 			if b.series[n] == nil {
 				b.series[n] = newSeries(input, n)
 			}
@@ -71,16 +73,17 @@ func Open(store Store) (*Ledger, error) {
 	return l, nil
 }
 
-func (l *Ledger) book(input string) *book {
+// of returns an input's part of the ledger, and adds it if it is new.
+func (l *Ledger) of(input string) *inputLedger {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.books[input] == nil {
-		l.books[input] = &book{input: input, changed: make(chan struct{}, 1), series: map[name]*series{}}
+	if l.inputs[input] == nil {
+		l.inputs[input] = &inputLedger{input: input, changed: make(chan struct{}, 1), series: map[seriesName]*series{}}
 	}
-	return l.books[input]
+	return l.inputs[input]
 }
 
-func (l *Ledger) current(b *book) map[name]*series {
+func (l *Ledger) current(b *inputLedger) map[seriesName]*series {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return b.series
@@ -90,7 +93,7 @@ func (l *Ledger) current(b *book) map[name]*series {
 func (l *Ledger) all() []*series {
 	var all []*series
 	l.mu.Lock()
-	for _, b := range l.books {
+	for _, b := range l.inputs {
 		all = slices.AppendSeq(all, maps.Values(b.series))
 	}
 	l.mu.Unlock()
@@ -105,16 +108,16 @@ func (l *Ledger) Record(input string, bulletins []plugins.Bulletin, commit func(
 	if !slices.ContainsFunc(bulletins, func(b plugins.Bulletin) bool { return hasSlot(&b) }) {
 		return commit(nil)
 	}
-	return l.update(l.book(input), commit, func(e *edit) {
+	return l.update(l.of(input), commit, func(e *edit) {
 		now := time.Now()
-		e.forgetQuiet(now)
+		e.forgetSilent(now)
 		var d *draft
 		for i := range bulletins {
 			b := &bulletins[i]
 			if !hasSlot(b) {
 				continue
 			}
-			if n := (name{b.Station, b.Device, b.Kind, int64(b.Interval / time.Second)}); d == nil || d.name != n {
+			if n := (seriesName{b.Station, b.Device, b.Kind, int64(b.Interval / time.Second)}); d == nil || d.seriesName != n {
 				if d = e.draft(n); d == nil {
 					continue
 				}
@@ -132,9 +135,9 @@ func (l *Ledger) Prune(configured func(input string) bool) error {
 		if configured(s.input) || time.Since(s.time(s.head)) <= horizon {
 			continue
 		}
-		err := l.update(l.book(s.input), l.store.Set, func(e *edit) {
+		err := l.update(l.of(s.input), l.store.Set, func(e *edit) {
 			s.erase(e.changes)
-			delete(e.series, s.name)
+			delete(e.series, s.seriesName)
 		})
 		if err != nil {
 			return fmt.Errorf("pruning the ledger of gaps: %w", err)
@@ -149,18 +152,18 @@ func hasSlot(b *plugins.Bulletin) bool {
 		len(b.Station)+len(b.Device)+len(b.Kind) <= 3*longestName
 }
 
-// edit is a book as it will be if the commit succeeds.
+// edit is one input's ledger as it will be if the commit succeeds.
 type edit struct {
 	input   string
-	series  map[name]*series
-	drafts  map[name]*draft
+	series  map[seriesName]*series
+	drafts  map[seriesName]*draft
 	changes map[string][]byte
 }
 
-func (l *Ledger) update(b *book, commit func(map[string][]byte) error, change func(*edit)) error {
+func (l *Ledger) update(b *inputLedger, commit func(map[string][]byte) error, change func(*edit)) error {
 	b.writing.Lock()
 	defer b.writing.Unlock()
-	e := edit{b.input, maps.Clone(l.current(b)), map[name]*draft{}, map[string][]byte{}}
+	e := edit{b.input, maps.Clone(l.current(b)), map[seriesName]*draft{}, map[string][]byte{}}
 	change(&e)
 	for _, d := range e.drafts {
 		d.save(e.changes)
@@ -179,7 +182,7 @@ func (l *Ledger) update(b *book, commit func(map[string][]byte) error, change fu
 }
 
 // draft returns the series for changing, or nil if it is new and there is no room.
-func (e *edit) draft(n name) *draft {
+func (e *edit) draft(n seriesName) *draft {
 	if d := e.drafts[n]; d != nil {
 		return d
 	}
@@ -195,7 +198,7 @@ func (e *edit) draft(n name) *draft {
 	return d
 }
 
-func (e *edit) forgetQuiet(now time.Time) {
+func (e *edit) forgetSilent(now time.Time) {
 	limit := forgetAfter
 	if len(e.series) >= maxSeries {
 		limit = forgetWhenFull

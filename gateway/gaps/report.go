@@ -71,7 +71,7 @@ func (l *Ledger) Series() []Series {
 func (s *series) summarise() Series {
 	var counts [stateBits + 1]int
 	gaps := []Gap{}
-	s.backward(s.head-s.span(), s.head+s.span(), func(slot int64, m mark) bool {
+	s.backward(s.head-s.horizonSlots(), s.head+s.horizonSlots(), func(slot int64, m mark) bool {
 		counts[m.state()]++
 		if !m.lacking() {
 			return true
@@ -96,7 +96,7 @@ func (l *Ledger) Maps(from, to time.Time) ([]Map, error) {
 	all := []Map{}
 	for _, s := range l.all() {
 		first, last := s.slots(from, to)
-		first = max(first, last-s.span())
+		first = max(first, last-s.horizonSlots())
 		slots := slices.Repeat([]byte{Unexpected}, int(last-first+1))
 		s.backward(first, last, func(slot int64, m mark) bool {
 			slots[slot-first] = letters[m.state()]

@@ -15,13 +15,13 @@ const (
 	maxSlots = int64(horizon / time.Minute)
 	// longestOutage is the largest step that is taken for downtime rather than for a clock being set.
 	longestOutage = 366 * 24 * 60 * 60
-	// nearSlots is how closely a bulletin must follow another for that one to be its witness.
+	// nearSlots is how closely a bulletin must follow another for that one to confirm its time.
 	nearSlots = 30
-	// nearSeconds is how well, beyond one interval, the PC's clock must agree to be a witness.
+	// nearSeconds is how well, beyond one interval, the PC's clock must agree to confirm a time.
 	nearSeconds = 10 * 60
 	// pageSlots is the size of one stored value, and so of what a bulletin adds to its commit.
 	pageSlots = 256
-	// sparePages leave room for stray times, so that they do not push real ones out.
+	// sparePages leave room for wrong times, so that they do not push real ones out.
 	sparePages = 16
 )
 
@@ -35,21 +35,21 @@ const (
 	missing
 	unfillable
 
-	stateBits mark = 0x07
-	stray     mark = 0x08 // received, but with no witness to its time
-	oneTry    mark = 0x10
-	tryBits   mark = 0x70
-	wanted    mark = 0x80 // asked for by an operator, and so fetched even if out of reach
+	stateBits   mark = 0x07
+	unconfirmed mark = 0x08 // received, but nothing supports its time
+	oneTry      mark = 0x10
+	tryBits     mark = 0x70
+	wanted      mark = 0x80 // asked for by an operator, and so fetched however old it is
 )
 
-func (m mark) state() mark    { return m & stateBits }
-func (m mark) received() bool { return m.state() == live || m.state() == backfilled }
-func (m mark) lacking() bool  { return m.state() == missing || m.state() == unfillable }
-func (m mark) isLive() bool   { return m.state() == live }
-func (m mark) believed() bool { return m.received() && m&stray == 0 }
+func (m mark) state() mark     { return m & stateBits }
+func (m mark) received() bool  { return m.state() == live || m.state() == backfilled }
+func (m mark) lacking() bool   { return m.state() == missing || m.state() == unfillable }
+func (m mark) isLive() bool    { return m.state() == live }
+func (m mark) confirmed() bool { return m.received() && m&unconfirmed == 0 }
 
-// name tells the series of one input apart.
-type name struct {
+// seriesName tells the series of one input apart.
+type seriesName struct {
 	station, device, kind string
 	seconds               int64
 }
@@ -59,23 +59,23 @@ type page struct {
 	marks *[pageSlots]mark
 }
 
-// series does not change once it is published; a draft of it does.
+// series is the slots of one device, kind and interval. Readers share it, so changes are made to a draft.
 type series struct {
-	name
+	seriesName
 	input, key string
 	pages      []page // in order
 
 	head     int64     // the slot at which the device's clock is thought to stand
 	phase    int64     // seconds into its slot at which a bulletin is timed: not all count from UTC
 	previous int64     // the slot of the last new live bulletin
-	arrivals uint64    // counts new live bulletins, as a sign of life
-	heard    time.Time // for its monotonic reading
+	arrivals uint64    // counts new live bulletins, which show that the device works
+	heard    time.Time // when its last bulletin came, by the monotonic clock
 
 	summary func() Series
 }
 
-func newSeries(input string, n name) *series {
-	s := &series{name: n, input: input, key: seriesKey(input, n), previous: math.MinInt64, heard: time.Now()}
+func newSeries(input string, n seriesName) *series {
+	s := &series{seriesName: n, input: input, key: seriesKey(input, n), previous: math.MinInt64, heard: time.Now()}
 	s.summary = sync.OnceValue(s.summarise)
 	return s
 }
@@ -88,7 +88,7 @@ func floorDiv(a, b int64) int64 {
 }
 
 func (s *series) interval() time.Duration   { return time.Duration(s.seconds) * time.Second }
-func (s *series) span() int64               { return min(int64(horizon/s.interval()), maxSlots) }
+func (s *series) horizonSlots() int64       { return min(int64(horizon/s.interval()), maxSlots) }
 func (s *series) time(slot int64) time.Time { return time.Unix(slot*s.seconds+s.phase, 0).UTC() }
 
 // slots returns the first and last slot whose time lies from one moment to another.
@@ -168,7 +168,7 @@ func (d *draft) set(slot int64, m mark) {
 // clock that leaps to 2099 costs a page and not the whole record.
 func (d *draft) prune() {
 	here := floorDiv(d.head, pageSlots)
-	for int64(len(d.pages)) > d.span()/pageSlots+sparePages {
+	for int64(len(d.pages)) > d.horizonSlots()/pageSlots+sparePages {
 		i := len(d.pages) - 1
 		if here-d.pages[0].index >= d.pages[i].index-here {
 			i = 0
@@ -194,32 +194,32 @@ func (d *draft) receive(observed int64, fetched bool, now int64) {
 	case was.lacking():
 		d.set(slot, backfilled)
 	default:
-		d.set(slot, backfilled|stray)
+		d.set(slot, backfilled|unconfirmed)
 	}
 	d.prune()
 }
 
 func (d *draft) receiveLive(observed int64, was mark, clocksAgree bool) {
 	slot := floorDiv(observed, d.seconds)
-	within := d.witnessRange(slot)
+	within := d.confirmRange(slot)
 	follows := d.previous < slot && d.previous >= slot-within
 	d.previous = slot
 	d.arrivals++
 
-	_, witnessed := d.before(slot, within, mark.isLive)
-	if !witnessed && !clocksAgree && !was.lacking() {
-		d.set(slot, live|stray)
+	_, hasNeighbour := d.before(slot, within, mark.isLive)
+	if !hasNeighbour && !clocksAgree && !was.lacking() {
+		d.set(slot, live|unconfirmed)
 		return
 	}
 	d.set(slot, live)
-	if start, ok := d.before(slot, longestOutage/d.seconds, mark.believed); ok {
+	if start, ok := d.before(slot, longestOutage/d.seconds, mark.confirmed); ok {
 		// Times that drift, as solar time does, step over a slot now and then with nothing missing.
 		if drifted := start == d.head && 2*(observed-d.time(start).Unix()) < 3*d.seconds; !drifted {
-			d.expect(max(start+1, slot-d.span()), slot-1)
+			d.expect(max(start+1, slot-d.horizonSlots()), slot-1)
 		}
 	} else {
-		// The series begins here, or at the first of the bulletins that vouch for each other.
-		for start, ok = slot, true; ok && start > slot-d.span(); {
+		// The series begins here, or at the first of the bulletins that confirm each other.
+		for start, ok = slot, true; ok && start > slot-d.horizonSlots(); {
 			var earlier int64
 			if earlier, ok = d.before(start, within, mark.isLive); ok {
 				start = earlier
@@ -231,7 +231,7 @@ func (d *draft) receiveLive(observed int64, was mark, clocksAgree bool) {
 	setBack := slot < d.head-nearSlots
 	if setBack && clocksAgree {
 		// The device's clock was ahead, and what seemed to be missing has not happened yet.
-		d.backward(slot+1, slot+d.span(), func(at int64, m mark) bool {
+		d.backward(slot+1, slot+d.horizonSlots(), func(at int64, m mark) bool {
 			if m.lacking() {
 				d.set(at, unexpected)
 			}
@@ -243,10 +243,10 @@ func (d *draft) receiveLive(observed int64, was mark, clocksAgree bool) {
 	}
 }
 
-// witnessRange is how far before slot a bulletin can vouch for it. That is further than nearSlots
-// when it makes the second of two like steps, as when a device is polled only now and then.
-func (s *series) witnessRange(slot int64) int64 {
-	if s.previous >= slot-nearSlots || s.previous < slot-s.span() {
+// confirmRange is how many slots before slot a bulletin may lie and still confirm it. That is more than
+// nearSlots if the last two steps between bulletins are alike, as when a device is polled only now and then.
+func (s *series) confirmRange(slot int64) int64 {
+	if s.previous >= slot-nearSlots || s.previous < slot-s.horizonSlots() {
 		return nearSlots
 	}
 	step := slot - s.previous
@@ -267,7 +267,7 @@ func (d *draft) expect(first, last int64) {
 	for slot := first; slot <= last; slot++ {
 		switch m := d.at(slot); {
 		case m.received():
-			d.set(slot, m&^stray)
+			d.set(slot, m&^unconfirmed)
 		case m.state() != missing:
 			d.set(slot, missing)
 		}

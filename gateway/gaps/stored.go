@@ -14,7 +14,7 @@ import (
 // byte for each slot.
 const headPart = "head"
 
-func seriesKey(input string, n name) string {
+func seriesKey(input string, n seriesName) string {
 	var key strings.Builder
 	for _, word := range []string{input, n.station, n.device, n.kind, strconv.FormatInt(n.seconds, 10)} {
 		key.WriteString(url.PathEscape(word) + "/")
@@ -24,20 +24,20 @@ func seriesKey(input string, n name) string {
 
 func (s *series) pageKey(index int64) string { return s.key + strconv.FormatInt(index, 10) }
 
-func parseKey(key string) (input string, n name, part string, ok bool) {
+func parseKey(key string) (input string, n seriesName, part string, ok bool) {
 	words := strings.Split(key, "/")
 	if len(words) != 6 {
-		return "", name{}, "", false
+		return "", seriesName{}, "", false
 	}
 	for i, word := range words {
 		var err error
 		if words[i], err = url.PathUnescape(word); err != nil {
-			return "", name{}, "", false
+			return "", seriesName{}, "", false
 		}
 	}
 	seconds, err := strconv.ParseInt(words[4], 10, 64)
 	ok = err == nil && seconds > 0 && seconds <= int64(horizon/time.Second)
-	return words[0], name{words[1], words[2], words[3], seconds}, words[5], ok
+	return words[0], seriesName{words[1], words[2], words[3], seconds}, words[5], ok
 }
 
 func (s *series) load(part string, value []byte) {

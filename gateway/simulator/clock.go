@@ -8,14 +8,14 @@ import (
 // Clock is simulated time. It is safe for concurrent use.
 type Clock struct {
 	mu    sync.Mutex
-	shown time.Time // what it read at
-	at    time.Time // this real time
+	shown time.Time // the simulated time when it was last changed
+	at    time.Time // the real time of that change
 	speed float64
 	sets  int
 	moved chan struct{} // closed at the next Set, Step or SetSpeed
 }
 
-// NewClock returns a clock that reads start and runs at speed times real time. At speed 0 it stands.
+// NewClock returns a clock that reads start and runs at speed times real time. At speed 0 it stands still.
 func NewClock(start time.Time, speed float64) *Clock {
 	return &Clock{shown: start.Round(0), at: time.Now(), speed: speed, moved: make(chan struct{})}
 }
@@ -82,8 +82,8 @@ func (m *minutes) next(offset time.Duration) (time.Time, bool) {
 	return m.last, true
 }
 
-// alarm returns two channels, one of which is ready when next is worth calling again.
-func (m *minutes) alarm() (timer <-chan time.Time, moved <-chan struct{}) {
+// wakeups returns two channels, one of which is ready when next is worth calling again.
+func (m *minutes) wakeups() (timer <-chan time.Time, moved <-chan struct{}) {
 	c := m.clock
 	c.mu.Lock()
 	defer c.mu.Unlock()

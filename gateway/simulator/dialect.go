@@ -107,9 +107,9 @@ func (l *Line) settingCommand(d *device, word string, args []string) []byte {
 	case !known && l.opts.Dialect == Addressed:
 		return l.reply(d, "BADCOMMAND")
 	case !known && l.opts.Faults.LowerCase:
-		return l.say("Bad Command")
+		return l.textLine("Bad Command")
 	case !known:
-		return l.say("BAD COMMAND.")
+		return l.textLine("BAD COMMAND.")
 	case len(args) == 0:
 		return l.reply(d, l.join(strings.Split(value, ",")...))
 	}
@@ -134,7 +134,7 @@ func (s *session) clockCommand(word string, args []string) string {
 		return "F"
 	}
 	s.offset += wanted.Sub(now)
-	s.minutes.restart(s.skew())
+	s.minutes.restart(s.clockOffset())
 	return "T"
 }
 
@@ -149,7 +149,7 @@ func (l *Line) reply(d *device, value string) []byte {
 	if l.opts.Dialect == Addressed {
 		value = d.address.String() + "," + value
 	}
-	return l.say("<" + value + ">")
+	return l.textLine("<" + value + ">")
 }
 
-func (l *Line) say(text string) []byte { return []byte(text + l.opts.Faults.lineEnd()) }
+func (l *Line) textLine(text string) []byte { return []byte(text + l.opts.Faults.lineEnd()) }

@@ -83,14 +83,14 @@ func (f *Faults) Add(name string) error {
 
 func (f *Faults) lineEnd() string { return cmp.Or(f.LineEnd, "\r\n") }
 
-// wear is what the faults remember from one frame to the next.
-type wear struct {
+// faultState is what the faults remember from one frame to the next.
+type faultState struct {
 	frames      int
 	first, kept []byte
 }
 
 // apply returns what goes on the wire for a frame, which it may change.
-func (w *wear) apply(f *Faults, station string, frame []byte) []byte {
+func (w *faultState) apply(f *Faults, station string, frame []byte) []byte {
 	w.frames++
 	every := func(n int) bool { return n > 0 && w.frames%n == 0 }
 

@@ -74,7 +74,7 @@ func (s Station) ServeFolder(ctx context.Context, dir string, kinds []string, cl
 			return err
 		}
 		for due := false; !due; at, due = minutes.next(0) {
-			timer, moved := minutes.alarm()
+			timer, moved := minutes.wakeups()
 			select {
 			case <-ctx.Done():
 				return nil

@@ -47,13 +47,13 @@ func (l *Line) record(of series, at time.Time) []byte {
 	station, faults := l.opts.Station, &l.opts.Faults
 	station.ID = of.device.settings["QZ"]
 	if l.opts.Dialect == Terminal {
-		return l.wear.apply(faults, station.ID, station.TerminalLine(of.terminalCommand(), at))
+		return l.faultState.apply(faults, station.ID, station.TerminalLine(of.terminalCommand(), at))
 	}
 	where := position
 	if faults.UnsetPosition {
 		where = unsetPosition
 	}
-	return l.wear.apply(faults, station.ID, station.appendFrame(nil, kindOf(of.device.address, of.hourly), at, where))
+	return l.faultState.apply(faults, station.ID, station.appendFrame(nil, kindOf(of.device.address, of.hourly), at, where))
 }
 
 func (s series) terminalCommand() string {
@@ -83,7 +83,7 @@ func (s *session) startHistory(of series, fields []string) []byte {
 	case errFrom != nil || errTo != nil:
 		return s.reply(of.device, "F")
 	case s.history != nil && s.opts.Faults.SaysDowning:
-		return s.say("downing!!!!")
+		return s.textLine("downing!!!!")
 	case s.history != nil, s.opts.Faults.StrictRange && !to.After(from):
 		return nil
 	}

@@ -35,13 +35,13 @@ type Options struct {
 // Line is a station's devices on one serial line. They go on recording while nobody is connected.
 // Its methods are safe for concurrent use.
 type Line struct {
-	mu       sync.Mutex
-	opts     Options
-	devices  []*device
-	offset   time.Duration // of the devices' clock, as commands have set it
-	commands []string
-	wear     wear
-	served   int
+	mu         sync.Mutex
+	opts       Options
+	devices    []*device
+	offset     time.Duration // of the devices' clock, as commands have set it
+	commands   []string
+	faultState faultState
+	served     int
 }
 
 // NewLine returns a line that nobody is connected to yet.
@@ -93,9 +93,11 @@ func (l *Line) Now() time.Time {
 	return l.now()
 }
 
-func (l *Line) skew() time.Duration { return l.offset + l.opts.Faults.ClockError }
+func (l *Line) clockOffset() time.Duration { return l.offset + l.opts.Faults.ClockError }
 
-func (l *Line) now() time.Time { return l.opts.Clock.Now().Add(l.skew()).In(l.opts.Station.zone()) }
+func (l *Line) now() time.Time {
+	return l.opts.Clock.Now().Add(l.clockOffset()).In(l.opts.Station.zone())
+}
 
 // session is one connection to a line.
 type session struct {
@@ -131,9 +133,9 @@ func (s *session) begin() (greeting []byte) {
 	if s.served++; s.served > 1 {
 		s.opts.Faults.MuteUntilReopened = false
 	}
-	s.minutes.restart(s.skew())
+	s.minutes.restart(s.clockOffset())
 	if s.opts.Faults.Login && !s.mute() {
-		return s.say("$LOGIN," + s.opts.Station.ID)
+		return s.textLine("$LOGIN," + s.opts.Station.ID)
 	}
 	return nil
 }
@@ -165,7 +167,7 @@ func (s *session) talk(ctx context.Context, port io.Writer, out []byte, commands
 		if err := s.send(ctx, port, out); err != nil {
 			return err
 		}
-		timer, moved := s.minutes.alarm()
+		timer, moved := s.minutes.wakeups()
 		if s.history != nil {
 			timer = time.After(0)
 		}
@@ -177,18 +179,18 @@ func (s *session) talk(ctx context.Context, port io.Writer, out []byte, commands
 			out, delay = s.answer(command)
 			plugins.Sleep(ctx, delay)
 		case <-timer:
-			out = s.unasked()
+			out = s.nextUnprompted()
 		case <-moved:
-			out = s.unasked()
+			out = s.nextUnprompted()
 		}
 	}
 }
 
-// unasked returns the frames of a minute that has begun, or else the next frame of history.
-func (s *session) unasked() (out []byte) {
+// nextUnprompted returns the frames of a minute that has begun, or else the next frame of history.
+func (s *session) nextUnprompted() (out []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	at, due := s.minutes.next(s.skew())
+	at, due := s.minutes.next(s.clockOffset())
 	if s.mute() {
 		s.history = nil
 		return nil

@@ -44,7 +44,7 @@ func (l *Line) ServeListener(ctx context.Context, listener net.Listener) error {
 }
 
 // ServePty serves on a pseudo-terminal, to which it keeps a symbolic link, until ctx ends.
-// Ending it is an unplug. As on a wire, what is sent while nobody has the port open is lost.
+// To a client, its end looks like a pulled cable. As on a wire, what is sent while nobody has the port open is lost.
 func (l *Line) ServePty(ctx context.Context, link string) error {
 	if info, err := os.Lstat(link); err == nil && (info.Mode()&fs.ModeSymlink == 0 || !leadsToPty(link)) {
 		return fmt.Errorf("%s exists and is not a link to a pseudo-terminal: choose another path", link)

@@ -16,7 +16,7 @@ import (
 	"stationgate/plugins"
 )
 
-// Run is a whole simulated station, in the words of the command line.
+// Run is a whole simulated station, as the flags of the command line describe it.
 type Run struct {
 	Station string
 	Seed    uint64

@@ -18,7 +18,7 @@ var Kinds = []string{
 // Station makes bulletins. Only ID is required. Methods that take a kind panic on one not in [Kinds].
 type Station struct {
 	ID     string
-	Seed   uint64         // another seed is other weather
+	Seed   uint64         // each seed gives different weather
 	Layout Layout         // of its frames
 	Zone   *time.Location // of the times in its frames; nil is Beijing
 }

@@ -108,7 +108,7 @@ var healthElements = []element{
 	{"xF", 3, positive, 37, 0, 1, 3, 1.5, supply},
 }
 
-// weather is the state of the sky over one station in one minute.
+// weather is the conditions at one station in one minute.
 type weather struct {
 	key         uint64
 	season, day float64 // from -1 to 1
@@ -128,7 +128,7 @@ func weatherAt(key uint64, at time.Time) weather {
 	}
 	for d := range w.systems {
 		k := mix(key + uint64(d))
-		w.systems[d] = 0.7*wander(k, minute, 2311) + 0.22*wander(k+1, minute, 257) + 0.08*wander(k+2, minute, 19)
+		w.systems[d] = 0.7*smoothNoise(k, minute, 2311) + 0.22*smoothNoise(k+1, minute, 257) + 0.08*smoothNoise(k+2, minute, 19)
 	}
 	return w
 }
@@ -150,8 +150,8 @@ func (w *weather) read(e *element, sensor int) int {
 	return int(math.Round(v))
 }
 
-// wander moves smoothly between random values that lie period minutes apart.
-func wander(key uint64, minute, period int64) float64 {
+// smoothNoise moves smoothly between random values that lie period minutes apart.
+func smoothNoise(key uint64, minute, period int64) float64 {
 	step := uint64(minute / period)
 	t := float64(minute%period) / float64(period)
 	from, to := noise(mix(key)+step), noise(mix(key)+step+1)

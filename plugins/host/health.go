@@ -56,16 +56,16 @@ func (h *instance) watch() {
 }
 
 func (h *instance) report(report *protocol.Report) {
-	a := h.output.quota
-	a.mu.Lock()
-	defer a.mu.Unlock()
+	q := h.output.quota
+	q.mu.Lock()
+	defer q.mu.Unlock()
 	for _, alarm := range report.GetAlarms() {
 		// The prefix keeps a plugin from clearing the gateway's own alarms.
 		id := "plugin:" + h.output.clean(alarm.GetId())
 		if alarm.GetProblem() == "" {
-			delete(a.alarms, id)
+			delete(q.alarms, id)
 			h.env.Clear(id)
-		} else if admit(a.alarms, id) {
+		} else if admit(q.alarms, id) {
 			raise := h.env.Alarm
 			if alarm.GetCritical() {
 				raise = h.env.Critical
@@ -74,7 +74,7 @@ func (h *instance) report(report *protocol.Report) {
 		}
 	}
 	for name, n := range report.GetCounts() {
-		if n > 0 && plugins.IsName(name) && admit(a.counters, name) {
+		if n > 0 && plugins.IsName(name) && admit(q.counters, name) {
 			h.env.Count(name, int(min(n, 1<<31-1)))
 		}
 	}

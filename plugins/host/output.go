@@ -52,7 +52,7 @@ type output struct {
 	crashed bool
 }
 
-func newOutput(log *slog.Logger, a *quota, secrets []string) *output {
+func newOutput(log *slog.Logger, q *quota, secrets []string) *output {
 	var forms []string
 	for _, secret := range secrets {
 		// A plugin that prints its settings prints them escaped.
@@ -66,7 +66,7 @@ func newOutput(log *slog.Logger, a *quota, secrets []string) *output {
 			pairs = append(pairs, form, "***")
 		}
 	}
-	return &output{log: log, quota: a, secrets: strings.NewReplacer(pairs...), throttle: rate.NewLimiter(1<<20, 4<<20)}
+	return &output{log: log, quota: q, secrets: strings.NewReplacer(pairs...), throttle: rate.NewLimiter(1<<20, 4<<20)}
 }
 
 // clean returns text as one short, printable line without secrets.

@@ -73,7 +73,7 @@ func topologyCommand() *cobra.Command {
 func sendCommand() *cobra.Command {
 	var (
 		n        network
-		order    centre.Order
+		order    centre.Command
 		stations []string
 	)
 	cmd := &cobra.Command{

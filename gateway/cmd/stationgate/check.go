@@ -63,7 +63,7 @@ type finding struct {
 func checkMachine(cmd *cobra.Command, cfg *config.Config, live bool) error {
 	var running admin.Report
 	if live {
-		running, _ = askStatus(cmd) // a daemon that is not running is in nobody's way
+		running, _ = askStatus(cmd) // a daemon that is not running has no port open
 	}
 	findings := []*finding{{section: []string{"spool"}, err: checkSpool(cfg.Spool.Dir)}}
 	var checks sync.WaitGroup
@@ -137,7 +137,7 @@ func checkPlugin(ctx context.Context, plugin any, env plugins.Env, live bool) ([
 	case f := <-done:
 		return f.notes, f.err
 	case <-time.After(checkLimit + 5*time.Second):
-		return nil, fmt.Errorf("no answer within %s; is a disk, a network share or the link hung?", span(checkLimit))
+		return nil, fmt.Errorf("no answer within %s; is a disk, a network share or the link hung?", roughDuration(checkLimit))
 	}
 }
 

@@ -30,7 +30,7 @@ It says what it would drop, and asks first. To keep a copy, export them with the
 			drop := func(confirm bool) (map[string]int, error) {
 				defer working("Going through the spool")()
 				dropped, err := client.Drop(cmd.Context(), chosen.Selection, confirm)
-				chosen.Before = dropped.Before // what comes in while the question stands is not part of it
+				chosen.Before = dropped.Before // what arrives while the user is being asked is not dropped
 				return dropped.ByKind, err
 			}
 			byKind, err := drop(false)

@@ -47,7 +47,7 @@ what the flags leave open. It replaces a config of yours only with --force, and 
 				say(cmd, "  %d  %s", i+1, port)
 			}
 			if isTerminal(os.Stdin) {
-				o.Password = interview{newPrompt(cmd), &o}.run(ports)
+				o.Password = setupDialog{newPrompt(cmd), &o}.run(ports)
 			}
 			if err := missingFlags(o); err != nil {
 				return err
@@ -107,19 +107,19 @@ func missingFlags(o config.Outline) error {
 	return nil
 }
 
-// An interview asks for the parts of an outline that are still open.
-type interview struct {
+// A setupDialog asks for the parts of an outline that are still open.
+type setupDialog struct {
 	prompt
 	*config.Outline
 }
 
-func (v interview) fill(value *string, question string) {
+func (v setupDialog) fill(value *string, question string) {
 	if *value == "" {
 		*value, _ = v.ask(question)
 	}
 }
 
-func (v interview) run(ports []string) (password string) {
+func (v setupDialog) run(ports []string) (password string) {
 	v.fill(&v.Station, "Station number (IIIII), such as 57494:")
 	v.fill(&v.Province, "Province (CCCC), such as BCWH:")
 	if v.Device == "" && v.Folder == "" {
@@ -143,7 +143,7 @@ func (v interview) run(ports []string) (password string) {
 	return ""
 }
 
-func (v interview) askInputs(ports []string) {
+func (v setupDialog) askInputs(ports []string) {
 	v.fill(&v.Device, "Serial port, by its number or its path (Enter for none):")
 	if n, err := strconv.Atoi(v.Device); err == nil && n >= 1 && n <= len(ports) {
 		v.Device = ports[n-1]

@@ -135,16 +135,16 @@ func (in *inspection) file(path string) error {
 		return err
 	}
 	defer content.Close()
-	var stray, firstStray int64
+	var noise, firstNoise int64
 	show := func(b plugins.Bulletin, at int64) error { return in.show(b, path, at, now) }
 	err = in.previewer.Preview(content, source.Name, source.Time, show, func(at int64, n int) {
-		if stray == 0 {
-			firstStray = at
+		if noise == 0 {
+			firstNoise = at
 		}
-		stray += int64(n)
+		noise += int64(n)
 	})
-	if err == nil && stray > 0 {
-		say(in.cmd, "%s: %s outside any bulletin, the first at byte %d", printable(path), counted(stray, "byte"), firstStray)
+	if err == nil && noise > 0 {
+		say(in.cmd, "%s: %s outside any bulletin, the first at byte %d", printable(path), counted(noise, "byte"), firstNoise)
 	}
 	return err
 }

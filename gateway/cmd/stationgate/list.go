@@ -75,7 +75,7 @@ func listBulletins(cmd *cobra.Command, client *admin.Client, chosen selection, a
 		}
 		var r admin.Row
 		if err = json.Unmarshal(line, &r); err == nil {
-			_, err = fmt.Fprintf(out, layout, printable(r.Observed), printable(r.Kind), printable(r.Station), r.Bytes, printable(r.UUID[:min(8, len(r.UUID))]), printable(fate(r)))
+			_, err = fmt.Fprintf(out, layout, printable(r.Observed), printable(r.Kind), printable(r.Station), r.Bytes, printable(r.UUID[:min(8, len(r.UUID))]), printable(deliveryState(r)))
 		}
 		return err
 	})
@@ -87,7 +87,7 @@ func listBulletins(cmd *cobra.Command, client *admin.Client, chosen selection, a
 	return nil
 }
 
-func fate(r admin.Row) string {
+func deliveryState(r admin.Row) string {
 	var parts []string
 	if len(r.Delivered) > 0 {
 		parts = append(parts, "delivered to "+strings.Join(r.Delivered, ", "))

@@ -28,8 +28,8 @@ func pluginCommand() *cobra.Command {
 	return cmd
 }
 
-// pluginTrial is the flags of "plugin test".
-type pluginTrial struct {
+// pluginTestFlags is the flags of "plugin test".
+type pluginTestFlags struct {
 	settings, readBack, feed  string
 	secretFiles, env          []string
 	input, unordered, resumes bool
@@ -37,7 +37,7 @@ type pluginTrial struct {
 }
 
 func pluginTestCommand() *cobra.Command {
-	var trial pluginTrial
+	var test pluginTestFlags
 	cmd := &cobra.Command{
 		Use:   "test [flags] -- PROGRAM [ARGUMENT...]",
 		Short: "Check that a plugin keeps the contract",
@@ -47,28 +47,28 @@ func pluginTestCommand() *cobra.Command {
   stationgate plugin test --input --feed 'date +%N | tee -a in.txt' -- python3 tail.py`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			checks, err := trial.checks(args, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
+			checks, err := test.checks(args, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
 			if err != nil {
 				return err
 			}
-			return trial.run(cmd.Context(), checks, cmd.OutOrStdout())
+			return test.run(cmd.Context(), checks, cmd.OutOrStdout())
 		},
 	}
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
-	flags.StringVar(&trial.settings, "settings", "{}", "the plugin's settings, as a TOML inline `table`")
-	flags.StringArrayVar(&trial.secretFiles, "secret-file", nil, "a setting to read from a file, as `name=path`")
-	flags.StringArrayVar(&trial.env, "env", nil, "a variable for the plugin's environment, as `name=value`")
-	flags.StringVar(&trial.readBack, "read-back", "", "a shell `command` that prints what a sink has stored, oldest first, as JSON lines")
-	flags.BoolVar(&trial.unordered, "unordered", false, "--read-back cannot tell the order of arrival")
-	flags.BoolVar(&trial.input, "input", false, "the plugin is an input, not a sink")
-	flags.StringVar(&trial.feed, "feed", "", "a shell `command` that gives an input a new bulletin, and prints its body or nothing")
-	flags.BoolVar(&trial.resumes, "resumes", false, "the input's source keeps what was not read")
-	flags.DurationVar(&trial.timeout, "timeout", 15*time.Second, "how long opening, and each answer, may take")
+	flags.StringVar(&test.settings, "settings", "{}", "the plugin's settings, as a TOML inline `table`")
+	flags.StringArrayVar(&test.secretFiles, "secret-file", nil, "a setting to read from a file, as `name=path`")
+	flags.StringArrayVar(&test.env, "env", nil, "a variable for the plugin's environment, as `name=value`")
+	flags.StringVar(&test.readBack, "read-back", "", "a shell `command` that prints what a sink has stored, oldest first, as JSON lines")
+	flags.BoolVar(&test.unordered, "unordered", false, "--read-back cannot tell the order of arrival")
+	flags.BoolVar(&test.input, "input", false, "the plugin is an input, not a sink")
+	flags.StringVar(&test.feed, "feed", "", "a shell `command` that gives an input a new bulletin, and prints its body or nothing")
+	flags.BoolVar(&test.resumes, "resumes", false, "the input's source keeps what was not read")
+	flags.DurationVar(&test.timeout, "timeout", 15*time.Second, "how long opening, and each answer, may take")
 	return cmd
 }
 
-func (t *pluginTrial) program(command []string) (host.Program, error) {
+func (t *pluginTestFlags) program(command []string) (host.Program, error) {
 	var parsed struct{ Settings map[string]any }
 	if err := toml.Unmarshal([]byte("settings = "+t.settings), &parsed); err != nil {
 		return host.Program{}, fmt.Errorf(`--settings must be like '{ path = "archive.db" }': %w`, err)
@@ -91,7 +91,7 @@ func namedValues[V ~string](flag string, pairs []string) (map[string]V, error) {
 	return values, nil
 }
 
-func (t *pluginTrial) checks(command []string, log *slog.Logger) ([]plugintest.Check, error) {
+func (t *pluginTestFlags) checks(command []string, log *slog.Logger) ([]plugintest.Check, error) {
 	program, err := t.program(command)
 	switch {
 	case err != nil:
@@ -127,7 +127,7 @@ func shellOutput(ctx context.Context, command string) ([]byte, error) {
 	return out, err
 }
 
-func (t *pluginTrial) stored(ctx context.Context) ([]plugins.Envelope, error) {
+func (t *pluginTestFlags) stored(ctx context.Context) ([]plugins.Envelope, error) {
 	out, err := shellOutput(ctx, t.readBack)
 	var stored []plugins.Envelope
 	for lines := json.NewDecoder(bytes.NewReader(out)); err == nil && lines.More(); {
@@ -143,7 +143,7 @@ func (t *pluginTrial) stored(ctx context.Context) ([]plugins.Envelope, error) {
 	return stored, err
 }
 
-func (t *pluginTrial) run(ctx context.Context, checks []plugintest.Check, out io.Writer) error {
+func (t *pluginTestFlags) run(ctx context.Context, checks []plugintest.Check, out io.Writer) error {
 	broken := 0
 	for _, check := range checks {
 		err := check.Run(ctx)

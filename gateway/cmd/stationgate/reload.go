@@ -46,15 +46,15 @@ problems changes nothing: they are printed, and the exit status is 1.`,
 				fmt.Fprintln(out, "No input or sink had to restart.")
 			}
 			if len(changes.Stopped) > 0 {
-				return showStranded(cmd, client)
+				return showRemovedSinks(cmd, client)
 			}
 			return nil
 		}),
 	}
 }
 
-// showStranded tells at once of a backlog whose sink has left the config.
-func showStranded(cmd *cobra.Command, client *admin.Client) error {
+// showRemovedSinks tells at once of a backlog whose sink has left the config.
+func showRemovedSinks(cmd *cobra.Command, client *admin.Client) error {
 	report, err := client.Status(cmd.Context())
 	for _, alarm := range report.Alarms {
 		if alarm.ID == "removed" {

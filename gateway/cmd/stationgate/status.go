@@ -105,7 +105,7 @@ func printVerdict(verdict, text string) {
 func headline(r admin.Report) string {
 	var waiting int64
 	for _, sink := range r.Sinks {
-		if sink.FallbackFor == "" { // a fallback's backlog is its primary's over again
+		if sink.FallbackFor == "" { // a fallback's backlog would count its primary's twice
 			waiting += sink.Backlog
 		}
 	}
@@ -157,7 +157,7 @@ func printStatus(out io.Writer, r admin.Report) {
 	}
 	table.Flush()
 	fmt.Fprintf(out, "\nSpool    %s\n", spoolSummary(r.Spool))
-	fmt.Fprintf(out, "Daemon   %s, up %s", r.Version, span(r.Now.Sub(r.Started)))
+	fmt.Fprintf(out, "Daemon   %s, up %s", r.Version, roughDuration(r.Now.Sub(r.Started)))
 	if r.Page != "" {
 		fmt.Fprintf(out, ", page at %s", r.Page)
 	}
@@ -166,7 +166,7 @@ func printStatus(out io.Writer, r admin.Report) {
 
 func printAlarms(out io.Writer, alarms []health.Alarm, now time.Time) {
 	for _, a := range alarms[:min(len(alarms), shownAlarms)] {
-		fmt.Fprintf(out, "\n! %s, for %s\n", printable(a.Source), span(now.Sub(a.Since)))
+		fmt.Fprintf(out, "\n! %s, for %s\n", printable(a.Source), roughDuration(now.Sub(a.Since)))
 		printWrapped(out, a.Problem)
 		if a.Advice != "" {
 			printWrapped(out, "To do: "+a.Advice)
@@ -197,7 +197,7 @@ func ago(now, t time.Time) string {
 	if t.IsZero() {
 		return "none yet"
 	}
-	return span(now.Sub(t)) + " ago"
+	return roughDuration(now.Sub(t)) + " ago"
 }
 
 func inputNotes(in health.InputStatus) string {
@@ -226,7 +226,7 @@ func sinkState(s health.SinkStatus) string {
 func backlog(s health.SinkStatus, now time.Time) string {
 	text := grouped(s.Backlog)
 	if s.Backlog > 0 && !s.Oldest.IsZero() {
-		text += ", the oldest for " + span(now.Sub(s.Oldest))
+		text += ", the oldest for " + roughDuration(now.Sub(s.Oldest))
 	}
 	if s.FallbackFor != "" {
 		text += " (fallback for " + s.FallbackFor + ")"
@@ -271,7 +271,7 @@ func spoolSummary(s health.SpoolStatus) string {
 	case s.DaysLeft > 3650:
 		return text + fmt.Sprintf("%s of room, enough for an outage of over 10 years", room)
 	case s.DaysLeft > 0:
-		return text + fmt.Sprintf("%s of room, enough for an outage of %s", room, span(time.Duration(s.DaysLeft*24*float64(time.Hour))))
+		return text + fmt.Sprintf("%s of room, enough for an outage of %s", room, roughDuration(time.Duration(s.DaysLeft*24*float64(time.Hour))))
 	default:
 		return text + fmt.Sprintf("%s of room; too early to say how long that lasts", room)
 	}

@@ -22,8 +22,8 @@ import (
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) } //nolint:gosec // a descriptor fits
 
-// commandsTerminal reports whether a terminal would act on r rather than show it.
-func commandsTerminal(r rune) bool {
+// isTerminalControl reports whether a terminal would act on r rather than show it.
+func isTerminalControl(r rune) bool {
 	return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)
 }
 
@@ -34,7 +34,7 @@ func guarded(f *os.File) io.Writer {
 		return f
 	}
 	return transform.NewWriter(f, runes.Map(func(r rune) rune {
-		if commandsTerminal(r) && r != '\n' && r != '\t' {
+		if isTerminalControl(r) && r != '\n' && r != '\t' {
 			return utf8.RuneError
 		}
 		return r
@@ -46,7 +46,7 @@ func printable(s string) string {
 	var out strings.Builder
 	for s != "" {
 		r, size := utf8.DecodeRuneInString(s)
-		if commandsTerminal(r) || r == utf8.RuneError && size == 1 {
+		if isTerminalControl(r) || r == utf8.RuneError && size == 1 {
 			out.WriteString(strings.Trim(strconv.QuoteToASCII(s[:size]), `"`))
 		} else {
 			out.WriteString(s[:size])
@@ -109,7 +109,7 @@ func showProgress(describe func() string) (stop func()) {
 		for start, erase := time.Now(), ""; ; erase = clearLine {
 			select {
 			case <-time.After(400 * time.Millisecond):
-				fmt.Fprintf(os.Stderr, "%s%s, %s", clearLine, describe(), span(time.Since(start)))
+				fmt.Fprintf(os.Stderr, "%s%s, %s", clearLine, describe(), roughDuration(time.Since(start)))
 			case <-done:
 				fmt.Fprint(os.Stderr, erase)
 				done <- struct{}{}
@@ -137,8 +137,8 @@ func counted[N int | int64](n N, noun string) string {
 	return grouped(n) + " " + health.Plural(int64(n), noun)
 }
 
-// span writes a length of time no more exactly than a person wants it.
-func span(d time.Duration) string {
+// roughDuration writes a length of time no more exactly than a person wants it.
+func roughDuration(d time.Duration) string {
 	const day = 24 * time.Hour
 	switch {
 	case d < 2*time.Minute:
