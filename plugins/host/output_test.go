@@ -8,6 +8,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"stationgate/plugins"
 	"stationgate/plugins/plugintest"
 )
 
@@ -43,6 +44,10 @@ func BenchmarkCrossing(b *testing.B) {
 	}
 	defer sink.Close()
 	batch, inFlight := plugintest.Envelopes(1024), make(chan struct{}, 8)
+	attempt := new(plugins.Attempt)
+	for i := range batch {
+		batch[i].Attempt = attempt
+	}
 	for b.Loop() {
 		inFlight <- struct{}{}
 		err := sink.Send(b.Context(), batch, func(i int, _ error) {
