@@ -2,7 +2,9 @@ package bulletin
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
+	"math"
 
 	"stationgate/plugins"
 )
@@ -11,6 +13,7 @@ const (
 	bufrTag      = "BUFR"
 	bufrEnd      = "7777"
 	bufrSection0 = 8
+	gribSection0 = 16
 	bufrShortest = bufrSection0 + 17 + len(bufrEnd)
 )
 
@@ -32,17 +35,35 @@ func startsBUFR(p []byte, end ending) answer {
 	return yes
 }
 
-// measureBUFR returns the length of the message at the start of p, or a problem, or neither to wait for more.
-func measureBUFR(p []byte, limit int, end ending) (n int, problem string) {
-	switch n = int(p[4])<<16 | int(p[5])<<8 | int(p[6]); {
+// startsGRIB finds a GRIB message of edition 1 or 2, which is framed much as BUFR is.
+func startsGRIB(p []byte, end ending) answer {
+	if found := hasPrefix(p, "GRIB", end); found != yes {
+		return found
+	}
+	if len(p) < gribSection0 {
+		return undecided(end)
+	}
+	if edition := p[7]; edition != 1 && edition != 2 {
+		return no
+	}
+	return yes
+}
+
+// measureMessage returns the length of the BUFR or GRIB message at the start of p, or a problem, or
+// neither to wait for more.
+func measureMessage(p []byte, limit int, end ending) (n int, problem string) {
+	if n = int(p[4])<<16 | int(p[5])<<8 | int(p[6]); p[0] == 'G' && p[7] == 2 {
+		n = int(min(binary.BigEndian.Uint64(p[8:]), math.MaxInt32))
+	}
+	switch {
 	case n > limit:
-		return 0, fmt.Sprintf("the BUFR message claims %d bytes, which is over the limit of %v", n, plugins.Size(max(limit, 0)))
+		return 0, fmt.Sprintf("the %s message claims %d bytes, which is over the limit of %v", p[:4], n, plugins.Size(max(limit, 0)))
 	case n < bufrShortest:
-		return 0, fmt.Sprintf("the BUFR message claims %d bytes, too few to be one", n)
+		return 0, fmt.Sprintf("the %s message claims %d bytes, too few to be one", p[:4], n)
 	case n > len(p) && end == flowing:
 		return 0, ""
 	case n > len(p) || string(p[n-len(bufrEnd):n]) != bufrEnd:
-		return 0, fmt.Sprintf("cut off or damaged: the BUFR message claims %d bytes, but no 7777 ends them", n)
+		return 0, fmt.Sprintf("cut off or damaged: the %s message claims %d bytes, but no 7777 ends them", p[:4], n)
 	}
 	return n, ""
 }
@@ -68,7 +89,7 @@ func (s *bufrScanner) scan(c *Cutter, w []byte, end ending) int {
 	}
 	if starts == yes {
 		var n int
-		if n, problem = measureBUFR(w, c.source.Limit, end); problem == "" {
+		if n, problem = measureMessage(w, c.source.Limit, end); problem == "" {
 			if n > 0 {
 				s.identify(c, w[:n])
 			}
@@ -94,6 +115,7 @@ func (s *bufrScanner) scan(c *Cutter, w []byte, end ending) int {
 }
 
 func (s *bufrScanner) identify(c *Cutter, p []byte) {
+	headed := s.heading.found
 	s.heading.label(c)
 	s.heading = heading{}
 	b, section := &c.piece.Bulletin, p[bufrSection0:]
@@ -105,18 +127,18 @@ func (s *bufrScanner) identify(c *Cutter, p []byte) {
 			return
 		}
 		update, year, rest, second = int(section[8]), int(section[15])<<8|int(section[16]), section[17:], int(section[21])
+		if year < 100 { // as some encoders still write it
+			year = fullYear(year)
+		}
 	} else {
 		// The year of the century: 100 is 2000, and some encoders count on from there.
-		update, year, rest = int(section[6]), 2000+int(section[12])%100, section[13:]
-		if year > c.reference().Year()+1 && year >= 2070 {
-			year -= 100
-		}
+		update, year, rest = int(section[6]), fullYear(int(section[12])%100), section[13:]
 	}
 	var ok bool
 	if b.Observed, ok = date(year, int(rest[0]), int(rest[1]), int(rest[2]), int(rest[3]), second); !ok {
 		c.fault("impossible date: section 1 of the BUFR message says %04d-%02d-%02d %02d:%02d:%02d", year, rest[0], rest[1], rest[2], rest[3], second)
 	}
-	if update > 0 && b.Correction == "" && c.named.Correction == "" {
+	if update > 0 && !headed && c.named.Correction == "" {
 		b.Correction = c.word([]byte{'C', 'C', byte('A' + min(update-1, 'X'-'A'))})
 	}
 }

@@ -1,6 +1,7 @@
 package bulletin
 
 import (
+	"bytes"
 	"fmt"
 	"hash/crc32"
 	"math"
@@ -45,62 +46,6 @@ func loadZone(name string) (*time.Location, error) {
 	return zone, nil
 }
 
-const (
-	compactLayout = "yyyyMMddHHmmss"
-	layoutLetters = "yMdHms"
-)
-
-// parseWall reads a clock's face as if it were UTC. In the layout each of y M d H m s stands for a digit.
-func parseWall(layout string, p []byte) (time.Time, bool) {
-	if len(p) != len(layout) {
-		return time.Time{}, false
-	}
-	var year, month, day, hour, minute, second int
-	for i, b := range p {
-		var field *int
-		switch layout[i] {
-		case 'y':
-			field = &year
-		case 'M':
-			field = &month
-		case 'd':
-			field = &day
-		case 'H':
-			field = &hour
-		case 'm':
-			field = &minute
-		case 's':
-			field = &second
-		default:
-			if b != layout[i] {
-				return time.Time{}, false
-			}
-			continue
-		}
-		if !isDigit(b) {
-			return time.Time{}, false
-		}
-		*field = *field*10 + int(b-'0')
-	}
-	if year < 100 && !strings.Contains(layout, "yyyy") {
-		year += 2000
-	}
-	return date(year, month, day, hour, minute, second)
-}
-
-// date is time.Date without its rolling over, except that loggers may call midnight 24:00.
-func date(year, month, day, hour, minute, second int) (time.Time, bool) {
-	midnight := hour == 24 && minute == 0 && second == 0
-	if year < 1800 || year > 2200 || month < 1 || month > 12 || hour > 23 && !midnight || minute > 59 || second > 59 {
-		return time.Time{}, false
-	}
-	t := time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC)
-	if day < 1 || day > 28 && t.Day() != day {
-		return time.Time{}, false
-	}
-	return t.Add(time.Duration(hour*3600+minute*60+second) * time.Second), true
-}
-
 // clock turns a zone's wall times into UTC.
 type clock struct {
 	zone     *time.Location
@@ -116,18 +61,17 @@ func (k *clock) instants(wall time.Time) (first, last time.Time, ok bool) {
 		t := wall.Add(-k.offset)
 		return t, t, true
 	}
-	const day = 24 * time.Hour
 	offsetAt := func(t time.Time) time.Duration {
 		_, seconds := t.In(k.zone).Zone()
 		return time.Duration(seconds) * time.Second
 	}
-	before, after := offsetAt(wall.Add(-day)), offsetAt(wall.Add(day))
+	before, after := offsetAt(wall.Add(-oneDay)), offsetAt(wall.Add(oneDay))
 	first, last = wall.Add(-before), wall.Add(-after)
 	if k.changes = before != after; !k.changes {
 		start, end := first.In(k.zone).ZoneBounds()
-		k.offset, k.from, k.to = before, start.Add(day).Unix(), math.MaxInt64
+		k.offset, k.from, k.to = before, start.Add(oneDay).Unix(), math.MaxInt64
 		if !end.IsZero() {
-			k.to = end.Add(-day).Unix()
+			k.to = end.Add(-oneDay).Unix()
 		}
 		return first, first, true
 	}
@@ -154,7 +98,7 @@ type recent struct {
 func (c *Cutter) observe(layout string, text, frame []byte) {
 	wall, ok := parseWall(layout, text)
 	if !ok {
-		c.fault("impossible date: %q is not a time of the form %s", excerpt(text), layout)
+		c.fault("impossible date: %q is not a time of the form %s", bytes.ReplaceAll(excerpt(text), []byte{groupJoint}, []byte(" ")), layout)
 		return
 	}
 	first, last, ok := c.clock.instants(wall)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -132,44 +133,69 @@ func validatePattern(pattern, layout, zone string) error {
 			return fmt.Errorf("pattern: the group %q is none of station, time and device", name)
 		}
 	}
-	if re.SubexpIndex("time") < 0 {
+	switch timed := re.SubexpIndex("time") >= 0; {
+	case !timed && layout != "":
+		return errors.New("time_layout: nothing uses it, since no pattern has a group (?P<time>...)")
+	case !timed:
 		return nil
-	}
-	if zone == "" {
+	case zone == "":
 		return errors.New(`timezone: required when a pattern captures a time; such as "UTC" or "+08:00"`)
 	}
-	layout = cmp.Or(layout, compactLayout)
-	rest := strings.NewReplacer("yyyy", "", "yy", "", "MM", "", "dd", "", "HH", "", "mm", "", "ss", "").Replace(layout)
-	if strings.ContainsAny(rest, layoutLetters+"YDhS") || !strings.Contains(layout, "yy") || strings.Count(layout, "MM") != 1 || !strings.Contains(layout, "dd") {
-		return fmt.Errorf(`time_layout: %q needs yyyy (or yy), MM and dd, and may have HH, mm and ss; such as "yyyy-MM-dd HH:mm:ss"`, layout)
-	}
-	return nil
+	return validateLayout(cmp.Or(layout, compactLayout))
 }
 
-// find returns the groups of the first match; those that the pattern lacks are nil.
-func (k *capture) find(p []byte) (station, stamp, device []byte, ok bool) {
+// captured is the groups of a match. Those of one name are joined in order, and those that it lacks are nil.
+type captured struct {
+	station, stamp, device []byte
+	stampEnd               int
+}
+
+func (k *capture) find(p []byte) (found captured, ok bool) {
 	match := k.pattern.FindSubmatchIndex(p)
-	group := func(name string) []byte {
-		i := 2 * k.pattern.SubexpIndex(name)
-		if match == nil || i < 0 || match[i] < 0 {
-			return nil
+	for i, name := range k.pattern.SubexpNames() {
+		if match == nil || match[2*i] < 0 {
+			continue
 		}
-		return p[match[i]:match[i+1]]
+		text := slices.Clip(p[match[2*i]:match[2*i+1]])
+		switch {
+		case name == "station":
+			found.station = join(found.station, text)
+		case name == "device":
+			found.device = join(found.device, text)
+		case name == "time":
+			found.stamp = join(found.stamp, text, groupJoint)
+			// What may follow a time follows the time of day, which is the group with a colon if any has one.
+			if bytes.IndexByte(text, ':') >= 0 || bytes.IndexByte(found.stamp, ':') < 0 {
+				found.stampEnd = match[2*i+1]
+			}
+		}
 	}
-	return group("station"), group("time"), group("device"), match != nil
+	return found, match != nil
+}
+
+func join(first, second []byte, joint ...byte) []byte {
+	if first == nil {
+		return second
+	}
+	return slices.Concat(first, joint, second)
 }
 
 func (k *capture) identify(c *Cutter, p []byte) {
 	if k == nil {
 		return
 	}
-	station, stamp, device, ok := k.find(p)
+	found, ok := k.find(p)
 	if !ok {
 		c.fault("%q does not match the pattern %s", excerpt(p), k.pattern)
 		return
 	}
-	c.piece.Bulletin.Station, c.piece.Bulletin.Device = c.word(station), c.word(device)
-	if stamp != nil {
-		c.observe(k.layout, stamp, p)
+	b := &c.piece.Bulletin
+	if b.Station, b.Device = c.word(found.station), c.word(found.device); found.stamp == nil {
+		return
+	}
+	if c.observe(k.layout, found.stamp, p); b.Fault == "" && strings.Contains(k.layout, "H") {
+		// The layout's own text after its last field, such as Z, is a part of what follows.
+		literal := len(k.layout) - 1 - strings.LastIndexAny(k.layout, "yMdDHms")
+		b.Fault = contradiction(p, max(found.stampEnd-literal, 0), b.Observed.In(c.clock.zone), strings.Contains(k.layout, "ss"))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 	"unicode"
@@ -19,6 +20,10 @@ type Source struct {
 	Name  string    // a file's base name, or ""
 	Time  time.Time // its mtime, for dates without a month; zero on a live line
 	Limit int       // the largest frame; 0 is plugins.MaxBulletin
+
+	// Content is the whole file as of Time, if it can be read ahead. GTS headings have no month, so
+	// those of a file that spans more than one can be dated only by the headings that follow them.
+	Content *io.SectionReader
 }
 
 func (s Source) isFile() bool { return s.Name != "" || !s.Time.IsZero() }
@@ -84,6 +89,7 @@ type Cutter struct {
 
 	namesSource bool // the format's frames tell which instrument made them
 	recordsRows bool // the current table numbers its rows itself
+	begun       bool // a row has been read, so the headings are over
 
 	buf     []byte
 	start   int   // of the current piece, in buf
@@ -96,10 +102,11 @@ type Cutter struct {
 
 // memory is what later frames depend on.
 type memory struct {
-	Header  []byte             `json:"header,omitempty"`
-	Series  map[string]*recent `json:"series,omitempty"`
-	Rows    equalRows          `json:"rows,omitzero"`
-	Overrun bool               `json:"overrun,omitempty"` // as of the last frame
+	Header   []byte             `json:"header,omitempty"`
+	Series   map[string]*recent `json:"series,omitempty"`
+	Headings []uint32           `json:"headings,omitempty"` // their checksums
+	Rows     equalRows          `json:"rows,omitzero"`
+	Overrun  bool               `json:"overrun,omitempty"` // as of the last frame
 }
 
 // NewCutter returns a cutter at the start of a stream.
@@ -112,7 +119,7 @@ func (s Settings) NewCutter(src Source) (*Cutter, error) {
 		settings: s, source: src, verify: !strings.EqualFold(s.Checksum, "ignore"),
 		clock: clock{zone: s.Location()}, words: map[string]string{},
 	}
-	c.named, c.mapped = s.identify(src.Name)
+	c.named, c.mapped = s.identify(src.Name, src.Time)
 	filler := padding
 	switch s.format() {
 	case CMA:
@@ -171,7 +178,7 @@ func (c *Cutter) Idle() time.Duration {
 // State returns what a new cutter needs in order to go on after the last frame emitted: a table's
 // header, its latest rows, and which side of a daylight-saving change each series is on. It is often empty.
 func (c *Cutter) State() []byte {
-	if c.memory.Header == nil && c.memory.Series == nil && c.memory.Rows.Latest == nil && !c.memory.Overrun {
+	if c.memory.Header == nil && c.memory.Series == nil && c.memory.Headings == nil && c.memory.Rows.Latest == nil && !c.memory.Overrun {
 		return nil
 	}
 	state, _ := json.Marshal(c.memory) // plain data, which always encodes
@@ -185,7 +192,7 @@ func (c *Cutter) Resume(offset int64, state []byte) error {
 			return fmt.Errorf("resume reading: %w", err)
 		}
 	}
-	c.offset, c.overrun = offset, c.memory.Overrun
+	c.offset, c.overrun, c.begun = offset, c.memory.Overrun, offset > 0
 	return nil
 }
 

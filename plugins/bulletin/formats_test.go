@@ -31,7 +31,7 @@ func TestGTSBulletinsAreFoundInEachFraming(t *testing.T) {
 		"SMCI04 BABJ 311800\r57494 44444=",
 	}
 	got := frames(t, gts, file, strings.Join(bodies, "\r\n\r\n")+"\n")
-	expect(t, got, "other 2026-03-14T06:00 RRA", "other 2026-03-28T12:00", "other 2026-03-14T06:00", "other 2026-03-15T00:00 CCB", "other 2026-03-31T18:00")
+	expect(t, got, "other 2026-03-14T06:00 RRA", "other 2026-02-28T12:00", "other 2026-03-14T06:00", "other 2026-03-15T00:00 CCB", "other 2026-01-31T18:00")
 	expectBodies(t, got, bodies...)
 }
 

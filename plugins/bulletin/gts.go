@@ -2,22 +2,29 @@ package bulletin
 
 import (
 	"bytes"
-	"time"
+	"strconv"
 )
 
 const (
 	soh = 0x01
 	etx = 0x03
 
-	headingReach = 40 // the longest line that can be a heading
+	headingReach = 40 // how much of a line is looked at for a heading
 )
 
 // gtsScanner finds WMO bulletins: SOH to ETX, ZCZC to NNNN, or from one heading to the next.
 type gtsScanner struct {
 	opening opening
 	heading heading
-	broken  string // what is wrong with a BUFR message inside
-	tail    int    // where the last BUFR message inside ends
+	broken  string // what is wrong with a BUFR or GRIB message inside
+	tail    int    // where the last such message ends
+
+	// What the wrapper before the bulletin said.
+	until    int64 // the stream offset at which it ends
+	numbered bool  // a line with a sequence number stood before it
+
+	runs  []dayRun
+	found func(dayTime) // takes the headings in place of dating them, when reading ahead
 }
 
 type opening int
@@ -29,61 +36,87 @@ const (
 	byNothing
 )
 
-// heading is "TTAAii CCCC YYGGgg[ BBB]", copied out of the stream.
+// heading is "TTAAii CCCC YYGGgg[ BBB]", copied out of the stream. Real ones may lack digits of ii,
+// end the time in Z, or carry further words.
 type heading struct {
 	found bool
 	name  [len("TTAAii CCCC")]byte
-	time  [len("YYGGgg")]byte
+	time  dayTime
 	bbb   [3]byte
 }
 
 // parseHeading reads a line without its line end.
 func parseHeading(line []byte) (h heading) {
-	line = bytes.Trim(line, " \t")
-	if len(line) < len("TTAAii CCCC YYGGgg") || len(line) > headingReach || line[6] != ' ' {
-		return h
-	}
 	var upper [headingReach]byte
-	for i, b := range line {
-		if upper[i] = b; 'a' <= b && b <= 'z' {
-			upper[i] -= 'a' - 'A'
+	rest := upper[:copy(upper[:], line)]
+	for i, b := range rest {
+		if 'a' <= b && b <= 'z' {
+			rest[i] -= 'a' - 'A'
+		} else if isBlank(b) {
+			rest[i] = ' '
 		}
 	}
-	p := upper[:len(line)]
-	if hasShape(p, "@@@@99 @", finished) == no || hasShape(p[len(h.name):], " 999999", finished) == no {
+	word := func() (w []byte) {
+		w, rest, _ = bytes.Cut(bytes.TrimLeft(rest, " "), []byte(" "))
+		return w
+	}
+	kind := word()
+	if hasShape(kind, "@@@@", finished) == no || len(kind) > len("TTAAii") || countDigits(kind[4:]) < len(kind[4:]) {
 		return h
 	}
-	switch rest := p[len(h.name)+1+len(h.time):]; {
-	case len(rest) == 4 && hasShape(rest, " @@@", finished) == yes:
-		copy(h.bbb[:], rest[1:])
-	case len(rest) > 0:
+	centre, stamp := word(), bytes.TrimSuffix(word(), []byte("Z"))
+	if len(centre) != 4 || hasShape(centre, "@", finished) == no || countDigits(stamp) == 0 {
 		return h
 	}
-	copy(h.name[:], p)
-	copy(h.time[:], p[len(h.name)+1:])
+	if len(stamp) == len(h.time) && countDigits(stamp) == len(stamp) {
+		h.time = dayTime(stamp)
+	} else if len(kind) < len("TTAAii") {
+		return h
+	} // Otherwise it is a heading with a damaged time, whose text must not join the bulletin before it.
+	if bbb := word(); len(bbb) == 3 && hasShape(bbb, "@@@", finished) == yes && string(bbb) != "NIL" {
+		h.bbb = [3]byte(bbb)
+	}
+	n := copy(h.name[:], kind)
+	h.name[n] = ' '
+	copy(h.name[n+1:], centre)
 	h.found = true
 	return h
 }
 
+// isBlank finds what may stand around a heading's words: a space of any kind, padding, or a BOM.
+func isBlank(b byte) bool { return b == ' ' || b == '\t' || b == 0 || b > '~' }
+
 func (h *heading) label(c *Cutter) {
 	if b := &c.piece.Bulletin; h.found {
-		if b.Product = c.word(h.name[:]); h.bbb[0] != 0 {
+		if b.Product = c.word(bytes.TrimRight(h.name[:], "\x00")); h.bbb[0] != 0 {
 			b.Correction = c.word(h.bbb[:])
 		}
 	}
 }
 
-// nearestDate completes YYGGgg with the month that brings it nearest to a reference.
-func nearestDate(stamp []byte, near time.Time) (best time.Time, found bool) {
-	two := func(i int) int { return int(stamp[i]-'0')*10 + int(stamp[i+1]-'0') }
-	year, month, _ := near.UTC().Date()
-	for months := year*12 + int(month) - 2; months <= year*12+int(month); months++ {
-		t, ok := date(months/12, months%12+1, two(0), two(2), two(4), 0)
-		if ok && (!found || t.Sub(near).Abs() < best.Sub(near).Abs()) {
-			best, found = t, true
+// wrapper returns the size of the length field at the start of p, and the length that it gives. WMO's
+// accumulated files have one before each bulletin, and so have NOAA's.
+func wrapper(p []byte, end ending) (size, length int, found answer) {
+	for _, form := range [...]struct {
+		shape    string
+		from, to int
+	}{{"0099999900", 0, 8}, {"0099999901", 0, 8}, {"****9999999999****", 4, 14}, {"####999999999####", 7, 13}} {
+		switch size = len(form.shape); hasShape(p, form.shape, end) {
+		case maybe:
+			return 0, 0, maybe
+		case yes:
+			length, _ = strconv.Atoi(string(p[form.from:form.to])) // they are digits
+			return size, length, yes
+		case no:
 		}
 	}
-	return best, found
+	return 0, 0, no
+}
+
+// isSequence reports whether a line is a sequence number.
+func isSequence(line []byte) bool {
+	n := countDigits(line)
+	return 3 <= n && n <= 5 && len(bytes.TrimRight(line, " ")) == n
 }
 
 // lineStart is what stands at the start of a line.
@@ -94,12 +127,17 @@ const (
 	unknownLine
 	zczcLine
 	nnnnLine
-	bufrLine
+	messageLine
 	headingLine
+	wrapperLine
 )
 
 func classifyLine(p []byte, end ending) (lineStart, heading) {
-	if len(p) > 0 && (!isWord(p[0]) || isDigit(p[0])) {
+	if len(p) > 0 && (p[0] == '0' || p[0] == '*' || p[0] == '#') {
+		_, _, found := wrapper(p, end)
+		return [...]lineStart{no: plainLine, yes: wrapperLine, maybe: unknownLine}[found], heading{}
+	}
+	if len(p) > 0 && !isBlank(p[0]) && (!isWord(p[0]) || isDigit(p[0])) {
 		return plainLine, heading{}
 	}
 	if len(p) >= 4 {
@@ -110,9 +148,9 @@ func classifyLine(p []byte, end ending) (lineStart, heading) {
 			return zczcLine, heading{}
 		}
 	}
-	switch startsBUFR(p, end) {
+	switch max(startsBUFR(p, end), startsGRIB(p, end)) { // of which at least one is no
 	case yes:
-		return bufrLine, heading{}
+		return messageLine, heading{}
 	case maybe:
 		return unknownLine, heading{}
 	case no:
@@ -135,9 +173,20 @@ func (s *gtsScanner) scan(c *Cutter, w []byte, end ending) int {
 	if c.seen == 0 && !s.open(w, end) {
 		return 0
 	}
+	if size, length, found := wrapper(w, end); found == yes {
+		s.until = c.offset + int64(size+length)
+		if w[0] != '0' {
+			s.until++ // the line end after it is not counted
+		}
+		return c.take(Filler, size)
+	}
+	until := int(min(s.until-c.offset, int64(len(w))))
 	for i := max(c.seen, 1); i < len(w); i++ {
 		switch b := w[i]; {
 		case s.opening == byNothing && (b == soh || isLineEnd(b)):
+			if s.numbered = isSequence(w[:i]); s.numbered {
+				return c.take(Filler, i)
+			}
 			return c.stray(w[:i])
 		case s.opening == byNothing:
 			continue
@@ -145,22 +194,26 @@ func (s *gtsScanner) scan(c *Cutter, w []byte, end ending) int {
 			return s.close(c, w[:i+1], s.opening != byZCZC)
 		case b == soh:
 			return s.close(c, w[:i], s.opening == byHeading)
-		case !gtsStops[w[i-1]] || isLineEnd(b):
+		case !gtsStops[w[i-1]] && i != s.tail && i != until || isLineEnd(b):
 			continue
 		}
 		switch line, h := classifyLine(w[i:], end); {
 		case line == unknownLine:
 			c.seen = i
 			return 0
+		case line == wrapperLine && (w[i] != '0' || i == until || s.isComplete(w[:i])):
+			return s.close(c, w[:i], s.opening == byHeading && (i == until || s.isComplete(w[:i])))
+		case !gtsStops[w[i-1]] && i != s.tail:
+			// The wrapper's length is wrong, and leads into the middle of a line.
 		case line == nnnnLine && s.opening != bySOH:
 			return s.close(c, w[:i+4], true)
 		case line == zczcLine && s.opening != bySOH, line == headingLine && s.opening == byHeading:
-			return s.close(c, w[:i], s.opening == byHeading)
+			return s.close(c, s.trimSequence(w[:i]), s.opening == byHeading)
 		case line == headingLine && !s.heading.found:
 			s.heading = h
-		case line == bufrLine:
+		case line == messageLine:
 			// Binary data may hold any marker, so it is passed over by its length.
-			switch n, problem := measureBUFR(w[i:], c.source.Limit-i, end); {
+			switch n, problem := measureMessage(w[i:], c.source.Limit-i, end); {
 			case problem != "":
 				s.broken = problem
 			case n == 0:
@@ -178,13 +231,34 @@ func (s *gtsScanner) scan(c *Cutter, w []byte, end ending) int {
 	if s.opening == byNothing {
 		return c.stray(w)
 	}
-	p := bytes.TrimRight(w, padding)
-	c.piece.Unended = len(p) != s.tail
-	return s.close(c, w, s.opening == byHeading && (end == finished || len(p) == s.tail || p[len(p)-1] == '='))
+	if s.numbered {
+		w = s.trimSequence(w)
+	}
+	c.piece.Unended = len(bytes.TrimRight(w, padding)) != s.tail
+	short := s.until > c.offset+int64(len(w)+len("\r\r\n"))
+	return s.close(c, w, s.opening == byHeading && (end == finished && !short || s.isComplete(w)))
+}
+
+// isComplete reports whether a bulletin ends as a report or a BUFR message does.
+func (s *gtsScanner) isComplete(p []byte) bool {
+	p = bytes.TrimRight(p, padding)
+	return len(p) == s.tail || bytes.HasSuffix(p, []byte("="))
+}
+
+// trimSequence leaves out the next bulletin's sequence number. A group of data has five digits too,
+// so it takes two signs of three: a complete bulletin before it, three digits, and a number before this one.
+func (s *gtsScanner) trimSequence(p []byte) []byte {
+	p = bytes.TrimRight(p, padding)
+	at := max(bytes.LastIndexAny(p, "\r\n=")+1, s.tail)
+	complete, three := s.isComplete(p[:at]), len(p)-at == 3
+	if at > 0 && isSequence(p[at:]) && (complete && three || s.numbered && (complete || three)) {
+		return p[:at]
+	}
+	return p
 }
 
 func (s *gtsScanner) open(w []byte, end ending) bool {
-	*s = gtsScanner{opening: byNothing}
+	s.opening, s.heading, s.broken, s.tail = byNothing, heading{}, "", 0
 	switch line, h := classifyLine(w, end); {
 	case w[0] == soh:
 		s.opening = bySOH
@@ -204,24 +278,25 @@ func (s *gtsScanner) close(c *Cutter, p []byte, whole bool) int {
 	case s.broken != "":
 		c.fault("%s", s.broken)
 	case s.tail == 0 && isBinary(p):
-		c.fault("the bulletin holds binary data other than BUFR, such as GRIB, whose end cannot be found; only its start is kept: send such files whole")
+		c.fault("the bulletin holds binary data other than BUFR and GRIB, whose end cannot be found; only its start is kept: send such files whole")
 	case !whole:
 		c.fault("cut off: the bulletin stops after %d bytes, before its closing %s", len(p), [...]string{"ETX", "NNNN", "="}[s.opening])
 	case !s.heading.found:
 		c.fault("the bulletin has no heading of the form TTAAii CCCC YYGGgg")
-	case s.opening == byHeading && indexLineEnd(p) < 0:
+	case s.opening == byHeading && indexLineEnd(p) < 0 && !s.isComplete(p):
 		c.fault("cut off: nothing follows the heading %q", p)
 	}
-	if s.heading.label(c); s.heading.found {
-		near := c.named.Observed
-		if near.IsZero() {
-			near = c.reference()
-		}
-		var ok bool
-		if c.piece.Bulletin.Observed, ok = nearestDate(s.heading.time[:], near); !ok {
-			c.fault("impossible date: %q in the heading is no day, hour and minute", s.heading.time[:])
-		}
+	s.heading.label(c)
+	switch d := s.heading.time; {
+	case !s.heading.found:
+	case !d.valid():
+		c.fault("impossible date: the heading of %q gives no day, hour and minute", excerpt(p))
+	case s.found != nil:
+		s.found(d)
+	default:
+		c.piece.Bulletin.Observed = s.dateHeading(c, d)
 	}
+	s.until, s.numbered = 0, false
 	return len(p)
 }
 

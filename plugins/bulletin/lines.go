@@ -2,6 +2,9 @@ package bulletin
 
 import (
 	"bytes"
+	"hash/crc32"
+	"regexp"
+	"slices"
 	"unicode/utf8"
 )
 
@@ -20,14 +23,45 @@ func (s linesScanner) scan(c *Cutter, w []byte, end ending) int {
 	case n == len(w):
 		c.unended(end)
 	}
+	b := &c.piece.Bulletin
 	if c.verify && !isText(w[:n]) {
-		c.fault(`the line %q is not text: check the baud rate, or that the file is not UTF-16; if it is sound, set checksum = "ignore"`, excerpt(w[:n]))
+		cause := "the baud rate"
+		if c.source.isFile() {
+			cause = "that the file is not UTF-16 or compressed"
+		}
+		c.fault(`the line %q is not text: check %s; if it is sound, set checksum = "ignore"`, excerpt(w[:n]), cause)
 	}
-	s.capture.identify(c, w[:n])
+	sound := b.Fault == ""
+	if s.capture.identify(c, w[:n]); sound && b.Fault != "" && c.source.isFile() && c.isRemark(w[:n]) {
+		c.piece = Piece{}
+		return c.take(Filler, n)
+	}
+	c.begun = c.begun || b.Fault == ""
 	return n
 }
 
-// isText allows the odd control character, and the odd degree sign in an old code page.
+var (
+	comment = regexp.MustCompile(`^\s*(?:#+|//)(?:\s|\D*$|\pL{3})|^[\s,;"]*$`)
+	// number finds a field that starts with a number, or a word that is one.
+	number = regexp.MustCompile(`(?:^|[,;=:|\t])[\s"]*[-+.]?\d|\s[-+]?\d[\d.]*(?:\s|$)`)
+)
+
+// isRemark reports whether a file's line that the pattern cannot read is no reading: a comment, an
+// empty row, or a heading. A heading has no number, and stands before the first row or repeats one that did.
+func (c *Cutter) isRemark(line []byte) bool {
+	const mostHeadings = 8
+	sum := crc32.ChecksumIEEE(line)
+	if comment.Match(line) || slices.Contains(c.memory.Headings, sum) {
+		return true
+	}
+	if c.begun || c.piece.Unended || len(c.memory.Headings) >= mostHeadings || number.Match(line) {
+		return false
+	}
+	c.memory.Headings = append(c.memory.Headings, sum)
+	return true
+}
+
+// isText allows Chinese in GBK, the odd control character, and the odd degree sign in an old code page.
 func isText(p []byte) bool {
 	if bytes.IndexByte(p, 0) >= 0 {
 		return false
@@ -36,8 +70,11 @@ func isText(p []byte) bool {
 		return true
 	}
 	odd := 0
-	for _, b := range p {
-		if b < ' ' || b > '~' {
+	for i := 0; i < len(p); i++ {
+		// Only GBK's signs and common characters count, since a wrong baud rate gives many of the others.
+		if b := p[i]; 0xa1 <= b && b <= 0xd7 && i+1 < len(p) && 0xa1 <= p[i+1] && p[i+1] <= 0xfe {
+			i++
+		} else if b < ' ' && b != '\t' || b > '~' {
 			odd++
 		}
 	}

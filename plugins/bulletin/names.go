@@ -38,34 +38,55 @@ func (r NameRule) validate() error {
 }
 
 // apply adds what the rule reads in a name, and reports whether it fits.
-func (r NameRule) apply(name string, b *plugins.Bulletin) bool {
+func (r NameRule) apply(name string, mtime time.Time, b *plugins.Bulletin) bool {
 	k := newCapture(r.Pattern, r.TimeLayout)
 	if k == nil {
 		fits, _ := path.Match(strings.ToUpper(r.Match), strings.ToUpper(name)) // validated
 		return fits
 	}
-	station, stamp, device, fits := k.find([]byte(name))
-	b.Station, b.Device = cmp.Or(string(station), b.Station), cmp.Or(string(device), b.Device)
-	if stamp != nil {
+	found, fits := k.find([]byte(name))
+	b.Station, b.Device = cmp.Or(string(found.station), b.Station), cmp.Or(string(found.device), b.Device)
+	if found.stamp != nil {
 		b.Product = cmp.Or(b.Product, name)
-		observeName(b, k.layout, string(stamp), Settings{Timezone: r.Timezone}.Location())
+		observeName(b, k.layout, string(found.stamp), Settings{Timezone: r.Timezone}.Location(), mtime)
 	}
 	return fits
 }
 
-func observeName(b *plugins.Bulletin, layout, stamp string, zone *time.Location) {
+func observeName(b *plugins.Bulletin, layout, stamp string, zone *time.Location, mtime time.Time) {
+	var last time.Time
 	wall, ok := parseWall(layout, []byte(stamp))
 	if ok {
-		b.Observed, _, ok = (&clock{zone: zone}).instants(wall)
+		b.Observed, last, ok = (&clock{zone: zone}).instants(wall)
+	}
+	// In the hour that autumn repeats, only a file that was written at the time tells which is meant.
+	if shift := last.Sub(b.Observed); shift > 0 {
+		switch since := mtime.Sub(b.Observed) + shift/6; {
+		case since < 0 || since >= 2*shift:
+			b.Observed = time.Time{}
+		case since >= shift:
+			b.Observed = last
+		}
 	}
 	if !ok {
 		b.Observed, b.Fault = time.Time{}, fmt.Sprintf("impossible date: %q in the file's name is not a time of the form %s", stamp, layout)
 	}
 }
 
+// observeStandard reads the time of a standard name, in which - stands for a digit that is not specified.
+// One that lacks a part of its date, or more than the end of its time of day, gives no time.
+func observeStandard(b *plugins.Bulletin, stamp string) {
+	given := strings.TrimRight(stamp, "-")
+	if len(given) >= len("yyyyMMdd") && !strings.Contains(given, "-") {
+		observeName(b, compactLayout, strings.ReplaceAll(stamp, "-", "0"), time.UTC, time.Time{})
+	}
+}
+
 // Identify returns what a file's name says of it: a bulletin without a body.
-func (s Settings) Identify(name string) plugins.Bulletin {
-	b, mapped := s.identify(name)
+func (s Settings) Identify(name string) plugins.Bulletin { return s.describe(name, time.Time{}) }
+
+func (s Settings) describe(name string, mtime time.Time) plugins.Bulletin {
+	b, mapped := s.identify(name, mtime)
 	b.Filename, b.Station = name, cmp.Or(b.Station, s.Station)
 	if b.Interval == 0 && !b.Observed.IsZero() {
 		b.Interval = s.Interval.Std()
@@ -75,7 +96,7 @@ func (s Settings) Identify(name string) plugins.Bulletin {
 }
 
 // identify reads a standard name, then applies the site's rules, whose kind it returns apart.
-func (s Settings) identify(name string) (b plugins.Bulletin, mapped string) {
+func (s Settings) identify(name string, mtime time.Time) (b plugins.Bulletin, mapped string) {
 	if name == "" {
 		return b, ""
 	}
@@ -87,7 +108,7 @@ func (s Settings) identify(name string) (b plugins.Bulletin, mapped string) {
 	}
 	b.NamesSource = b.Product != ""
 	for _, rule := range s.Names {
-		if rule.apply(name, &b) {
+		if rule.apply(name, mtime, &b) {
 			b.Interval = cmp.Or(rule.Interval.Std(), b.Interval)
 			return b, rule.Kind
 		}
@@ -126,10 +147,13 @@ func identifyZ(name string) (b plugins.Bulletin) {
 	origin, b.Regional = strings.CutSuffix(origin, "-REG")
 	rest = strings.TrimSuffix(rest, "-REG")
 	b.Product = class + "_" + sort + "_" + rest
-	switch what, _, _ := strings.Cut(rest, "_"); sort {
-	case "O":
+	// Any word but FTM and PQC after the product makes it another, such as the daily table AWS_DAY.
+	what, more, _ := strings.Cut(rest, "_")
+	plain := more == "" || isDigit(more[0]) || strings.HasPrefix(more, "FTM") || strings.HasPrefix(more, "PQC")
+	switch {
+	case sort == "O" && plain && !strings.Contains(more, "_DAY"):
 		b.Kind, b.Interval = product(class, what)
-	case "R":
+	case sort == "R":
 		b.Kind, b.Interval = plugins.Status, time.Hour // stations differ, so one in each hour is enough
 	}
 	if f[2] == "I" {
@@ -137,11 +161,13 @@ func identifyZ(name string) (b plugins.Bulletin) {
 	} else { // a centre's packed file, whose time is when it was packed
 		b.Product, b.Interval = origin+"_"+b.Product, 0
 	}
-	observeName(&b, compactLayout, f[4], time.UTC)
+	if observeStandard(&b, f[4]); b.Observed.IsZero() {
+		b.Interval = 0
+	}
 	return b
 }
 
-var wmoName = regexp.MustCompile(`^A_([A-Z]{4}\d\d)([A-Z][A-Z0-9]{3})(\d{6})([A-Z]{3})?_C_[A-Z0-9]{4}_(\d{14})`)
+var wmoName = regexp.MustCompile(`^A_([A-Z]{4}\d{0,2})([A-Z][A-Z0-9]{3})(\d{6})([A-Z]{3})?_C_[A-Z0-9]{4}_([\d-]{14})`)
 
 // identifyA reads A_<TTAAii><CCCC><YYGGgg>[BBB]_C_<CCCC>_<time>.
 func identifyA(name string) (b plugins.Bulletin) {
@@ -150,11 +176,10 @@ func identifyA(name string) (b plugins.Bulletin) {
 		return b
 	}
 	b.Product, b.Correction = m[1]+" "+m[2], m[4]
-	if observeName(&b, compactLayout, m[5], time.UTC); b.Fault != "" {
+	if observeStandard(&b, m[5]); b.Observed.IsZero() {
 		return b
 	}
-	var ok bool
-	if b.Observed, ok = nearestDate([]byte(m[3]), b.Observed); !ok {
+	if b.Observed = dayTime([]byte(m[3])).latest(b.Observed.Add(mostAhead)); b.Observed.IsZero() {
 		b.Fault = fmt.Sprintf("impossible date: %q in the file's name is no day, hour and minute", m[3])
 	}
 	return b

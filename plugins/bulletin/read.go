@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 
 	"stationgate/plugins"
 )
@@ -18,6 +19,11 @@ func (s Settings) Framing() Settings { return s }
 func (s Settings) Read(r io.Reader, src Source, visit func(Piece) error) error {
 	if s.Format == "" {
 		return s.readWhole(r, src, visit)
+	}
+	if file, ok := r.(*os.File); ok && src.Content == nil {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			src.Content = io.NewSectionReader(file, 0, info.Size())
+		}
 	}
 	c, err := s.NewCutter(src)
 	if err != nil {

@@ -99,10 +99,7 @@ func (s Settings) validateCustom() []error {
 	case max(len(s.Start), len(s.End)) > longestMarker:
 		errs = append(errs, fmt.Errorf("start: a marker has at most %d bytes", longestMarker))
 	}
-	if s.Pattern == "" {
-		return errs
-	}
-	if format != Custom && format != Lines {
+	if s.Pattern != "" && format != Custom && format != Lines {
 		errs = append(errs, errors.New(`pattern: applies only to the formats "lines" and "custom"; for file names use names`))
 	}
 	if err := validatePattern(s.Pattern, s.TimeLayout, s.Timezone); err != nil {

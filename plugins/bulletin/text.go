@@ -78,6 +78,14 @@ func hasShape(p []byte, shape string, end ending) answer {
 	return yes
 }
 
+// countDigits returns how many digits p starts with.
+func countDigits(p []byte) (n int) {
+	for n < len(p) && isDigit(p[n]) {
+		n++
+	}
+	return n
+}
+
 func isDigit(b byte) bool   { return '0' <= b && b <= '9' }
 func isLineEnd(b byte) bool { return b == '\r' || b == '\n' }
 func isWord(b byte) bool    { return isDigit(b) || 'a' <= b|0x20 && b|0x20 <= 'z' || b == '_' }

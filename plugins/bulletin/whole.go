@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"io"
 	"path"
 	"regexp"
 	"strings"
@@ -16,7 +17,7 @@ import (
 // about zones; a GTS or BUFR file with a name that says nothing is timed by its content.
 // A file that lacks the end marker of its format gets a Fault.
 func (s Settings) Whole(name string, body []byte, mtime time.Time) plugins.Bulletin {
-	b := s.Identify(name)
+	b := s.describe(name, mtime)
 	b.Body, b.WholeFile = body, true
 	if b.Observed.IsZero() && b.Fault == "" {
 		timeByContent(&b, mtime)
@@ -35,16 +36,18 @@ func timeByContent(b *plugins.Bulletin, mtime time.Time) {
 	format := ""
 	if _, found := nextBUFR(start, 0, finished); found == yes {
 		format = BUFR
-	} else if line, _ := classifyLine(start, finished); line == zczcLine || line == headingLine || bytes.HasPrefix(start, []byte("\x01\r")) {
+	} else if line, _ := classifyLine(bytes.TrimLeft(bytes.TrimPrefix(start, []byte(bom)), lineEnds), finished); line == zczcLine || line == headingLine || line == wrapperLine || bytes.HasPrefix(start, []byte("\x01\r")) {
 		format = GTS
 	}
-	c, err := Settings{Format: format}.NewCutter(Source{Time: mtime})
+	c, err := Settings{Format: format}.NewCutter(Source{Time: mtime, Content: io.NewSectionReader(bytes.NewReader(b.Body), 0, int64(len(b.Body)))})
 	if err != nil {
 		return // it is neither
 	}
+	found := false
 	first := func(p Piece) {
-		if f := &p.Bulletin; p.Class == Frame && f.Fault == "" && b.Observed.IsZero() {
-			b.Observed, b.Correction, b.Product, b.NamesSource = f.Observed, f.Correction, b.Filename, true
+		if f := &p.Bulletin; p.Class == Frame && f.Fault == "" && !found {
+			b.Observed, b.Correction, b.Product, b.NamesSource = f.Observed, cmp.Or(b.Correction, f.Correction), b.Filename, true
+			found = true
 		}
 	}
 	c.Feed(b.Body, first)
@@ -73,7 +76,7 @@ func EndMarker(name string, body []byte) (found bool, missing string) {
 	case n >= 4 && bytes.EqualFold(text[:4], []byte("ZCZC")):
 		return false, closingLine
 	}
-	switch named, _ := (Settings{}).identify(name); {
+	switch named, _ := (Settings{}).identify(name, time.Time{}); {
 	case named.Product == "":
 	case isUnfilled(body):
 		return false, "the data that belongs in place of its NUL bytes"
@@ -110,7 +113,7 @@ func isBareHeading(body []byte) bool {
 		body = body[:at]
 	}
 	body = bytes.TrimRight(body, padding)
-	return parseHeading(body[bytes.LastIndexAny(body, lineEnds)+1:]).found
+	return !bytes.HasSuffix(body, []byte("=")) && parseHeading(body[bytes.LastIndexAny(body, lineEnds)+1:]).found
 }
 
 func closedBy(found bool, marker string) (bool, string) {
@@ -123,7 +126,7 @@ func closedBy(found bool, marker string) (bool, string) {
 func bufrEnded(body []byte, at int) (found bool, missing string) {
 	wrapped := at > 0
 	for {
-		n, _ := measureBUFR(body[at:], len(body), finished)
+		n, _ := measureMessage(body[at:], len(body), finished)
 		if n == 0 {
 			return false, "the 7777 that ends its BUFR message"
 		}
