@@ -140,6 +140,11 @@ func (c *Cutter) choose(first, last time.Time, previous *recent, sum uint32) tim
 		}
 		return previous.Time
 	}
+	const mostForks = 64 // so that a file of very many series is not read again for each
+	if previous == nil && c.source.Content != nil && c.forks < mostForks {
+		c.forks++
+		return c.chooseByWhatFollows(first, last)
+	}
 	if previous == nil || c.source.Time.IsZero() {
 		for _, t := range []time.Time{first, last} {
 			if c.reference().Sub(t).Abs() < shift/3 {
@@ -156,6 +161,33 @@ func (c *Cutter) choose(first, last time.Time, previous *recent, sum uint32) tim
 		return first
 	}
 	return last
+}
+
+// chooseByWhatFollows places the first frame of a series in a file. It is of the second pass if the
+// series leaves the hour without repeating it, or ends in it when the file was last written.
+func (c *Cutter) chooseByWhatFollows(first, last time.Time) time.Time {
+	own, shift, newest, chosen := &c.piece.Bulletin, last.Sub(first), first, first
+	ended := c.fork(first).readAhead(c.source.Content, func(p Piece) bool {
+		b := &p.Bulletin
+		if b.Observed.IsZero() || own.Station != "" && b.Station != own.Station || own.Device != "" && b.Device != own.Device {
+			return b.Observed.Before(last.Add(oneDay))
+		}
+		early, late, _ := c.clock.instants(wallOf(b.Observed.In(c.clock.zone)))
+		if newest = b.Observed; early.Equal(late) && newest.After(last) {
+			chosen = last
+		}
+		return newest.Before(late) // it is still in the first pass
+	})
+	if ended && c.source.Time.Sub(newest.Add(shift)).Abs() < shift/3 {
+		return last
+	}
+	return chosen
+}
+
+// wallOf returns a clock's face as if it were UTC.
+func wallOf(t time.Time) time.Time {
+	_, offset := t.Zone()
+	return t.UTC().Add(time.Duration(offset) * time.Second)
 }
 
 // reference is about when the stream's bytes were written.

@@ -157,12 +157,12 @@ func (k *capture) find(p []byte) (found captured, ok bool) {
 			continue
 		}
 		text := slices.Clip(p[match[2*i]:match[2*i+1]])
-		switch {
-		case name == "station":
+		switch name {
+		case "station":
 			found.station = join(found.station, text)
-		case name == "device":
+		case "device":
 			found.device = join(found.device, text)
-		case name == "time":
+		case "time":
 			found.stamp = join(found.stamp, text, groupJoint)
 			// What may follow a time follows the time of day, which is the group with a colon if any has one.
 			if bytes.IndexByte(text, ':') >= 0 || bytes.IndexByte(found.stamp, ':') < 0 {

@@ -21,8 +21,8 @@ type Source struct {
 	Time  time.Time // its mtime, for dates without a month; zero on a live line
 	Limit int       // the largest frame; 0 is plugins.MaxBulletin
 
-	// Content is the whole file as of Time, if it can be read ahead. GTS headings have no month, so
-	// those of a file that spans more than one can be dated only by the headings that follow them.
+	// Content is the whole file as of Time, if it can be read ahead. Some frames can be dated only by those
+	// that follow: GTS headings, which have no month, and a first row in the hour that autumn repeats.
 	Content *io.SectionReader
 }
 
@@ -96,6 +96,7 @@ type Cutter struct {
 	offset  int64 // of the current piece, in the stream
 	seen    int
 	overrun bool // the current piece continues one that passed the limit
+	forks   int  // how often it has read ahead in the repeated hour
 	piece   Piece
 	memory  memory
 }

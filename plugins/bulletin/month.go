@@ -1,7 +1,6 @@
 package bulletin
 
 import (
-	"io"
 	"math"
 	"sort"
 	"time"
@@ -95,23 +94,16 @@ func (s *gtsScanner) dateHeading(c *Cutter, d dayTime) time.Time {
 // findRuns reads ahead, from the current frame to the end of the file. It finds none if it cannot.
 func findRuns(c *Cutter) (runs []dayRun) {
 	const mostRuns = 1 << 18
-	content := c.source.Content
-	ahead, err := Settings{Format: GTS}.NewCutter(Source{Limit: c.source.Limit})
-	if content == nil || err != nil {
+	if c.source.Content == nil {
 		return nil
 	}
-	ahead.offset, ahead.scanner = c.offset, &gtsScanner{found: func(d dayTime) {
-		if n := len(runs); n <= mostRuns && (n == 0 || [2]byte(runs[n-1].first[:]) != [2]byte(d[:])) {
+	ahead := c.fork(time.Time{})
+	ahead.scanner = &gtsScanner{found: func(d dayTime) {
+		if n := len(runs); n == 0 || [2]byte(runs[n-1].first[:]) != [2]byte(d[:]) {
 			runs = append(runs, dayRun{offset: ahead.offset, first: d})
 		}
 	}}
-	rest := io.NewSectionReader(content, c.offset, content.Size()-c.offset)
-	for buf := make([]byte, min(feedStep, max(rest.Size(), 1))); err == nil; {
-		var n int
-		n, err = rest.Read(buf)
-		ahead.Feed(buf[:n], func(Piece) {})
-	}
-	if ahead.Finish(func(Piece) {}); err != io.EOF || len(runs) > mostRuns {
+	if !ahead.readAhead(c.source.Content, func(Piece) bool { return len(runs) <= mostRuns }) {
 		return []dayRun{{sure: math.MinInt64}} // of which no heading is sure
 	}
 	return runs

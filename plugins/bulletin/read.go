@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"stationgate/plugins"
 )
@@ -50,6 +51,27 @@ func (s Settings) Read(r io.Reader, src Source, visit func(Piece) error) error {
 		}
 	}
 	return errors.Join(failed, err)
+}
+
+// fork returns a cutter at the start of the current piece, for which the file has another mtime.
+func (c *Cutter) fork(mtime time.Time) *Cutter {
+	ahead, _ := c.settings.NewCutter(Source{Name: c.source.Name, Time: mtime, Limit: c.source.Limit}) // they are valid
+	ahead.offset, ahead.memory.Header = c.offset, c.memory.Header
+	return ahead
+}
+
+// readAhead visits the rest of a file until visit returns false, and reports whether it came to the end.
+func (c *Cutter) readAhead(content *io.SectionReader, visit func(Piece) bool) bool {
+	rest, more := io.NewSectionReader(content, c.offset, content.Size()-c.offset), true
+	emit := func(p Piece) { more = more && visit(p) }
+	var err error
+	for buf := make([]byte, min(feedStep, max(rest.Size(), 1))); err == nil && more; {
+		var n int
+		n, err = rest.Read(buf)
+		c.Feed(buf[:n], emit)
+	}
+	c.Finish(emit)
+	return more && errors.Is(err, io.EOF)
 }
 
 func (s Settings) readWhole(r io.Reader, src Source, visit func(Piece) error) error {

@@ -4,6 +4,7 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"stationgate/plugins"
@@ -112,6 +113,8 @@ func TestAHeadingWithoutAPlausibleReferenceHasNoTime(t *testing.T) {
 		got := frames(t, gts, bulletin.Source{Time: mtime}, "SMCI01 BABJ 020600 RRA\n1=\n")
 		expect(t, append(got, bulletin.Settings{}.Whole("a", got[0].Body, mtime)), "other RRA", "other RRA")
 	}
+	// In a bubble the PC's clock says 2000, which is not set.
+	synctest.Test(t, func(t *testing.T) { expect(t, frames(t, gts, bulletin.Source{}, "SMCI01 BABJ 010000\n1=\n"), "other") })
 	// Without the file's content, the day after the mtime may be the first of a month's file.
 	expect(t, frames(t, gts, file, "SMCI01 BABJ 160000\n1=\nSMCI01 BABJ 170000\n1=\n"), "other", "other 2026-02-17T00:00")
 }
@@ -123,4 +126,18 @@ func TestANameInTheRepeatedHourGoesByTheMtime(t *testing.T) {
 		got = append(got, s.Whole("2025102602.txt", []byte("1"), time.Date(2025, 10, 26, hour, 2, 0, 0, time.UTC)))
 	}
 	expect(t, got, "other 2025-10-26T00:00", "other 2025-10-26T01:00", "other")
+}
+
+func TestAFileThatStartsInTheRepeatedHourGoesByWhatFollows(t *testing.T) {
+	s := bulletin.Settings{Format: "toa5", Timezone: "Europe/Berlin"}
+	// Each file has a row every ten minutes. The clocks go back at minute 60.
+	for _, c := range []struct{ from, to, written int }{{0, 50, 60}, {60, 110, 120}, {20, 200, 900}, {80, 200, 900}} {
+		at := func(minute int) time.Time { return time.Date(2025, 10, 26, 0, minute, 0, 0, time.UTC) }
+		text, want := tableHeader, []string{}
+		for minute := c.from; minute <= c.to; minute += 10 {
+			text += row(at(minute).In(s.Location()).Format(time.DateTime), minute)
+			want = append(want, "other "+at(minute).Format("2006-01-02T15:04")+" Minute")
+		}
+		expect(t, frames(t, s, bulletin.Source{Time: at(c.written), Content: io.NewSectionReader(strings.NewReader(text), 0, int64(len(text)))}, text), want...)
+	}
 }
