@@ -52,9 +52,8 @@ func (trial) Fail(error)                                           {}
 func (trial) Positions(string, func(plugins.Position) error) error { return nil }
 
 func (t trial) Accept(_ context.Context, bulletins []plugins.Bulletin, _ []plugins.Position) error {
-	select {
-	case t.heard <- bulletins[0]:
-	default:
+	if len(bulletins) > 0 && len(t.heard) == 0 {
+		t.heard <- bulletins[0] // there is room, since only one goroutine sends
 	}
 	return nil
 }

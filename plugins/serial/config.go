@@ -168,11 +168,12 @@ func (c *Config) Open(ctx context.Context, env plugins.Env) (plugins.Input, erro
 }
 
 func (c *Config) attach(port port, env plugins.Env) (plugins.Input, error) {
-	cutter, err := c.NewCutter(bulletin.Source{Limit: int(c.MaxFrame)})
+	cutter, err := c.newCutter()
 	if err != nil {
 		return nil, errors.Join(err, port.Close())
 	}
-	l := &listener{config: c, env: env, port: port, cutter: cutter, queue: newQueue(env), watch: newWatch(c, env), opened: time.Now()}
+	f := &framer{config: c, format: strings.ToLower(c.Format), cutter: cutter}
+	l := &listener{config: c, env: env, port: port, framer: f, queue: newQueue(env), watch: newWatch(c, env), opened: time.Now()}
 	if c.Dialect == "" {
 		return l, nil
 	}

@@ -100,6 +100,7 @@ func (o *owner) expectsHistory(now time.Time) bool {
 }
 
 func (o *owner) write(line string, patience time.Duration) error {
+	o.wrote.Store(true)
 	err := o.port.SetWriteDeadline(time.Now().Add(patience))
 	if err == nil {
 		_, err = io.WriteString(o.port, line+"\r\n")

@@ -26,14 +26,20 @@ type listener struct {
 	config *Config
 	env    plugins.Env
 	port   port
-	cutter *bulletin.Cutter
+	framer *framer
 	queue  *queue
 	watch  *watch
 
 	owner *owner     // nil without a dialect
 	first *firstLine // nil unless it is in doubt
 
+	memory     memory
+	remembered time.Time // when it was last queued
+	sampled    bool      // it has had a new sample since
+	crashed    bool      // the last opening was never closed
+
 	opened  time.Time
+	wrote   atomic.Bool  // a request was written since bytes last came
 	clearAt atomic.Int64 // the time since opened at which the device will have stopped sending
 	closing sync.Once
 }
@@ -45,6 +51,9 @@ func (l *listener) Run(ctx context.Context, intake plugins.Intake) error {
 
 // run is Run with a companion, whose error ends it too.
 func (l *listener) run(ctx context.Context, intake plugins.Intake, companion func(context.Context) error) error {
+	if err := l.recall(intake); err != nil {
+		return fmt.Errorf("reading where the line stopped: %w", err)
+	}
 	open, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	// A read knows nothing of contexts, but closing wakes it. Closing at once also frees the name
@@ -84,31 +93,48 @@ func (l *listener) read(ctx context.Context) error {
 	var (
 		buffer   = make([]byte, 32<<10)
 		now      = time.Now()
-		fed, cut int64
-		headless bool      // the first piece may have begun before the opening
-		doubtful bool      // it may as well be whole
-		flushAt  time.Time // when what waits in the cutter counts as cut off
+		f        = l.framer
+		fed      bool
+		headless bool // the next piece began before the opening
+		doubtful bool // its start may be missing
+		afterNUL bool // a NUL came just before it
+		nulRun   int  // how many frames in a row came after one
 	)
 	turnaround := l.config.transmission(4) // for the line end that follows a frame
-	emit := func(p bulletin.Piece) {
+	f.restarted = l.restarted
+	f.emit = func(p bulletin.Piece) {
 		if headless && p.Class == bulletin.Frame {
 			p.Class = bulletin.Noise
 		}
+		// The cutter passes over a NUL before a line, but it may stand for the line's damaged first byte.
+		if p.Class == bulletin.Frame {
+			if nulRun++; !afterNUL {
+				nulRun = 0
+			}
+			doubtful = doubtful || afterNUL && nulRun <= longestNULRun && l.config.unmarked()
+		}
 		if doubtful && p.Class == bulletin.Frame {
-			l.first = &firstLine{cloned(p.Bulletin), now}
+			l.releaseFirst(ctx, p.Bulletin.Body)
+			if l.first = (&firstLine{cloned(p.Bulletin), now}); len(l.memory.Samples) > 0 {
+				l.releaseFirst(ctx, nil)
+			}
 		} else {
 			l.take(ctx, &p, now)
 		}
-		cut, headless, doubtful = p.End, false, false
+		headless, doubtful, afterNUL = false, false, p.Class == bulletin.Filler && p.Raw[len(p.Raw)-1] == 0
 	}
-	defer l.releaseFirst(ctx, nil)
-	// What an unplug cuts off is held now, so it cannot meet the bytes of the next opening.
-	defer l.cutter.Flush(emit)
+	defer func() {
+		f.close(time.Now())
+		l.releaseFirst(ctx, nil)
+		l.remember(now, false)
+	}()
 
 	for {
-		deadline := l.watch.deadline(fed > cut)
-		if fed > cut && flushAt.Before(deadline) {
-			deadline = flushAt
+		l.remember(now, true)
+		l.queue.wake()
+		deadline := l.watch.deadline(f.midFrame())
+		if f.midFrame() && f.flushAt.Before(deadline) {
+			deadline = f.flushAt
 		}
 		if l.first != nil && l.first.due().Before(deadline) {
 			deadline = l.first.due()
@@ -125,26 +151,22 @@ func (l *listener) read(ctx context.Context) error {
 		now = time.Now()
 		switch {
 		case n > 0:
-			if fed == 0 {
-				headless, doubtful = l.joinedLate(now), l.mayHaveJoinedLate(now)
+			if !fed {
+				fed, headless, doubtful = true, l.joinedLate(now), l.mayHaveJoinedLate(now)
 			}
-			fed += int64(n)
 			l.busyFor(now, turnaround)
-			l.cutter.Feed(buffer[:n], emit)
-			if fed > cut {
+			if f.feed(buffer[:n], now, l.wrote.Swap(false)); f.midFrame() {
 				l.busyFor(now, longestStutter)
 			}
-			flushAt = now.Add(l.cutter.Idle())
 		case !errors.Is(err, os.ErrDeadlineExceeded):
 			return l.broken(err)
-		case !now.Before(flushAt):
-			l.cutter.Flush(emit)
+		case !now.Before(f.flushAt):
+			f.idle(now)
 		}
 		if l.first != nil && !now.Before(l.first.due()) {
 			l.releaseFirst(ctx, nil)
 		}
-		l.queue.wake()
-		if err := l.watch.check(now, fed > cut); err != nil {
+		if err := l.watch.check(now, f.midFrame()); err != nil {
 			return err
 		}
 	}
@@ -192,6 +214,9 @@ func (l *listener) takeFrame(ctx context.Context, b *plugins.Bulletin, now time.
 	if b.Fault == "" && l.garbled(b.Body) {
 		b.Fault = "a byte arrived with a parity or framing error"
 	}
+	if b.Fault == "" {
+		l.sample(b.Body)
+	}
 	if l.owner != nil {
 		b.Backfill = l.owner.isHistory(b, now)
 		// Once it is queued, so that whoever asked for it can wait for its acceptance.
@@ -208,5 +233,5 @@ func (l *listener) garbled(body []byte) bool {
 		return false
 	}
 	format := strings.ToLower(l.config.Format)
-	return format == "cma" || format == "toa5" || format == "lines"
+	return format == "cma" || format == "toa5" || format == "lines" || format == "gts" && !bytes.Contains(body, []byte("BUFR"))
 }

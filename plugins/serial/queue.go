@@ -27,6 +27,7 @@ type queue struct {
 
 	mu              sync.Mutex
 	waiting         []plugins.Bulletin
+	positions       []plugins.Position // to be stored with them
 	size            int
 	added, accepted uint64
 	taken           time.Time     // when the batch under way was taken
@@ -56,6 +57,13 @@ func (q *queue) add(ctx context.Context, b plugins.Bulletin) {
 	q.waiting = append(q.waiting, b)
 	q.size += len(b.Body) + bulletinOverhead
 	q.added++
+}
+
+// note queues the input's position, in place of any that still waits.
+func (q *queue) note(p plugins.Position) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.positions = []plugins.Position{p}
 }
 
 func (q *queue) wake() {
@@ -96,41 +104,46 @@ func (q *queue) settle(ctx context.Context) error {
 }
 
 // exchange notes that done is accepted, and returns all that waits. It keeps done's memory.
-func (q *queue) exchange(done []plugins.Bulletin) (next []plugins.Bulletin) {
+func (q *queue) exchange(done []plugins.Bulletin) (next []plugins.Bulletin, positions []plugins.Position) {
 	clear(done)
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.accepted += uint64(len(done))
 	next, q.waiting, q.size, q.taken = q.waiting, done[:0], 0, time.Now()
+	positions, q.positions = q.positions, nil
 	if q.moved != nil {
 		close(q.moved)
 		q.moved = nil
 	}
-	return next
+	return next, positions
 }
 
 // run hands over whatever waits, until ready is closed. After a failure it calls stop, and tries
 // once more with all that the reader has left.
 func (q *queue) run(ctx context.Context, intake plugins.Intake, stop func(error)) error {
 	var batch []plugins.Bulletin
+	var positions []plugins.Position
 	for open := true; open; {
 		_, open = <-q.ready
-		for batch = q.exchange(batch); len(batch) > 0; batch = q.exchange(batch) {
-			if err := intake.Accept(ctx, batch, nil); err != nil {
+		for batch, positions = q.exchange(batch); len(batch)+len(positions) > 0; batch, positions = q.exchange(batch) {
+			if err := intake.Accept(ctx, batch, positions); err != nil {
 				stop(fmt.Errorf("storing bulletins: %w", err))
-				return q.flush(ctx, intake, batch)
+				return q.flush(ctx, intake, batch, positions)
 			}
 		}
 	}
 	return nil
 }
 
-func (q *queue) flush(ctx context.Context, intake plugins.Intake, batch []plugins.Bulletin) error {
+func (q *queue) flush(ctx context.Context, intake plugins.Intake, batch []plugins.Bulletin, positions []plugins.Position) error {
 	for open := true; open; {
 		_, open = <-q.ready
 	}
-	batch = append(batch, q.exchange(nil)...)
-	if err := intake.Accept(ctx, batch, nil); err != nil {
+	rest, newer := q.exchange(nil)
+	if batch = append(batch, rest...); newer != nil {
+		positions = newer
+	}
+	if err := intake.Accept(ctx, batch, positions); err != nil && len(batch) > 0 {
 		q.monitor.Count(plugins.CountLost, len(batch))
 		return fmt.Errorf("%d bulletins could not be stored: %w", len(batch), err)
 	}

@@ -92,8 +92,8 @@ func (w *watch) check(now time.Time, midFrame bool) error {
 func (w *watch) reply(text []byte) { w.said = string(text[:min(len(text), 40)]) }
 
 func (w *watch) noise(p []byte) {
-	const sampleSize = 16
-	w.sample = append(w.sample, p[:min(len(p), sampleSize-len(w.sample))]...)
+	const shown = 16
+	w.sample = append(w.sample, p[:min(len(p), shown-len(w.sample))]...)
 	before := w.junk
 	if w.junk = min(w.junk+len(p), noiseAlarm); before < noiseAlarm && w.junk == noiseAlarm {
 		w.alarmNoise()
