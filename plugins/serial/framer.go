@@ -134,7 +134,7 @@ func (f *framer) flush(early bool) {
 	case bulletin.CMA, bulletin.BUFR:
 		cut = false
 	case bulletin.TOA5:
-		cut = cut && strings.HasPrefix("TOA5", strings.TrimPrefix(string(head), `"`))
+		cut = cut && slices.Contains([]string{"", "T", "TO", "TOA"}, strings.TrimPrefix(string(head), `"`))
 	}
 	if cut {
 		f.head = head
