@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"stationgate/gateway/commands"
 	"stationgate/gateway/config"
+	"stationgate/gateway/envelope"
 	"stationgate/gateway/gaps"
 	"stationgate/spool"
 )
@@ -20,6 +22,7 @@ import (
 type Gateway struct {
 	log      *slog.Logger
 	spool    *spool.Spool
+	disk     *disk
 	alarms   *alarms
 	ledger   *gaps.Ledger
 	commands *commands.Executor
@@ -34,30 +37,50 @@ type Gateway struct {
 	inputs  map[string]*input
 	routes  map[string]*route
 	history []Sample
-	dropped int64 // the spool's count when it was last looked at
+
+	dropped, discarded int64 // the spool's counts when they were last looked at
 }
 
-// Open opens and locks the spool. Nothing is read or sent until Run.
-func Open(cfg *config.Config, log *slog.Logger) (*Gateway, error) {
-	if _, err := cfg.Spool.Dir.Nearest(); err != nil {
-		return nil, fmt.Errorf("spool: %w", err)
-	}
-	sp, err := spool.Open(string(cfg.Spool.Dir), limitsOf(cfg.Spool))
+// Open opens and locks the spool, and takes over the backlog of any folders from spool.Covered.
+// Nothing is read or sent until Run.
+func Open(cfg *config.Config, log *slog.Logger, covered ...*os.Root) (*Gateway, error) {
+	sp, err := openSpool(cfg.Spool)
 	if err != nil {
 		return nil, err
 	}
+	var former []*spool.Spool
+	for _, root := range covered {
+		if hidden, err := spool.OpenCovered(root, limitsOf(cfg.Spool)); err == nil {
+			former = append(former, hidden)
+		} else {
+			log.Error("a spool beneath the mounted disk cannot be opened", "error", err)
+		}
+	}
+	return assemble(cfg, log, sp, former)
+}
+
+func openSpool(c config.Spool) (*spool.Spool, error) {
+	if _, err := c.Dir.Nearest(); err != nil {
+		return nil, fmt.Errorf("spool: %w", err)
+	}
+	return spool.Open(string(c.Dir), limitsOf(c))
+}
+
+func assemble(cfg *config.Config, log *slog.Logger, sp *spool.Spool, former []*spool.Spool) (_ *Gateway, err error) {
 	g := &Gateway{
 		log: log, spool: sp, alarms: newAlarms(log), started: time.Now(),
-		inputs: map[string]*input{}, routes: map[string]*route{}, dropped: sp.Usage().Dropped,
+		inputs: map[string]*input{}, routes: map[string]*route{}, dropped: sp.Usage().Dropped, discarded: sp.Usage().Discarded,
 	}
+	g.disk = &disk{spool: sp, former: former, alarms: g.alarms.of("spool")}
+	g.disk.takeOver()
 	g.plan.Store(newPlan(cfg))
 	if g.ledger, err = gaps.Open(scope{sp, gapsScope}); err == nil {
 		g.commands, err = commands.Open(commandHost{g, scope{sp, commandsScope}}, log)
 	}
 	if err != nil {
-		return nil, errors.Join(err, sp.Close())
+		return nil, errors.Join(err, g.Close())
 	}
-	if len(sp.Damaged()) > 0 {
+	if len(sp.Damaged())+len(former) > 0 { // another folder's journal may know more of a waiting command
 		g.commands.Distrust()
 	}
 	if err := g.ledger.Prune(func(input string) bool { _, configured := cfg.Inputs[input]; return configured }); err != nil {
@@ -67,7 +90,13 @@ func Open(cfg *config.Config, log *slog.Logger) (*Gateway, error) {
 }
 
 func limitsOf(c config.Spool) spool.Limits {
-	return spool.Limits{Keep: c.Keep.Std(), Quota: int64(c.Quota), Reserve: int64(c.Reserve), DropOldest: c.WhenFull == config.DropOldest}
+	return spool.Limits{
+		Keep: c.Keep.Std(), Quota: int64(c.Quota), Reserve: int64(c.Reserve), DropOldest: c.WhenFull == config.DropOldest,
+		Expendable: func(rec spool.Record) bool {
+			s, err := new(envelope.Opener).Open(rec)
+			return err == nil && s.Damaged()
+		},
+	}
 }
 
 // Run collects and delivers until ctx ends. It then takes at most inputStopTime and sinkStopTime,
@@ -94,7 +123,7 @@ func (g *Gateway) Run(ctx context.Context) error {
 }
 
 // Close saves the spool and unlocks it.
-func (g *Gateway) Close() error { return g.spool.Close() }
+func (g *Gateway) Close() error { return g.disk.close() }
 
 // Config returns the config in force. The caller must not change it.
 func (g *Gateway) Config() *config.Config { return g.plan.Load().Config }

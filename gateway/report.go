@@ -48,7 +48,7 @@ func (g *Gateway) inspect() ([]SinkStatus, SpoolStatus) {
 	cfg, usage := g.Config(), g.spool.Usage()
 	sp := SpoolStatus{
 		Dir: string(cfg.Spool.Dir), Stored: usage.Records, Bytes: usage.Bytes, Room: usage.Room,
-		Dropped: usage.Dropped, Damaged: usage.Lost, Full: g.alarms.of("spool").standing("full"),
+		Dropped: usage.Dropped, Damaged: usage.Lost, Discarded: usage.Discarded, Full: g.alarms.of("spool").standing("full"),
 	}
 	if usage.Rate > 0 {
 		sp.DaysLeft = float64(usage.Room) / usage.Rate / (24 * time.Hour).Seconds()
@@ -84,6 +84,7 @@ func (g *Gateway) inspect() ([]SinkStatus, SpoolStatus) {
 }
 
 func (g *Gateway) reviewSpool(sp SpoolStatus, sinks []SinkStatus) {
+	g.disk.review()
 	to := g.alarms.of("spool")
 	to.set(sp.Held > 0, "held", counted(sp.Held, "bulletin")+" held",
 		"`stationgate list --held` gives the reasons; then `resend --held` or `drop --held`")
@@ -109,9 +110,13 @@ func (g *Gateway) reviewSpool(sp SpoolStatus, sinks []SinkStatus) {
 		"put it back, hand its backlog on with `stationgate resend --sink OLD --via NEW`, or `stationgate drop --sink OLD`")
 
 	g.mu.Lock()
-	more := sp.Dropped > g.dropped
-	g.dropped = max(g.dropped, sp.Dropped)
+	more, moreDiscarded := sp.Dropped > g.dropped, sp.Discarded > g.discarded
+	g.dropped, g.discarded = max(g.dropped, sp.Dropped), max(g.discarded, sp.Discarded)
 	g.mu.Unlock()
+	if moreDiscarded {
+		to.notice("discarded", counted(sp.Discarded, "damaged bulletin")+" deleted so far, to make room for new ones",
+			"`stationgate list --held` shows what is wrong with the rest; mend the device that sends them")
+	}
 	if more {
 		to.notice("dropped", counted(sp.Dropped, "undelivered bulletin")+` deleted so far, under when_full = "drop-oldest"`, "restore the link, or free disk space")
 	}

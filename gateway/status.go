@@ -78,6 +78,8 @@ type SpoolStatus struct {
 	Full     bool    `json:"full"`
 	Dropped  int64   `json:"dropped"` // undelivered, by when_full = "drop-oldest"
 	Damaged  int64   `json:"damaged"` // undelivered, and beyond salvage
+
+	Discarded int64 `json:"discarded"` // held as damaged, and deleted when there was no other room
 }
 
 // Sample is one minute of a sink's recent past.

@@ -220,7 +220,7 @@ func (s *Spool) write(seg *segment, entries []pending) error {
 	if err != nil {
 		// On a full disk the file stays in use, since its free pages can still take a head.
 		seg.suspect = !isNoSpace(err)
-		return fmt.Errorf("write %s: %w", seg.path, err)
+		return fmt.Errorf("write %s: %w", s.folder.path(seg.name), err)
 	}
 	s.resize(seg, size)
 	s.unsaved -= unsaved
@@ -265,7 +265,7 @@ func (s *Spool) writable(grows bool) (*segment, error) {
 	s.lastID++
 	seg, headBuf := s.newSegment(s.lastID), s.encodeHead(0)
 	s.mu.Unlock()
-	db, err := createBolt(seg.path, 2*maxSegment, func(tx *bolt.Tx) error {
+	db, err := s.folder.createBolt(seg.name, 2*maxSegment, func(tx *bolt.Tx) error {
 		_, logErr := tx.CreateBucket(logBucket)
 		_, headErr := tx.CreateBucket(headBucket)
 		if err := errors.Join(logErr, headErr); err != nil {
@@ -274,7 +274,7 @@ func (s *Spool) writable(grows bool) (*segment, error) {
 		return putHead(tx, seg.stamp(tx), headBuf, seg.id)
 	})
 	if err != nil {
-		return nil, fmt.Errorf("create %s: %w", seg.path, err)
+		return nil, fmt.Errorf("create %s: %w", s.folder.path(seg.name), err)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -2,7 +2,6 @@ package spool
 
 import (
 	"os"
-	"path/filepath"
 
 	"golang.org/x/sys/unix"
 )
@@ -17,7 +16,7 @@ func (s *Spool) layBallast() {
 	if s.ballast || s.active == nil || s.room() < 2*size {
 		return
 	}
-	if file, err := os.OpenFile(filepath.Join(s.dir, ballastFile), os.O_CREATE|os.O_WRONLY, 0o640); err == nil {
+	if file, err := s.folder.OpenFile(ballastFile, os.O_CREATE|os.O_WRONLY, 0o640); err == nil {
 		s.ballast = true
 		_ = unix.Fallocate(int(file.Fd()), 0, 0, size) // a file system that cannot do this does without
 		_ = file.Close()                               // nothing was written
@@ -27,5 +26,5 @@ func (s *Spool) layBallast() {
 // dropBallast reports whether there was any. It needs writing.
 func (s *Spool) dropBallast() bool {
 	s.ballast = false
-	return os.Remove(filepath.Join(s.dir, ballastFile)) == nil
+	return s.folder.Remove(ballastFile) == nil
 }

@@ -6,7 +6,6 @@ import (
 	"hash/fnv"
 	"io"
 	"os"
-	"path/filepath"
 	"runtime/debug"
 	"time"
 
@@ -17,8 +16,10 @@ const growthStep = 256 << 10
 
 // openBolt keeps the freelist on disk, though that is a page in each commit. Without it a failed commit
 // makes bbolt walk the file on a goroutine of its own, where guard cannot catch a fault.
-func openBolt(path string, mapSize int) (*bolt.DB, error) {
-	db, err := bolt.Open(path, 0o640, &bolt.Options{Timeout: time.Second, PageSize: pageSize, InitialMmapSize: mapSize, NoStatistics: true})
+func (f *folder) openBolt(name string, mapSize int, readOnly bool) (*bolt.DB, error) {
+	db, err := bolt.Open(name, 0o640, &bolt.Options{
+		Timeout: time.Second, PageSize: pageSize, InitialMmapSize: mapSize, NoStatistics: true, ReadOnly: readOnly, OpenFile: f.OpenFile,
+	})
 	if err == nil {
 		db.AllocSize = growthStep
 	}
@@ -26,31 +27,23 @@ func openBolt(path string, mapSize int) (*bolt.DB, error) {
 }
 
 // createBolt makes a file that appears under its name only once fill is durable in it.
-func createBolt(path string, mapSize int, fill func(*bolt.Tx) error) (*bolt.DB, error) {
-	temp := path + tempSuffix
-	_ = os.Remove(temp) // left by a crash, if it is there at all
-	db, err := openBolt(temp, mapSize)
+func (f *folder) createBolt(name string, mapSize int, fill func(*bolt.Tx) error) (*bolt.DB, error) {
+	temp := name + tempSuffix
+	_ = f.Remove(temp) // left by a crash, if it is there at all
+	db, err := f.openBolt(temp, mapSize, false)
 	if err != nil {
-		return nil, errors.Join(err, ignoreMissing(os.Remove(temp)))
+		return nil, errors.Join(err, ignoreMissing(f.Remove(temp)))
 	}
 	if err = db.Update(fill); err == nil {
-		err = os.Rename(temp, path)
+		err = f.Rename(temp, name)
 	}
 	if err == nil {
-		err = syncPath(filepath.Dir(path))
+		err = f.lock.Sync()
 	}
 	if err != nil {
-		return nil, errors.Join(err, db.Close(), ignoreMissing(os.Remove(temp)))
+		return nil, errors.Join(err, db.Close(), ignoreMissing(f.Remove(temp)))
 	}
 	return db, nil
-}
-
-func syncPath(path string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
 }
 
 func ignoreMissing(err error) error {

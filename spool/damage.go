@@ -16,27 +16,31 @@ const (
 
 // setAside gives a damaged file a second name in the damaged folder, which takes no space, and keeps
 // it for whoever wants to look once the spool is done with it. It reports whether it could.
-func (s *Spool) setAside(path string) bool {
-	s.damageMu.Lock()
-	defer s.damageMu.Unlock()
-	dir := filepath.Join(s.dir, damagedDir)
-	info, err := os.Stat(path)
+func (s *Spool) setAside(name string) bool {
+	info, err := s.folder.Stat(name)
 	if err == nil {
-		err = os.MkdirAll(dir, 0o750)
+		err = s.folder.MkdirAll(damagedDir, 0o750)
 	}
 	for n := 1; err == nil && n <= mostCopies; n++ {
-		aside := filepath.Join(dir, fmt.Sprintf("%s.%d", filepath.Base(path), n))
-		other, statErr := os.Stat(aside)
+		aside := fmt.Sprintf("%s/%s.%d", damagedDir, name, n)
+		other, statErr := s.folder.Stat(aside)
 		if statErr != nil {
-			if err = os.Link(path, aside); err == nil {
+			if err = s.folder.Link(name, aside); err == nil {
 				return true
 			}
 		} else if os.SameFile(info, other) {
 			return true
 		}
 	}
-	s.notSetAside[path] = time.Now()
+	s.noteDamage(name)
 	return false
+}
+
+// noteDamage has Damaged name something that is not in the damaged folder.
+func (s *Spool) noteDamage(name string) {
+	s.damageMu.Lock()
+	defer s.damageMu.Unlock()
+	s.notSetAside[s.folder.path(name)] = time.Now()
 }
 
 // Damaged returns the files that have been found damaged and that nobody has removed. One that is
@@ -46,7 +50,7 @@ func (s *Spool) Damaged() []string {
 	defer s.damageMu.Unlock()
 	maps.DeleteFunc(s.notSetAside, func(_ string, found time.Time) bool { return time.Since(found) > 24*time.Hour })
 	paths := slices.Sorted(maps.Keys(s.notSetAside))
-	aside, _ := os.ReadDir(filepath.Join(s.dir, damagedDir)) // there is none until there is damage
+	aside, _ := s.folder.list(damagedDir) // there is none until there is damage
 	for _, file := range aside {
 		paths = append(paths, filepath.Join(s.dir, damagedDir, file.Name()))
 	}

@@ -145,7 +145,7 @@ func TestFilesThatAreDamagedWhileOpenAreReplaced(t *testing.T) {
 	dir := intactSpool(t)
 	s := open(t, dir, smallSegments)
 	fill(t, s, damageRecords, damageRecords+60, 3)
-	must(t, os.Truncate(s.active.path, 3*pageSize))
+	must(t, os.Truncate(s.folder.path(s.active.name), 3*pageSize))
 	must(t, os.Truncate(filepath.Join(dir, stateFile), 2*pageSize))
 	if _, err := s.Get("file/0007"); err == nil {
 		t.Fatal("a key was read from a file that does not have it")
@@ -162,11 +162,11 @@ func TestFilesThatAreDamagedWhileOpenAreReplaced(t *testing.T) {
 func TestAnUnfinishedCommitLeavesNoTrace(t *testing.T) {
 	s := open(t, t.TempDir(), forever)
 	fill(t, s, 0, 30, 3)
-	before, err := os.ReadFile(s.active.path)
+	before, err := os.ReadFile(s.folder.path(s.active.name))
 	must(t, err)
 	fill(t, s, 30, 60, 30)
 	dir := crashCopy(t, s, t.TempDir())
-	after, err := os.ReadFile(s.active.path)
+	after, err := os.ReadFile(s.folder.path(s.active.name))
 	must(t, err)
 	copy(after, before[:2*pageSize])
 	must(t, os.WriteFile(segmentFiles(dir)[0], after, 0o600))

@@ -23,6 +23,9 @@
 // which makes salvage the ordinary way of reading rather than a path that seldom runs. state.db is
 // reopened, but only after its tree has been checked.
 //
+// A path can come to lead to another disk at any moment, so every file is reached through the locked
+// folder's descriptor. [Spool.Displaced] tells of such a change, and [Spool.TakeOver] moves the backlog.
+//
 // Nothing here reads the wall clock. Retention goes by [Spool.Age], which only counts time that is
 // known to have passed.
 //

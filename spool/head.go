@@ -24,11 +24,12 @@ type queue struct {
 
 // head is all that changes in place. Each commit rewrites it.
 type head struct {
-	seq     uint64 // the next record's
-	entries uint32 // in the segment that holds this head
-	dropped int64
-	lost    int64
-	queues  map[Queue]*queue
+	seq       uint64 // the next record's
+	entries   uint32 // in the segment that holds this head
+	dropped   int64
+	lost      int64
+	discarded int64 // it is encoded last, and the first release left it out
+	queues    map[Queue]*queue
 
 	age    time.Duration
 	boot   string        // the kernel's id of this boot
@@ -50,7 +51,7 @@ func (h *head) append(p []byte) []byte {
 	for name, q := range h.queues {
 		p = q.givenUp.append(q.owed.append(binary.AppendUvarint(name.append(p), q.tail)))
 	}
-	return p
+	return binary.AppendUvarint(p, uint64(h.discarded))
 }
 
 func decodeHead(payload []byte) (*head, error) {
@@ -62,6 +63,9 @@ func decodeHead(payload []byte) (*head, error) {
 	for range r.Count() {
 		name := readQueue(&r)
 		h.queues[name] = &queue{r.Uint(), readSpans(&r), readSpans(&r)}
+	}
+	if len(r.Rest) > 0 {
+		h.discarded = int64(r.Uint())
 	}
 	return h, r.Err
 }

@@ -3,7 +3,6 @@ package spool
 import (
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -19,9 +18,10 @@ const readPatience = 10 * time.Minute
 
 // view is a segment at one moment, good for reading blocks without the lock.
 type view struct {
-	seg   *segment
-	db    *bolt.DB
-	index *index
+	seg      *segment
+	db       *bolt.DB
+	index    *index
+	rewrites int
 }
 
 // view returns the segment with its index, scanning the file if it has none.
@@ -34,7 +34,12 @@ func (s *Spool) view(seg *segment) (view, error) {
 	if v, ok := s.indexed(seg); ok {
 		return v, nil
 	}
-	found := scanSegment(seg, nil)
+	found := s.scanSegment(seg, nil)
+	if found.damaged || found.readErr != nil {
+		if err := s.Failure(); err != nil {
+			return view{}, err
+		}
+	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -49,14 +54,14 @@ func (s *Spool) view(seg *segment) (view, error) {
 			return view{}, found.readErr
 		}
 		seg.summary, seg.listed = found.summary, false
-		seg.onlyCopy = !s.setAside(seg.path)
+		seg.onlyCopy = !s.setAside(seg.name)
 		s.reconcile()
 		s.repeats.stale.Store(true)
 		s.tidySoon()
 	}
 	seg.unreadable = time.Time{}
 	s.cacheIndex(seg, found.index)
-	return view{seg: seg, index: found.index}, nil
+	return view{seg: seg, index: found.index, rewrites: seg.rewrites}, nil
 }
 
 func (s *Spool) indexed(seg *segment) (view, bool) {
@@ -64,7 +69,7 @@ func (s *Spool) indexed(seg *segment) (view, bool) {
 	defer s.mu.Unlock()
 	s.uses++
 	seg.used = s.uses
-	return view{seg, seg.db, seg.index}, seg.index != nil
+	return view{seg, seg.db, seg.index, seg.rewrites}, seg.index != nil
 }
 
 // cachedBlocks bounds the indexes in memory, at some 80 bytes a block.
@@ -93,27 +98,30 @@ func (s *Spool) cacheIndex(seg *segment, x *index) {
 
 // block reads one block, whose packed bytes stay in buf. On damage it arranges for the segment to be scanned again.
 func (s *Spool) block(v view, where location, buf *[]byte) (*block, error) {
-	e, err := v.entry(where, buf)
+	e, err := v.entry(s.folder, where, buf)
+	s.mu.Lock()
+	rewritten := v.rewrites != v.seg.rewrites
+	s.mu.Unlock()
 	switch {
+	case rewritten, errors.Is(err, bolterrors.ErrDatabaseNotOpen):
+		return nil, errMoved
 	case err == nil:
 		return decodeBlock(e.payload)
-	case errors.Is(err, bolterrors.ErrDatabaseNotOpen):
-		return nil, errMoved
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if v.seg.db != nil {
 		v.seg.suspect = true
 		s.tidySoon()
-		return nil, fmt.Errorf("%s: %w", v.seg.path, err)
+		return nil, fmt.Errorf("%s: %w", s.folder.path(v.seg.name), err)
 	}
 	v.seg.index = nil
 	return nil, errMoved
 }
 
-func (v view) entry(where location, buf *[]byte) (e entry, err error) {
+func (v view) entry(f *folder, where location, buf *[]byte) (e entry, err error) {
 	if v.db == nil {
-		file, err := os.Open(v.seg.path)
+		file, err := f.Open(v.seg.name)
 		if err != nil {
 			return e, err
 		}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"math"
-	"os"
 	"slices"
 )
 
@@ -41,8 +40,8 @@ type sighting struct {
 }
 
 // scanSegment reads a segment without bbolt. It passes the state changes, in order, to apply.
-func scanSegment(seg *segment, apply func(payload []byte)) *scan {
-	file, size, err := openSized(seg.path)
+func (s *Spool) scanSegment(seg *segment, apply func(payload []byte)) *scan {
+	file, size, err := s.folder.openSized(seg.name)
 	if err != nil {
 		return &scan{summary: newSummary(), index: newIndex(), damaged: true, readErr: ignoreMissing(err)}
 	}
@@ -129,17 +128,4 @@ func readEntry(file io.ReaderAt, id uint64, where location, buf *[]byte) (entry,
 	*buf = slices.Grow((*buf)[:0], int(where.size))[:where.size]
 	readAround(file, *buf, where.at)
 	return parseEntry(*buf, id)
-}
-
-func openSized(path string) (*os.File, int64, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, 0, err
-	}
-	info, err := file.Stat()
-	if err != nil {
-		_ = file.Close() // only read
-		return nil, 0, err
-	}
-	return file, info.Size(), nil
 }

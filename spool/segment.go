@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
-	"path/filepath"
 	"sort"
 	"time"
 	"unique"
@@ -24,7 +23,7 @@ var logBucket, headBucket = []byte("log"), []byte("head")
 // segment is one file of the log. Spool.mu guards its fields.
 type segment struct {
 	id   uint64
-	path string
+	name string
 	size int64
 	summary
 
@@ -32,10 +31,14 @@ type segment struct {
 	attempts uint32
 	suspect  bool // reading or writing through db has failed
 
-	folded  bool // state.db has its state changes
-	listed  bool // state.db has its summary
-	evicted bool
-	pins    int // walks that have yet to read it, and must not lose it
+	folded   bool // state.db has its state changes
+	listed   bool // state.db has its summary
+	evicted  bool
+	keptHeld bool // none of its held records is expendable
+	pins     int  // walks that have yet to read it, and must not lose it
+
+	compacted bool // a rewrite would gain nothing more
+	rewrites  int  // each makes the locations in earlier views wrong
 
 	unreadable time.Time // since when the disk has refused to give all of it
 	onlyCopy   bool      // it is damaged and could not be set aside, so it is never unlinked
@@ -45,7 +48,7 @@ type segment struct {
 }
 
 func (s *Spool) newSegment(id uint64) *segment {
-	return &segment{id: id, path: filepath.Join(s.dir, fmt.Sprintf("%010d%s", id, segmentSuffix)), summary: newSummary()}
+	return &segment{id: id, name: fmt.Sprintf("%010d%s", id, segmentSuffix), summary: newSummary()}
 }
 
 // summary is what the spool knows of a segment without opening it.

@@ -3,7 +3,6 @@ package spool
 import (
 	"errors"
 	"math"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +16,9 @@ type Limits struct {
 	Quota      int64         // 0 is none
 	Reserve    int64         // free space that it leaves alone; 0 is 5% of the disk, up to 256 MiB
 	DropOldest bool          // when full, delete undelivered records rather than refuse new ones
+
+	// Expendable reports whether a held record may be deleted when there is no other room. Nil keeps all.
+	Expendable func(Record) bool
 }
 
 const (
@@ -45,10 +47,9 @@ func (s *Spool) segmentSize() int64 {
 
 // room returns how many more bytes the limits allow.
 func (s *Spool) room() int64 {
-	free := int64(math.MaxInt64) // if the disk will not say, a write will
-	var disk unix.Statfs_t
-	if unix.Fstatfs(int(s.lock.Fd()), &disk) == nil && disk.Blocks > 0 {
-		free = int64(disk.Bavail) * int64(disk.Frsize) //nolint:unconvert // the types vary by architecture
+	size, free, _ := s.folder.disk()
+	if size == 0 {
+		free = math.MaxInt64 // if the disk will not say, a write will
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -73,56 +74,84 @@ func isNoSpace(err error) bool {
 	return err != nil && (errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) || strings.Contains(err.Error(), unix.ENOSPC.Error()))
 }
 
-// makeRoom deletes, oldest first, until need bytes fit, and reports whether they do. It needs writing.
+// makeRoom deletes, oldest first, until need bytes fit, and reports whether they do. Delivered records
+// go first, then expendable ones, and then owed ones if the limits allow that. It needs writing.
 func (s *Spool) makeRoom(need int64) bool {
 	fits := func() bool { return s.room() >= need }
-	if fits() {
+	ample := func() bool { _, _, inodes := s.folder.disk(); return inodes && fits() }
+	if ample() {
 		return true
 	}
-	s.reclaim(func(*segment) bool { return true }, fits)
-	room := s.room()
+	s.reclaim(func(*segment) bool { return true }, ample)
 	s.mu.Lock()
-	var droppable []*segment
-	for _, seg := range s.segments {
-		if s.limits.DropOldest && seg.records > 0 && s.movable(seg) {
-			droppable, room = append(droppable, seg), room+seg.size
-		}
-	}
+	limits := s.limits
 	s.mu.Unlock()
-	// If something else has filled the disk, dropping all would gain nothing.
-	for _, seg := range droppable {
-		if room >= need && !fits() && s.carryHeld(seg) == nil {
-			s.evict(seg)
-		}
+	if limits.Expendable != nil {
+		s.giveUp(need, ample, func(seg *segment, owed, held int64) bool {
+			return held > 0 && !seg.keptHeld && (owed == 0 || (seg != s.active && !seg.compacted))
+		}, func(seg *segment) { s.expend(seg, limits.Expendable) })
+	}
+	if limits.DropOldest {
+		s.giveUp(need, fits, func(_ *segment, owed, _ int64) bool { return owed > 0 }, func(seg *segment) { s.retire(seg, limits.Expendable) })
 	}
 	return fits()
 }
 
-// reclaim deletes the segments that are due and that owe no sink anything, until done. It needs writing.
-func (s *Spool) reclaim(due func(*segment) bool, done func() bool) {
-	s.mu.Lock()
-	var spent []*segment
-	for _, seg := range s.segments {
-		if owed, _ := s.owedIn(seg); due(seg) && owed == 0 && s.movable(seg) && (seg.records > 0 || seg != s.active) {
-			spent = append(spent, seg)
-		}
+// giveUp frees the chosen segments until done. It needs writing.
+func (s *Spool) giveUp(need int64, done func() bool, chosen func(seg *segment, owed, held int64) bool, free func(*segment)) {
+	segments, size := s.choose(chosen)
+	if s.room()+size < need {
+		return // something else has filled the disk, and giving up all would gain nothing
 	}
-	s.mu.Unlock()
-	for _, seg := range spent {
-		if done() {
-			return
-		}
-		if s.carryHeld(seg) == nil {
-			s.evict(seg)
+	for _, seg := range segments {
+		if !done() {
+			free(seg)
 		}
 	}
 }
 
-// movable reports whether a segment has few enough held records for them to move to the newest.
-// Without that, one bad frame a day would keep every segment for ever. It needs mu.
-func (s *Spool) movable(seg *segment) bool {
-	_, held := s.owedIn(seg)
-	return held*4 <= seg.records && seg.pins == 0
+// expend frees the room of a segment's expendable records. It needs writing.
+func (s *Spool) expend(seg *segment, expendable func(Record) bool) {
+	s.mu.Lock()
+	owed, _ := s.owedIn(seg)
+	s.mu.Unlock()
+	if owed == 0 {
+		s.retire(seg, expendable)
+	} else {
+		_ = s.compact(seg, expendable) // the commit that wanted the room says that there is none
+	}
+}
+
+// retire deletes a segment once its held records are safe, or given up. It needs writing.
+func (s *Spool) retire(seg *segment, expendable func(Record) bool) {
+	if s.carryHeld(seg, expendable) {
+		s.evict(seg)
+	}
+}
+
+// reclaim deletes the segments that are due and that owe no sink anything, until done. Their held
+// records move to the newest. It needs writing, and calls due with mu held.
+func (s *Spool) reclaim(due func(*segment) bool, done func() bool) {
+	spent, _ := s.choose(func(seg *segment, owed, held int64) bool {
+		return owed == 0 && (held < seg.records || (seg.records == 0 && seg != s.active)) && due(seg)
+	})
+	for _, seg := range spent {
+		if !done() {
+			s.retire(seg, nil)
+		}
+	}
+}
+
+// choose returns the chosen segments that no walk has pinned, and their size. It calls chosen with mu held.
+func (s *Spool) choose(chosen func(seg *segment, owed, held int64) bool) (segments []*segment, size int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, seg := range s.segments {
+		if owed, held := s.owedIn(seg); seg.pins == 0 && chosen(seg, owed, held) {
+			segments, size = append(segments, seg), size+seg.size
+		}
+	}
+	return segments, size
 }
 
 // owedIn needs mu.
@@ -137,34 +166,59 @@ func (s *Spool) owedIn(seg *segment) (toSinks, held int64) {
 	return toSinks, held
 }
 
-// carryHeld stores a segment's held records again. It needs writing.
-func (s *Spool) carryHeld(seg *segment) error {
+// carryHeld stores a segment's held records again, but for the expendable ones, which it gives up.
+// It reports whether the segment should now be deleted. It needs writing.
+func (s *Spool) carryHeld(seg *segment, expendable func(Record) bool) bool {
 	s.mu.Lock()
 	_, held := s.owedIn(seg)
-	active := seg == s.active
+	active, records := seg == s.active, seg.records
 	s.mu.Unlock()
 	if held == 0 {
+		return true
+	}
+	var items, expended []Item
+	var copies request
+	search := everything(true)
+	search.Sink = func(sink string) bool { return sink == Held }
+	err := s.walkSegment(seg, search, &span{0, math.MaxUint64}, func(it Item, _ Standing) error {
+		rec := it.Record()
+		if rec.Sinks = []string{Held}; expendable != nil && expendable(rec) {
+			expended = append(expended, it)
+		} else {
+			items, copies.Records = append(items, it), append(copies.Records, rec)
+		}
 		return nil
+	})
+	if err != nil {
+		return false
+	}
+	if int64(len(copies.Records)) == records {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		seg.keptHeld = expendable != nil && !active
+		return false
 	}
 	if active {
 		s.finish()
 	}
-	var items []Item
-	var copies request
-	search := Search{From: math.MinInt64, To: math.MaxInt64, Owed: true, Sink: func(sink string) bool { return sink == Held }}
-	err := s.walkSegment(seg, search, &span{0, math.MaxUint64}, func(it Item, _ Standing) error {
-		rec := it.Record()
-		rec.Sinks = []string{Held}
-		items, copies.Records = append(items, it), append(copies.Records, rec)
-		return nil
-	})
-	if err == nil {
-		err = s.commit([]*request{&copies})
+	if len(copies.Records) > 0 && s.commit([]*request{&copies}) != nil {
+		return false
 	}
-	if err == nil {
-		s.Settle(Held, items, GivenUp)
+	s.Settle(Held, items, GivenUp)
+	s.discard(expended)
+	return true
+}
+
+// discard gives up held records, and counts them.
+func (s *Spool) discard(items []Item) {
+	if len(items) == 0 {
+		return
 	}
-	return err
+	s.Settle(Held, items, GivenUp)
+	s.Recheck()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.head.discarded += int64(len(items))
 }
 
 // evict deletes a segment, and counts what it still owed as dropped. It needs writing.
@@ -206,18 +260,19 @@ func (s *Spool) evict(seg *segment) {
 	s.announce()
 	s.mu.Unlock()
 	if !seg.onlyCopy {
-		_ = os.Remove(seg.path) // if it stays, the next start finds nothing owed in it, and tries again
+		_ = s.folder.Remove(seg.name) // if it stays, the next start finds nothing owed in it, and tries again
 	}
 }
 
 // Usage is how much the spool holds, and what has gone wrong with it.
 type Usage struct {
-	Records int64
-	Bytes   int64
-	Room    int64   // what undelivered records could still fill
-	Rate    float64 // bytes a second, over the time that the stored records span; 0 if that is short
-	Dropped int64   // by Limits.DropOldest, counting each sink's
-	Lost    int64   // to damage, counting each sink's
+	Records   int64
+	Bytes     int64
+	Room      int64   // what undelivered records could still fill
+	Rate      float64 // bytes a second, over the time that the stored records span; 0 if that is short
+	Dropped   int64   // by Limits.DropOldest, counting each sink's
+	Lost      int64   // to damage, counting each sink's
+	Discarded int64   // held records that were expendable
 }
 
 // Usage costs nothing on disk.
@@ -225,14 +280,14 @@ func (s *Spool) Usage() Usage {
 	u := Usage{Room: s.room()}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	u.Bytes, u.Dropped, u.Lost = s.bytes, s.head.dropped, s.head.lost
+	u.Bytes, u.Dropped, u.Lost, u.Discarded = s.bytes, s.head.dropped, s.head.lost, s.head.discarded
 	var span time.Duration
 	for _, seg := range s.segments {
 		if u.Records += seg.records; seg.records > 0 {
 			span = max(span, s.Age()-seg.oldest)
 		}
-		if owed, held := s.owedIn(seg); owed+held == 0 {
-			u.Room += seg.size
+		if owed, held := s.owedIn(seg); owed == 0 {
+			u.Room += seg.size - seg.size*held/max(seg.records, 1)
 		}
 	}
 	if span > 10*time.Minute {

@@ -1,16 +1,12 @@
 package spool
 
 import (
-	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // Format is the version of the files that this release writes.
@@ -22,7 +18,7 @@ const formatPrefix = "format-"
 // Spool is an open spool. Its methods may be called from any goroutine.
 type Spool struct {
 	dir      string
-	lock     *os.File // the folder itself
+	folder   *folder
 	diskSize int64
 	opened   time.Time
 	codecs   codecs
@@ -62,73 +58,50 @@ type Spool struct {
 
 // Open opens the spool in a folder, making it if need be. Damage is no reason to fail: see Damaged.
 func Open(dir string, limits Limits) (*Spool, error) {
+	if err := makeFolder(dir); err != nil {
+		return nil, fmt.Errorf("spool: %w", err)
+	}
+	// The mount is looked up first. If another comes between the two, the later look tells.
+	mount := mountOf(dir, mountTable)
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, fmt.Errorf("spool: %w", err)
+	}
+	s, err := OpenCovered(root, limits)
+	if err == nil {
+		if s.folder.mount = mount; !s.Displaced() {
+			s.folder.mount = mountOf(dir, mountTable)
+		}
+	}
+	return s, err
+}
+
+// OpenCovered opens the spool in a folder that no path need lead to. It takes charge of closing root.
+func OpenCovered(root *os.Root, limits Limits) (*Spool, error) {
+	f, err := lockFolder(root)
+	if err != nil {
+		return nil, err
+	}
 	s := &Spool{
-		dir: dir, limits: limits, opened: time.Now(), diskSize: 1 << 40, codecs: newCodecs(),
+		dir: f.dir, folder: f, limits: limits, opened: time.Now(), diskSize: 1 << 40, codecs: newCodecs(),
 		head: &head{seq: 1, queues: map[Queue]*queue{}}, state: state{recent: map[string]value{}},
 		lastHolder: map[Queue]*segment{}, changed: make(chan struct{}), notSetAside: map[string]time.Time{},
 	}
 	s.warm.room = make(chan struct{}, 1)
 	s.repeats.reset()
-	if err := s.lockFolder(); err != nil {
-		return nil, err
+	if size, _, _ := f.disk(); size > 0 {
+		s.diskSize = size
 	}
 	if err := s.load(); err != nil {
 		s.release()
-		return nil, fmt.Errorf("spool %s: %w", dir, err)
+		return nil, fmt.Errorf("spool %s: %w", s.dir, err)
 	}
 	s.timer = time.AfterFunc(tidyEvery, s.tidy)
 	return s, nil
 }
 
-func (s *Spool) lockFolder() (err error) {
-	if err = makeFolder(s.dir); err == nil {
-		s.lock, err = os.Open(s.dir)
-	}
-	if err != nil {
-		return fmt.Errorf("spool: %w", err)
-	}
-	if err := awaitLock(s.lock); err != nil {
-		s.release()
-		if errors.Is(err, unix.EWOULDBLOCK) {
-			return fmt.Errorf("spool %s is locked: is another stationgate running?", s.dir)
-		}
-		return fmt.Errorf("lock spool %s: %w", s.dir, err)
-	}
-	var disk unix.Statfs_t
-	if unix.Fstatfs(int(s.lock.Fd()), &disk) == nil && disk.Blocks > 0 {
-		s.diskSize = int64(disk.Blocks) * int64(disk.Frsize) //nolint:unconvert // the types vary by architecture
-	}
-	return nil
-}
-
-// awaitLock gives the last holder a moment. If it was killed while starting a plugin, that child has
-// the lock until it has been scheduled and can drop it.
-func awaitLock(f *os.File) error {
-	for began := time.Now(); ; time.Sleep(10 * time.Millisecond) {
-		err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-		if !errors.Is(err, unix.EWOULDBLOCK) || time.Since(began) > 2*time.Second {
-			return err
-		}
-	}
-}
-
-// makeFolder is os.MkdirAll, made to outlast a power cut.
-func makeFolder(dir string) error {
-	if _, err := os.Stat(dir); !os.IsNotExist(err) {
-		return err
-	}
-	parent := filepath.Dir(dir)
-	if err := makeFolder(parent); err != nil {
-		return err
-	}
-	if err := os.Mkdir(dir, 0o750); err != nil && !os.IsExist(err) {
-		return err
-	}
-	return syncPath(parent)
-}
-
 func (s *Spool) load() error {
-	files, err := os.ReadDir(s.dir)
+	files, err := s.folder.list(".")
 	if err != nil {
 		return err
 	}
@@ -136,7 +109,7 @@ func (s *Spool) load() error {
 		return err
 	}
 	// As with a segment, what a killed run left may not be on the disk yet. Reading will tell of a fault.
-	_, _ = syncPath(filepath.Join(s.dir, stateFile)), s.lock.Sync()
+	_ = s.folder.sync(stateFile)
 	own, err := s.openState(&s.state)
 	if err != nil {
 		return err
@@ -148,11 +121,11 @@ func (s *Spool) load() error {
 	delete(own, latestHead)
 	for _, file := range files {
 		if strings.HasSuffix(file.Name(), segmentSuffix+tempSuffix) {
-			_ = os.Remove(filepath.Join(s.dir, file.Name())) // nothing was accepted into it
+			_ = s.folder.Remove(file.Name()) // nothing was accepted into it
 		}
 		id, err := strconv.ParseUint(strings.TrimSuffix(file.Name(), segmentSuffix), 10, 64)
 		seg := s.newSegment(id)
-		if err != nil || filepath.Base(seg.path) != file.Name() {
+		if err != nil || seg.name != file.Name() {
 			continue
 		}
 		h, err := s.loadSegment(seg, own[summaryOf(id)].data, id <= headID && s.state.db != nil, id >= headID)
@@ -174,7 +147,7 @@ func (s *Spool) load() error {
 	}
 	s.head.resume()
 	if s.reconcile() > 0 && len(s.Damaged()) == 0 {
-		s.notSetAside[filepath.Join(s.dir, "(a missing segment)")] = time.Now()
+		s.noteDamage("(a missing segment)")
 	}
 	return nil
 }
@@ -182,10 +155,8 @@ func (s *Spool) load() error {
 // loadSegment takes an older segment's summary from state.db if it can. Otherwise it scans the
 // segment, and returns its head.
 func (s *Spool) loadSegment(seg *segment, listed []byte, folded, newest bool) (*head, error) {
-	var info unix.Stat_t
-	_ = unix.Stat(seg.path, &info) // reading it will tell what is wrong
 	s.segments, s.lastID = append(s.segments, seg), max(s.lastID, seg.id)
-	s.resize(seg, info.Blocks*512) // the file ends in a hole
+	s.resize(seg, s.folder.usedBy(seg.name))
 	seg.folded = folded
 	known, unknown := decodeSummary(listed)
 	if seg.listed = unknown == nil && folded; seg.listed && !newest {
@@ -193,11 +164,11 @@ func (s *Spool) loadSegment(seg *segment, listed []byte, folded, newest bool) (*
 		return nil, nil
 	}
 	// A kill can leave a commit that can be read and is not yet on the disk.
-	_ = syncPath(seg.path) // as above
+	_ = s.folder.sync(seg.name) // as above
 	var found *scan
 	for try := 0; try == 0 || (found.readErr != nil && try < 3); try++ {
 		time.Sleep(time.Duration(try) * 200 * time.Millisecond)
-		found = scanSegment(seg, func(p []byte) {
+		found = s.scanSegment(seg, func(p []byte) {
 			if !folded {
 				s.state.apply(p, seg.id)
 			}
@@ -210,7 +181,7 @@ func (s *Spool) loadSegment(seg *segment, listed []byte, folded, newest bool) (*
 		seg.summary = known
 		return nil, nil
 	case found.damaged:
-		seg.onlyCopy = !s.setAside(seg.path)
+		seg.onlyCopy = !s.setAside(seg.name)
 	}
 	seg.summary, seg.listed = found.summary, false
 	s.cacheIndex(seg, found.index)
@@ -231,8 +202,8 @@ func (s *Spool) checkFormat(files []os.DirEntry) error {
 	}
 	// The folder is synced along with the first segment. If there is no room for this, there is
 	// none for a segment either, and the next start tries again.
-	err := os.WriteFile(filepath.Join(s.dir, formatPrefix+strconv.Itoa(Format)), nil, 0o640)
-	if isNoSpace(err) {
+	err := s.folder.WriteFile(formatPrefix+strconv.Itoa(Format), nil, 0o640)
+	if isNoSpace(err) || isReadOnly(err) {
 		return nil
 	}
 	return err
@@ -286,6 +257,11 @@ func (s *Spool) Sync() error {
 func (s *Spool) Close() error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
+	return s.close()
+}
+
+// close needs writing.
+func (s *Spool) close() error {
 	if s.closed {
 		return nil
 	}
@@ -304,5 +280,5 @@ func (s *Spool) release() {
 	if s.state.db != nil {
 		closeBolt(s.state.db)
 	}
-	_ = s.lock.Close() // only read
+	s.folder.close()
 }

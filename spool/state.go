@@ -7,7 +7,6 @@ import (
 	"hash/crc32"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -21,7 +20,7 @@ import (
 type state struct {
 	db      *bolt.DB // nil until there is a sound file
 	recent  map[string]value
-	suspect bool // using db has failed
+	suspect bool // using db has failed, or it is open only for reading
 
 	sorted, added []string // the keys of recent; added are yet to be sorted in
 }
@@ -110,14 +109,13 @@ func (st *state) recentWith(prefix string) map[string]value {
 // openState opens the file if it is sound, and otherwise moves what can be read of it into recent.
 // It returns the spool's own keys. Unless the file is sound, every segment's changes must be applied.
 func (s *Spool) openState(st *state) (own map[string]value, err error) {
-	path := filepath.Join(s.dir, stateFile)
 	own = map[string]value{}
-	file, size, err := openSized(path)
+	file, size, err := s.folder.openSized(stateFile)
 	if os.IsNotExist(err) || os.IsPermission(err) {
 		return own, ignoreMissing(err)
 	}
 	if err != nil {
-		s.setAside(path)
+		s.setAside(stateFile)
 		return own, nil
 	}
 	defer file.Close()
@@ -137,7 +135,12 @@ func (s *Spool) openState(st *state) (own map[string]value, err error) {
 		}
 	})
 	if sound {
-		if st.db, err = openBolt(path, 0); os.IsPermission(err) {
+		st.db, err = s.folder.openBolt(stateFile, 0, false)
+		if isReadOnly(err) {
+			st.db, err = s.folder.openBolt(stateFile, 0, true)
+			st.suspect = err == nil
+		}
+		if os.IsPermission(err) {
 			return nil, err
 		}
 		if err == nil && guard(func() error { return st.db.View(touchBucket) }) == nil {
@@ -147,8 +150,8 @@ func (s *Spool) openState(st *state) (own map[string]value, err error) {
 			closeBolt(st.db)
 		}
 	}
-	st.db = nil
-	s.setAside(path)
+	st.db, st.suspect = nil, false
+	s.setAside(stateFile)
 	walk(func(key string, v value) {
 		if strings.HasPrefix(key, userKey) {
 			st.set(key, v)
@@ -164,13 +167,16 @@ func touchBucket(tx *bolt.Tx) error {
 	return nil
 }
 
-// mendState replaces a file that failed while it was open. It needs writing.
+// mendState reopens or replaces a suspect file, once the disk can be written. It needs writing.
 func (s *Spool) mendState() error {
 	s.mu.Lock()
 	old, segments := s.state, slices.Clone(s.segments)
 	s.mu.Unlock()
 	if !old.suspect {
 		return nil
+	}
+	if err := s.folder.writable(); err != nil {
+		return err
 	}
 	closeBolt(old.db)
 	st := state{recent: maps.Clone(old.recent), added: slices.Collect(maps.Keys(old.recent))}
@@ -179,7 +185,7 @@ func (s *Spool) mendState() error {
 	}
 	for _, seg := range segments {
 		if st.db == nil && seg.folded {
-			scanSegment(seg, func(p []byte) { st.apply(p, seg.id) })
+			s.scanSegment(seg, func(p []byte) { st.apply(p, seg.id) })
 		}
 	}
 	s.mu.Lock()
@@ -227,7 +233,7 @@ func (s *Spool) fold() error {
 	}
 	var err error
 	if db == nil {
-		db, err = createBolt(filepath.Join(s.dir, stateFile), 0, put)
+		db, err = s.folder.createBolt(stateFile, 0, put)
 	} else {
 		err = guard(func() error { return db.Update(put) })
 	}
@@ -253,7 +259,7 @@ func (s *Spool) stateFailed(db *bolt.DB, err error) error {
 		s.state.suspect = true
 		s.tidySoon()
 	}
-	return fmt.Errorf("%s: %w", filepath.Join(s.dir, stateFile), err)
+	return fmt.Errorf("%s: %w", s.folder.path(stateFile), err)
 }
 
 // Get returns the value of a key of the state, or nil. The caller must not change it.

@@ -66,7 +66,11 @@ func (s *Spool) tidy() {
 		if !seg.folded && seg.size < minSegment*4 && (seg.records == 0 || age-seg.oldest < tidyEvery) {
 			return false // not worth the writes that it would take
 		}
-		return seg.records == 0 || age-seg.newest >= keep
+		// While there is room, held records are copied only for a fair gain. The active segment would
+		// be copied again and again, so it must gain more.
+		_, held := s.owedIn(seg)
+		worthwhile := held*4 <= seg.records || (seg != s.active && held*4 <= seg.records*3)
+		return seg.records == 0 || (age-seg.newest >= keep && worthwhile)
 	}, func() bool { return false })
 
 	s.mu.Lock()

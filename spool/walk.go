@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"math"
 	"slices"
 )
 
@@ -15,6 +16,9 @@ type Search struct {
 	Descending bool
 	Pin        bool // no segment is deleted before it has been read, even if the spool is full
 }
+
+// everything chooses all records, or all that are owed or held.
+func everything(owed bool) Search { return Search{From: math.MinInt64, To: math.MaxInt64, Owed: owed} }
 
 // Standing is where a record stands with each of its sinks. One that gave it up is in neither list.
 type Standing struct {

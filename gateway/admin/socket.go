@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,23 +10,102 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// Listen opens the admin socket, which only its user and group can use. Call it with the spool
-// locked, and close it before the spool: that is what makes it safe to replace a stale socket.
+const (
+	// spareDir has the socket while its own folder cannot, as when that disk is read-only or gone.
+	spareDir = "/run/stationgate"
+	// The socket's path is checked this often, since a mount can hide the file.
+	checkEvery = time.Second
+)
+
+// sparePath differs for each socket, so that gateways on one machine do not meet.
+func sparePath(path string) string {
+	path, _ = filepath.Abs(path) // fails only without a working folder, where path leads nowhere either
+	sum := sha256.Sum256([]byte(path))
+	return fmt.Sprintf("%s/%x.sock", spareDir, sum[:8])
+}
+
+// Listen opens the admin socket, which only its user and group can use, and keeps it within reach
+// when disks come and go. Call it with the spool locked, and close it before the spool: that is
+// what makes it safe to replace a stale socket.
 func Listen(ctx context.Context, path string) (net.Listener, error) {
-	listener, err := listen(ctx, path)
+	file, err := listen(ctx, path)
+	if errno := syscall.Errno(0); errors.As(err, &errno) && slices.Contains(diskErrors, errno) {
+		if spare, spareErr := listen(ctx, sparePath(path)); spareErr == nil {
+			file, err = spare, nil
+		}
+	}
 	if err != nil {
 		return nil, fmt.Errorf("admin socket %s: %w", path, err)
 	}
-	return listener, nil
+	s := &socket{path: path, file: file}
+	s.renew = func() { s.rebind(ctx) }
+	return s, nil
 }
 
-func listen(ctx context.Context, path string) (net.Listener, error) {
+// diskErrors are the faults of a disk, as opposed to those of the config.
+var diskErrors = []syscall.Errno{unix.EROFS, unix.EPERM, unix.EIO, unix.ENOSPC, unix.EDQUOT}
+
+// socket listens at its path whenever it can, and otherwise at the spare one.
+type socket struct {
+	path  string
+	renew func()
+
+	mu     sync.Mutex
+	file   *socketFile
+	closed bool
+}
+
+func (s *socket) current() *socketFile {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.file
+}
+
+func (s *socket) Addr() net.Addr { return &net.UnixAddr{Net: "unix", Name: s.path} }
+
+func (s *socket) Accept() (net.Conn, error) {
+	for {
+		conn, err := s.current().Accept()
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			return conn, err
+		}
+		s.renew()
+	}
+}
+
+func (s *socket) rebind(ctx context.Context) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, path := range []string{s.path, sparePath(s.path)} {
+		if s.closed || (s.file.path == path && s.file.reachable()) {
+			break
+		}
+		if file, err := listen(ctx, path); err == nil {
+			_ = s.file.Close() // its file may be out of reach
+			s.file = file
+			break
+		}
+	}
+	_ = s.file.SetDeadline(time.Now().Add(checkEvery)) // if it is closed, Accept says so
+}
+
+func (s *socket) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	return s.file.Close()
+}
+
+func listen(ctx context.Context, path string) (*socketFile, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
 		return nil, err
 	}
@@ -40,22 +120,34 @@ func listen(ctx context.Context, path string) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	if l, ok := listener.(*net.UnixListener); ok {
-		l.SetUnlinkOnClose(false) // it knows only the short path
+	file := &socketFile{UnixListener: listener.(*net.UnixListener), path: path}
+	file.SetUnlinkOnClose(false) // it knows only the short path
+	file.info, err = os.Lstat(path)
+	err = errors.Join(err, os.Chmod(path, 0o660), file.SetDeadline(time.Now().Add(checkEvery))) //nolint:gosec // the group is meant to use it
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
 	}
-	listener = socketFile{listener, path}
-	if err := os.Chmod(path, 0o660); err != nil { //nolint:gosec // the group is meant to use it
-		return nil, errors.Join(err, listener.Close())
-	}
-	return listener, nil
+	return file, nil
 }
 
 type socketFile struct {
-	net.Listener
+	*net.UnixListener
 	path string
+	info fs.FileInfo
 }
 
-func (s socketFile) Close() error { return errors.Join(os.Remove(s.path), s.Listener.Close()) }
+// reachable reports whether the path still leads to this socket.
+func (f *socketFile) reachable() bool {
+	info, err := os.Lstat(f.path)
+	return err == nil && os.SameFile(info, f.info)
+}
+
+func (f *socketFile) Close() error {
+	if f.reachable() {
+		_ = os.Remove(f.path) // on a read-only disk it stays, and the next start replaces it
+	}
+	return f.UnixListener.Close()
+}
 
 func removeStale(ctx context.Context, path string) error {
 	info, err := os.Lstat(path)
@@ -67,14 +159,25 @@ func removeStale(ctx context.Context, path string) error {
 	case info.Mode().Type() != fs.ModeSocket:
 		return errors.New("something else has this name; move it, or set admin.socket")
 	}
-	if conn, err := dialSocket(ctx, path); err == nil {
+	if conn, err := dialPath(ctx, path); err == nil {
 		conn.Close()
 		return errors.New("another program listens here; give each gateway its own admin.socket")
 	}
 	return os.Remove(path)
 }
 
+// dialSocket tries the spare path too, and returns the error of the proper one.
 func dialSocket(ctx context.Context, path string) (net.Conn, error) {
+	conn, err := dialPath(ctx, path)
+	if err != nil {
+		if spare, spareErr := dialPath(ctx, sparePath(path)); spareErr == nil {
+			return spare, nil
+		}
+	}
+	return conn, err
+}
+
+func dialPath(ctx context.Context, path string) (net.Conn, error) {
 	return byShortPath(path, func(short string) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "unix", short) })
 }
 

@@ -17,6 +17,7 @@ import (
 	"stationgate/gateway"
 	"stationgate/gateway/admin"
 	"stationgate/gateway/config"
+	"stationgate/spool"
 )
 
 // stopLimit is safe to enforce, since all that was accepted is already on disk.
@@ -45,11 +46,11 @@ SIGTERM or Ctrl-C stops it within 10 seconds. SIGHUP reloads the config.`,
 			if err != nil {
 				return err
 			}
+			s := &service{reloads: reloads, load: func() (*config.Config, error) { return loadConfig(cmd) }}
+			s.openLog(cfg.Log)
 			if err := refuseRoot(cfg); err != nil {
 				return err
 			}
-			s := &service{reloads: reloads, load: func() (*config.Config, error) { return loadConfig(cmd) }}
-			s.openLog(cfg.Log)
 			return s.run(ctx, cfg)
 		},
 	}
@@ -83,13 +84,27 @@ func (s *service) openLog(settings config.Log) {
 	slog.SetDefault(slog.New(handler))
 }
 
+// run serves until ctx ends. When a disk comes or goes at the spool's path, it starts afresh there.
 func (s *service) run(ctx context.Context, cfg *config.Config) (err error) {
-	if s.gateway, err = gateway.Open(cfg, slog.Default()); err != nil {
+	if s.gateway, err = gateway.Open(cfg, slog.Default(), spool.Covered(string(cfg.Spool.Dir))...); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, s.gateway.Close()) }()
 	slog.Info("started", "version", version, "station", cfg.Station.ID, "config", cfg.Path, "spool", cfg.Spool.Dir)
+	for {
+		if err := s.serve(ctx); err != nil || ctx.Err() != nil {
+			slog.Info("stopped")
+			return errors.Join(err, s.gateway.Close())
+		}
+		slog.Warn("the spool's path leads to another disk now; moving the backlog there", "spool", cfg.Spool.Dir)
+		if s.gateway, err = s.gateway.Reopen(); err != nil {
+			return err
+		}
+	}
+}
 
+// serve runs the gateway until ctx ends, or the gateway has to be reopened.
+func (s *service) serve(ctx context.Context) error {
+	cfg := s.gateway.Config()
 	ctx, cancel := context.WithCancel(ctx)
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
@@ -115,11 +130,12 @@ func (s *service) run(ctx context.Context, cfg *config.Config) (err error) {
 
 	runtime.GC() // or the first bulletin would pay for the garbage of starting
 	notifySystemd(daemon.SdNotifyReady)
-	if err = s.gateway.Run(ctx); errors.Is(err, context.Canceled) {
-		err = nil
-	}
-	slog.Info("stopped")
-	return err
+	watched := make(chan error, 1)
+	go func() {
+		defer cancel()
+		watched <- s.gateway.WatchDisk(ctx)
+	}()
+	return errors.Join(s.gateway.Run(ctx), <-watched)
 }
 
 func (s *service) reloadOnRequest(ctx context.Context) {

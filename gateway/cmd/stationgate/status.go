@@ -264,6 +264,9 @@ func spoolSummary(s gateway.SpoolStatus) string {
 	if s.Damaged > 0 {
 		text += fmt.Sprintf(", %s LOST to damage", grouped(s.Damaged))
 	}
+	if s.Discarded > 0 {
+		text += fmt.Sprintf(", %s damaged ones deleted for room", grouped(s.Discarded))
+	}
 	text += "\nDisk     "
 	switch room := plugins.Size(s.Room); {
 	case s.Full:

@@ -1,0 +1,142 @@
+package spool
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"time"
+)
+
+const (
+	// Delivered records that are this recent move too, so that the duplicate check still knows them.
+	recentlyStored = time.Hour
+	// A move commits after so many records or bytes, which bounds what a crash makes it repeat.
+	moveRecords, moveBytes = 1024, 1 << 20
+)
+
+// TakeOver moves into s all that another spool owes or holds, in order, and then closes the other.
+// Nothing is struck off there until it is synced here, so after an error it can be called again.
+// Older delivered records stay behind.
+func (s *Spool) TakeOver(from *Spool) error {
+	from.writing.Lock()
+	defer from.writing.Unlock()
+	s.folder.await(from.folder.mount)
+	if err := from.Failure(); err != nil {
+		return err
+	}
+	from.folder.await(s.folder.mount)
+	if err := s.takeState(from); err != nil {
+		return err
+	}
+	from.finish()
+	from.mu.Lock()
+	lost := from.head.lost
+	segments := slices.DeleteFunc(slices.Clone(from.segments), func(seg *segment) bool {
+		owed, held := from.owedIn(seg)
+		age := from.Age() - seg.newest
+		return owed+held == 0 && age > recentlyStored && age < from.limits.Keep
+	})
+	from.mu.Unlock()
+	for _, seg := range segments {
+		if err := s.takeSegment(from, seg); err != nil {
+			return err
+		}
+		from.evict(seg)
+	}
+	_ = from.close() // if it cannot be written, what has moved is repeated when it is next opened
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if lost = from.head.lost - lost; lost > 0 {
+		s.head.lost, s.unsaved = s.head.lost+lost, s.unsaved+1
+		s.noteDamage("(a segment of the folder that was here before)")
+	}
+	return nil
+}
+
+// takeState moves the state, unless s has its own. Two states that grew apart cannot be merged, and
+// the one that s has speaks only of records that s has stored: at worst, something is read again.
+// It needs from.writing.
+func (s *Spool) takeState(from *Spool) error {
+	errHasState := errors.New("has state")
+	own := s.Scan("", func(string, []byte) error { return errHasState })
+	if own != nil && !errors.Is(own, errHasState) {
+		return own
+	}
+	values, deletes := map[string][]byte{}, map[string][]byte{}
+	err := from.Scan("", func(key string, value []byte) error {
+		values[key], deletes[key] = value, nil
+		return nil
+	})
+	if err == nil && own == nil {
+		err = s.Append(Batch{State: values, Urgent: true})
+	}
+	if err == nil {
+		_ = from.commit([]*request{{Batch: Batch{State: deletes}}}) // a read-only spool keeps its copy
+	}
+	return err
+}
+
+// takeSegment stores a segment's records in s, each standing with its sinks as it did. It needs from.writing.
+func (s *Spool) takeSegment(from *Spool, seg *segment) error {
+	var batch Batch
+	var items []Item
+	var standings []Standing
+	size := 0
+	flush := func() error {
+		if err := s.appendMoved(batch, standings); err != nil {
+			return err
+		}
+		for i, it := range items {
+			for _, sink := range slices.Concat(standings[i].Owed, standings[i].Delivered) {
+				from.Settle(sink, []Item{it}, GivenUp)
+			}
+		}
+		batch.Records, items, standings, size = nil, nil, nil, 0
+		return nil
+	}
+	left := span{0, math.MaxUint64}
+	err := persist(func() error {
+		return from.walkSegment(seg, everything(false), &left, func(it Item, standing Standing) error {
+			rec := it.Record()
+			rec.Sinks = slices.Concat(standing.Owed, standing.Delivered)
+			batch.Records, items, standings = append(batch.Records, rec), append(items, it), append(standings, standing)
+			if size += len(rec.Data); size < int(min(moveBytes, s.segmentSize())) && len(items) < moveRecords {
+				return nil
+			}
+			return flush()
+		})
+	})
+	if err == nil && len(items) > 0 {
+		err = flush()
+	}
+	return errors.Join(err, s.Sync())
+}
+
+// appendMoved stores a batch in a commit of its own, and strikes its records off for the sinks that
+// have already had them.
+func (s *Spool) appendMoved(batch Batch, standings []Standing) error {
+	req := &request{Batch: batch}
+	for i := range batch.Records {
+		req.size += batch.Records[i].size()
+	}
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.serve([]*request{req}); req.err != nil {
+		return req.err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	fromEnd := map[Queue]uint64{} // the records are the last of their queues
+	for i, rec := range slices.Backward(batch.Records) {
+		for _, sink := range rec.Sinks {
+			name := Queue{sink, rec.Kind}
+			fromEnd[name]++
+			if q := s.head.queue(name); slices.Contains(standings[i].Delivered, sink) {
+				q.owed.remove(span{q.tail - fromEnd[name], q.tail - fromEnd[name] + 1})
+				s.unsaved++
+			}
+		}
+	}
+	return nil
+}
