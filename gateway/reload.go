@@ -9,6 +9,7 @@ import (
 
 	"stationgate/gateway/config"
 	"stationgate/gateway/delivery"
+	"stationgate/gateway/disk"
 	"stationgate/gateway/health"
 	"stationgate/gateway/ingest"
 	"stationgate/gateway/supervise"
@@ -42,7 +43,7 @@ func (g *Gateway) Reload(load func() (*config.Config, error)) (changes config.Ch
 
 // apply stops the inputs and sinks whose settings differ in cfg, and starts those that are then missing.
 func (g *Gateway) apply(old, cfg *config.Config) (changes config.Changes) {
-	g.spool.SetLimits(limitsOf(cfg.Spool))
+	g.spool.SetLimits(disk.Limits(cfg.Spool))
 	sameStation := reflect.DeepEqual(old.Station, cfg.Station) // every plugin is told the station
 	inputs := slices.DeleteFunc(g.parts.inputs.all(), func(in *ingest.Input) bool {
 		now, ok := cfg.Inputs[in.Name]

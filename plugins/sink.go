@@ -64,6 +64,7 @@ type Traits struct {
 	Encoding  bool     // it passes Envelope.Encoding on, so bodies may be compressed
 	Commands  bool     // what it opens is a CommandSource
 	Pulled    bool     // what it opens is an http.Handler for the admin socket; answers have no deadline
+	Forgets   bool     // has no effect: the gateway never reuses the memory of a body
 }
 
 // TraitsOf returns what a config's optional Traits method says.

@@ -98,7 +98,7 @@ func (h *Health) spoolStatus() SpoolStatus {
 	usage := h.spool.Usage()
 	sp := SpoolStatus{
 		Dir: string(h.parts.Config().Spool.Dir), Stored: usage.Records, Bytes: usage.Bytes, Room: usage.Room,
-		Dropped: usage.Dropped, Damaged: usage.Lost, Full: h.Of("spool").Standing("full"),
+		Dropped: usage.Dropped, Damaged: usage.Lost, Discarded: usage.Discarded, Full: h.Of("spool").Standing("full"),
 	}
 	if usage.Rate > 0 {
 		sp.DaysLeft = float64(usage.Room) / usage.Rate / (24 * time.Hour).Seconds()
