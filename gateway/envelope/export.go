@@ -82,13 +82,14 @@ func Import(e *plugins.Envelope) (Sealed, error) {
 		s.ID, s.DataID = spool.ID(id), Text(e.Get(plugins.DataID))
 	}
 	for _, h := range e.Headers[plugins.Fields:] {
-		if frame, ok := strings.CutPrefix(h.Name, plugins.AuxPrefix); h.Name == heldHeader {
+		switch frame, ok := strings.CutPrefix(h.Name, plugins.AuxPrefix); {
+		case h.Name == heldHeader:
 			s.Held = Text(h.Value)
-		} else if h.Name == heldByHeader {
+		case h.Name == heldByHeader:
 			s.HeldBy = Text(s.Sender + "/" + h.Value) // a sink of that name here is another sink
-		} else if ok && plugins.IsDottedName(frame) && len(s.Aux) < 2*maxFrames {
+		case ok && plugins.IsDottedName(frame) && len(s.Aux) < 2*maxFrames:
 			s.Aux = append(s.Aux, plugins.Header{Name: frame, Value: Text(h.Value)})
-		} else if ok {
+		case ok:
 			errs = append(errs, fmt.Errorf("%.80q: a bad name for an aux frame, or more than %d of them", h.Name, 2*maxFrames))
 		}
 	}

@@ -96,7 +96,7 @@ func (x *resender) add(f *found) error {
 	if x.from == "" && (f.Held != "" || f.again) {
 		return nil // only --held releases what is held
 	}
-	if f.Sealed.Damaged() && !x.damaged {
+	if f.Damaged() && !x.damaged {
 		x.Damaged++
 		return nil
 	}

@@ -1,143 +1,78 @@
 // Stationgate carries a weather station's bulletins to the centre, and loses none.
 //
-// This package is its command line: a file for each command, and the table of built-in plugins.
+// This package is the table of built-in plugins. It hands that to package cli, which does the rest.
 package main
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
-	"os"
-	"runtime"
 	_ "time/tzdata" // a station's PC may have no zone files
 
-	"github.com/spf13/cobra"
-	"github.com/spf13/cobra/doc"
-	"github.com/spf13/pflag"
-
+	"stationgate/gateway/cli"
 	"stationgate/gateway/config"
+	"stationgate/plugins"
+	"stationgate/plugins/files"
+	"stationgate/plugins/host"
+	"stationgate/plugins/serial"
+	"stationgate/sinks/amqp"
+	"stationgate/sinks/file"
+	"stationgate/sinks/http"
+	"stationgate/sinks/kafka"
+	"stationgate/sinks/pull"
 )
 
 // version is set by the build.
 var version = "dev"
 
-func main() {
-	root := rootCommand()
-	root.SetOut(guarded(os.Stdout))
-	root.SetErr(guarded(os.Stderr))
-	cmd, err := root.ExecuteC()
-	if err == nil {
-		return
+func main() { cli.Main(version, builtIn()) }
+
+// builtIn is the one place that names every type of input and sink.
+func builtIn() config.Plugins {
+	return config.Plugins{
+		Inputs: map[string]func() plugins.InputConfig{
+			"serial": func() plugins.InputConfig { return serial.NewConfig() },
+			"files":  func() plugins.InputConfig { return files.NewConfig() },
+			"plugin": func() plugins.InputConfig { return host.NewInputConfig() },
+		},
+		Sinks: map[string]func() plugins.SinkConfig{
+			"amqp":   func() plugins.SinkConfig { return amqp.NewConfig() },
+			"kafka":  func() plugins.SinkConfig { return kafka.NewConfig() },
+			"file":   func() plugins.SinkConfig { return file.NewConfig() },
+			"http":   func() plugins.SinkConfig { return http.NewConfig() },
+			"pull":   func() plugins.SinkConfig { return pull.NewConfig() },
+			"plugin": func() plugins.SinkConfig { return host.NewSinkConfig() },
+		},
+		Ports:    serial.Ports,
+		Sections: firstSections,
 	}
-	exit, ok := errors.AsType[*exitError](err)
-	if !ok {
-		exit = &exitError{code: 1, err: err}
-		if cmd.Name() == "status" {
-			exit.code = exitUnknown
+}
+
+// firstSections writes the inputs and sinks of the config that "stationgate init" makes.
+func firstSections(o config.Outline) (text string) {
+	if o.Device != "" {
+		text += config.Section("input.aws", "type", "serial", "device", o.Device, "baud", o.Baud,
+			"format", o.Format, "timezone", o.Timezone, "dialect", o.Dialect, "devices", o.Devices)
+		if o.Dialect == "" {
+			text += "# dialect = 'plain'   # to poll the device and fill gaps; without one the gateway only listens\n"
 		}
 	}
-	if _, located := errors.AsType[config.Problems](exit.err); located {
-		fmt.Fprintln(root.ErrOrStderr(), printableLines(err.Error()))
-	} else if exit.err != nil {
-		fmt.Fprintln(root.ErrOrStderr(), "stationgate:", printableLines(err.Error()))
+	if o.Folder != "" {
+		text += config.Section("input.folder", "type", "files", "dir", o.Folder)
+		text += "# ignore_older = '1d'   # or else the first start sends every file that is there\n"
 	}
-	os.Exit(exit.code)
-}
-
-// exitError sets the exit status. Without an err, the command has already said all that there is to say.
-type exitError struct {
-	code int
-	err  error
-}
-
-func (e *exitError) Error() string { return fmt.Sprint(e.err) }
-
-func rootCommand() *cobra.Command {
-	root := &cobra.Command{
-		Use:   "stationgate",
-		Short: "A gateway that carries a weather station's bulletins to the centre",
-		Long: `Stationgate reads bulletins from serial lines and folders, syncs them to disk, and delivers
-them to RabbitMQ, Kafka and other sinks, through outages and power cuts.`,
-		Example: `  sudo stationgate init           # write a config
-  sudo stationgate check --live   # try each port, folder and broker
-  sudo stationgate status         # is data coming in, and going out?`,
-		SilenceErrors:     true,
-		SilenceUsage:      true,
-		DisableAutoGenTag: true,
-		Version:           version,
+	if o.PasswordFile != "" || o.Password != "" {
+		o.Username = cmp.Or(o.Username, o.Station)
 	}
-	root.PersistentFlags().StringP("config", "c", cmp.Or(os.Getenv("STATIONGATE_CONFIG"), config.DefaultPath), "the config `file`; also $STATIONGATE_CONFIG")
-	root.PersistentFlags().String("socket", "", "the daemon's admin socket, if it is not at the `path` that the config gives")
-	root.SetFlagErrorFunc(explainFlag)
-	cobra.EnableCommandSorting = false
-
-	addGroup(root, "Set up and run:",
-		initCommand(),
-		checkCommand(),
-		runCommand(),
-		reloadCommand(),
-	)
-	addGroup(root, "Look:",
-		statusCommand(),
-		listCommand(),
-		tailCommand(),
-	)
-	addGroup(root, "Act:",
-		exportCommand(),
-		submitCommand(),
-		resendCommand(),
-		dropCommand(),
-		commandCommand(),
-	)
-	addGroup(root, "Tools:",
-		inspectCommand(),
-		simulateCommand(),
-		centreCommand(),
-		pluginCommand(),
-	)
-	root.AddCommand(versionCommand(), manCommand())
-	return root
-}
-
-func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
-	root.AddGroup(&cobra.Group{ID: title, Title: title})
-	for _, cmd := range commands {
-		cmd.GroupID = title
-		root.AddCommand(cmd)
+	if len(o.AMQP) > 0 {
+		text += config.Section("sink.province", "type", "amqp", "urls", o.AMQP,
+			"username", cmp.Or(o.Username, o.Station), "password", o.Password, "password_file", o.PasswordFile)
+		text += "# commands = true   # to take commands from the centre\n"
 	}
-}
-
-func explainFlag(cmd *cobra.Command, err error) error {
-	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() == "" {
-		var names []string
-		cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, "--"+f.Name) })
-		return fmt.Errorf("%w; %s", err, config.Suggest("--"+unknown.GetSpecifiedName(), names))
+	if len(o.Kafka) > 0 {
+		text += config.Section("sink.kafka", "type", "kafka", "brokers", o.Kafka, "topic", o.Topic,
+			"username", o.Username, "password", o.Password, "password_file", o.PasswordFile)
 	}
-	return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
-}
-
-func versionCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "version",
-		Short: "Print the version",
-		Args:  cobra.NoArgs,
-		Run: func(cmd *cobra.Command, _ []string) {
-			fmt.Fprintf(cmd.OutOrStdout(), "stationgate %s (%s, %s/%s)\n", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
-		},
+	if o.Outbox != "" {
+		text += config.Section("sink.outbox", "type", "file", "dir", o.Outbox)
 	}
-}
-
-func manCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:    "man DIR",
-		Short:  "Write the manual pages into a folder",
-		Hidden: true,
-		Args:   cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := os.MkdirAll(args[0], 0o755); err != nil { //nolint:gosec // manuals are public
-				return err
-			}
-			return doc.GenManTree(cmd.Root(), &doc.GenManHeader{Section: "1", Source: "Stationgate " + version, Manual: "Stationgate"}, args[0])
-		},
-	}
+	return text
 }

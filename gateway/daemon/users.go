@@ -1,4 +1,4 @@
-package main
+package daemon
 
 import (
 	"errors"
@@ -12,30 +12,31 @@ import (
 	"stationgate/gateway/config"
 )
 
-// serviceUser is whom the packaged service runs as.
-const serviceUser = "stationgate"
+// ServiceUser is whom the packaged service runs as.
+const ServiceUser = "stationgate"
 
 // refuseRoot keeps a trial run under sudo from leaving files that the service could not open.
 func refuseRoot(cfg *config.Config) error {
-	if !rootOnServiceSpool(cfg) {
+	if !RootOnServiceSpool(cfg) {
 		return nil
 	}
 	return fmt.Errorf("%s belongs to the user %s, who could not open what root wrote there; use `sudo systemctl start stationgate`, or `sudo -u %[2]s stationgate run`",
-		cfg.Spool.Dir, serviceUser)
+		cfg.Spool.Dir, ServiceUser)
 }
 
-func rootOnServiceSpool(cfg *config.Config) bool {
-	uid, _, err := ownerOf(string(cfg.Spool.Dir))
+// RootOnServiceSpool reports whether root is running on a spool that belongs to the service.
+func RootOnServiceSpool(cfg *config.Config) bool {
+	uid, _, err := OwnerOf(string(cfg.Spool.Dir))
 	if err != nil || uid == 0 || os.Geteuid() != 0 {
 		return false
 	}
 	owner, err := user.LookupId(strconv.Itoa(uid))
-	return err == nil && owner.Username == serviceUser
+	return err == nil && owner.Username == ServiceUser
 }
 
-// becomeServiceUser gives up root for good, so that what works here works for the service.
-func becomeServiceUser() error {
-	u, err := user.Lookup(serviceUser)
+// BecomeServiceUser gives up root for good, so that what works here works for the service.
+func BecomeServiceUser() error {
+	u, err := user.Lookup(ServiceUser)
 	if err != nil {
 		return err
 	}
@@ -54,10 +55,10 @@ func becomeServiceUser() error {
 	return errors.Join(syscall.Setgroups(ids[1:]), syscall.Setgid(ids[1]), syscall.Setuid(ids[0]))
 }
 
-// actAsOwner has root act as the folder's owner until restore is called, so that it leaves no file
+// ActAsOwner has root act as the folder's owner until restore is called, so that it leaves no file
 // there that the service cannot open. Any other user who is not the owner is turned away.
-func actAsOwner(dir string) (restore func() error, err error) {
-	uid, gid, err := ownerOf(dir)
+func ActAsOwner(dir string) (restore func() error, err error) {
+	uid, gid, err := OwnerOf(dir)
 	switch {
 	case err != nil:
 		return nil, err
@@ -74,7 +75,8 @@ func actAsOwner(dir string) (restore func() error, err error) {
 	return restore, nil
 }
 
-func ownerOf(path string) (uid, gid int, err error) {
+// OwnerOf returns the user and group of a file.
+func OwnerOf(path string) (uid, gid int, err error) {
 	var stat syscall.Stat_t
 	if err := syscall.Stat(path, &stat); err != nil {
 		return 0, 0, &fs.PathError{Op: "stat", Path: path, Err: err}

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"errors"
@@ -12,12 +12,13 @@ import (
 	"stationgate/gateway"
 	"stationgate/gateway/admin"
 	"stationgate/gateway/config"
+	"stationgate/gateway/daemon"
 )
 
 func configPath(cmd *cobra.Command) string { return cmd.Flag("config").Value.String() }
 
 func loadConfig(cmd *cobra.Command) (*config.Config, error) {
-	return config.Load(configPath(cmd), builtIn())
+	return config.Load(configPath(cmd), builtIn(cmd))
 }
 
 // dial reaches the running daemon.
@@ -70,7 +71,7 @@ func readSpool(cmd *cobra.Command, read func(*admin.Client) error) (err error) {
 	if entries, err := os.ReadDir(dir); errors.Is(err, fs.ErrNotExist) || err == nil && len(entries) == 0 {
 		return fmt.Errorf("there is no spool in %s: stationgate has not yet run with this config", dir)
 	}
-	restore, err := actAsOwner(dir)
+	restore, err := daemon.ActAsOwner(dir)
 	if err != nil {
 		return err
 	}

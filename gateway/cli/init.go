@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"cmp"
@@ -15,6 +15,7 @@ import (
 	"golang.org/x/term"
 
 	"stationgate/gateway/config"
+	"stationgate/gateway/daemon"
 )
 
 // placeholderStation marks the config that the packages ship, which init replaces without --force.
@@ -38,10 +39,10 @@ what the flags leave open. It replaces a config of yours only with --force, and 
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			path := configPath(cmd)
-			if err := mayReplace(path, force); err != nil {
+			if err := mayReplace(cmd, path, force); err != nil {
 				return err
 			}
-			ports := builtIn().Ports()
+			ports := builtIn(cmd).Ports()
 			say(cmd, "Found %s.", counted(len(ports), "serial port"))
 			for i, port := range ports {
 				say(cmd, "  %d  %s", i+1, port)
@@ -78,13 +79,13 @@ what the flags leave open. It replaces a config of yours only with --force, and 
 	return cmd
 }
 
-func mayReplace(path string, force bool) error {
+func mayReplace(cmd *cobra.Command, path string, force bool) error {
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || force {
 		return nil
 	} else if errors.Is(err, fs.ErrPermission) {
 		return fmt.Errorf("%w; use sudo, or name another file with --config", err)
 	}
-	if cfg, err := config.Load(path, builtIn()); err == nil && cfg.Station.ID == placeholderStation {
+	if cfg, err := config.Load(path, builtIn(cmd)); err == nil && cfg.Station.ID == placeholderStation {
 		return nil
 	}
 	return fmt.Errorf("%s exists; edit it, or replace it with --force", path)
@@ -166,7 +167,7 @@ func writeConfig(cmd *cobra.Command, path string, o config.Outline) error {
 			*place, _ = filepath.Abs(*place) // if that fails, Parse finds no such place
 		}
 	}
-	if _, err := config.Parse(path, o.TOML(builtIn()), builtIn()); err != nil {
+	if _, err := config.Parse(path, o.TOML(builtIn(cmd)), builtIn(cmd)); err != nil {
 		problems, _ := errors.AsType[config.Problems](err)
 		for _, p := range problems {
 			say(cmd, "%s: %s", p.Key, p.Text)
@@ -182,7 +183,7 @@ func writeConfig(cmd *cobra.Command, path string, o config.Outline) error {
 			return err
 		}
 	}
-	if err := replaceFile(cmd, path, o.TOML(builtIn())); err != nil {
+	if err := replaceFile(cmd, path, o.TOML(builtIn(cmd))); err != nil {
 		return err
 	}
 	if path == config.DefaultPath {
@@ -200,7 +201,7 @@ func replaceFile(cmd *cobra.Command, path string, content []byte) error {
 		return err
 	}
 	defer file.Cleanup() //nolint:errcheck // it only tidies up after a failure
-	if _, gid, err := ownerOf(filepath.Dir(path)); err == nil && os.Geteuid() == 0 {
+	if _, gid, err := daemon.OwnerOf(filepath.Dir(path)); err == nil && os.Geteuid() == 0 {
 		if err := file.Chown(-1, gid); err != nil {
 			return err
 		}

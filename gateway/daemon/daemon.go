@@ -1,4 +1,6 @@
-package main
+// Package daemon is the process around a gateway: its log, signals, systemd, and the user that it runs as.
+// It opens and runs package gateway, and knows nothing of bulletins.
+package daemon
 
 import (
 	"context"
@@ -11,8 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/coreos/go-systemd/v22/daemon"
-	"github.com/spf13/cobra"
+	systemd "github.com/coreos/go-systemd/v22/daemon"
 
 	"stationgate/gateway"
 	"stationgate/gateway/admin"
@@ -23,41 +24,30 @@ import (
 // stopLimit is safe to enforce, since all that was accepted is already on disk.
 const stopLimit = 8500 * time.Millisecond
 
-func runCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "run",
-		Short: "Run the gateway",
-		Long: `Run the gateway in the foreground, logging to stderr.
+// Run runs the gateway with the config that load gives, until SIGTERM or Ctrl-C. SIGHUP calls load again.
+func Run(ctx context.Context, version string, load func() (*config.Config, error)) error {
+	// Asked for first, so that a SIGHUP during the start neither kills the daemon nor is lost.
+	// One that is waiting stands for any number, since a reload reads the newest file.
+	s := &service{version: version, load: load, reloads: make(chan os.Signal, 1)}
+	signal.Notify(s.reloads, syscall.SIGHUP)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a log reader that has gone is no reason to stop
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
+	defer stop()
+	defer context.AfterFunc(ctx, enforceStop)()
 
-SIGTERM or Ctrl-C stops it within 10 seconds. SIGHUP reloads the config.`,
-		Example: `  stationgate run --config ./stationgate.toml`,
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			// Asked for first, so that a SIGHUP during the start neither kills the daemon nor is lost.
-			// One that is waiting stands for any number, since a reload reads the newest file.
-			reloads := make(chan os.Signal, 1)
-			signal.Notify(reloads, syscall.SIGHUP)
-			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a log reader that has gone is no reason to stop
-			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
-			defer stop()
-			defer context.AfterFunc(ctx, enforceStop)()
-
-			cfg, err := loadConfig(cmd)
-			if err != nil {
-				return err
-			}
-			s := &service{reloads: reloads, load: func() (*config.Config, error) { return loadConfig(cmd) }}
-			s.openLog(cfg.Log)
-			if err := refuseRoot(cfg); err != nil {
-				return err
-			}
-			return s.run(ctx, cfg)
-		},
+	cfg, err := load()
+	if err != nil {
+		return err
 	}
+	s.openLog(cfg.Log)
+	if err := refuseRoot(cfg); err != nil {
+		return err
+	}
+	return s.run(ctx, cfg)
 }
 
 func enforceStop() {
-	notifySystemd(daemon.SdNotifyStopping)
+	notifySystemd(systemd.SdNotifyStopping)
 	time.Sleep(stopLimit)
 	time.AfterFunc(200*time.Millisecond, func() { os.Exit(1) }) // the log may be what is stuck
 	slog.Error("stopping by force; nothing that was accepted is lost", "waited", stopLimit)
@@ -65,6 +55,7 @@ func enforceStop() {
 
 // service is the gateway, and what a daemon has around it: log, signals, socket, page and systemd.
 type service struct {
+	version string
 	gateway *gateway.Gateway
 	load    func() (*config.Config, error)
 	reloads chan os.Signal
@@ -89,7 +80,7 @@ func (s *service) run(ctx context.Context, cfg *config.Config) (err error) {
 	if s.gateway, err = gateway.Open(cfg, slog.Default(), spool.Covered(string(cfg.Spool.Dir))...); err != nil {
 		return err
 	}
-	slog.Info("started", "version", version, "station", cfg.Station.ID, "config", cfg.Path, "spool", cfg.Spool.Dir)
+	slog.Info("started", "version", s.version, "station", cfg.Station.ID, "config", cfg.Path, "spool", cfg.Spool.Dir)
 	for {
 		if err := s.serve(ctx); err != nil || ctx.Err() != nil {
 			slog.Info("stopped")
@@ -111,7 +102,7 @@ func (s *service) serve(ctx context.Context) error {
 	defer cancel()
 
 	server := s.gateway.Admin()
-	server.Reload, server.Version = s.reload, version
+	server.Reload, server.Version = s.reload, s.version
 	socket, err := admin.Listen(ctx, string(cfg.Admin.Socket))
 	if err != nil {
 		return err
@@ -130,7 +121,7 @@ func (s *service) serve(ctx context.Context) error {
 	tasks.Go(func() { feedWatchdog(ctx, s.gateway.Alive) })
 
 	runtime.GC() // or the first bulletin would pay for the garbage of starting
-	notifySystemd(daemon.SdNotifyReady)
+	notifySystemd(systemd.SdNotifyReady)
 	watched := make(chan error, 1)
 	go func() {
 		defer cancel()
@@ -181,14 +172,14 @@ func (s *service) apply(cfg *config.Config) {
 
 // feedWatchdog vouches for the daemon only while alive does. systemd restarts it otherwise.
 func feedWatchdog(ctx context.Context, alive func(context.Context) error) {
-	limit, err := daemon.SdWatchdogEnabled(false)
+	limit, err := systemd.SdWatchdogEnabled(false)
 	if err != nil || limit == 0 {
 		return
 	}
 	for {
 		asked, cancel := context.WithTimeout(ctx, limit/3)
 		if err := alive(asked); err == nil {
-			notifySystemd(daemon.SdNotifyWatchdog)
+			notifySystemd(systemd.SdNotifyWatchdog)
 		} else if ctx.Err() == nil {
 			slog.Error("the gateway is making no progress; the watchdog goes unfed", "error", err)
 		}
@@ -200,7 +191,7 @@ func feedWatchdog(ctx context.Context, alive func(context.Context) error) {
 }
 
 func notifySystemd(state string) {
-	if _, err := daemon.SdNotify(false, state); err != nil {
+	if _, err := systemd.SdNotify(false, state); err != nil {
 		slog.Warn("cannot notify systemd", "state", state, "error", err)
 	}
 }

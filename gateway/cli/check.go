@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"context"
@@ -16,6 +16,7 @@ import (
 
 	"stationgate/gateway/admin"
 	"stationgate/gateway/config"
+	"stationgate/gateway/daemon"
 	"stationgate/gateway/health"
 	"stationgate/plugins"
 )
@@ -37,9 +38,9 @@ Run by root, it looks with the rights of the service's user.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := loadConfig(cmd)
-			if err == nil && rootOnServiceSpool(cfg) {
-				if err = becomeServiceUser(); err == nil {
-					say(cmd, "Checking as the user %s.", serviceUser)
+			if err == nil && daemon.RootOnServiceSpool(cfg) {
+				if err = daemon.BecomeServiceUser(); err == nil {
+					say(cmd, "Checking as the user %s.", daemon.ServiceUser)
 					cfg, err = loadConfig(cmd)
 				}
 			}
