@@ -21,7 +21,7 @@ func (c *Config) Check(ctx context.Context, env plugins.Env, live bool) (notes [
 		if err := mayOpen(c.Device); err != nil {
 			return nil, fmt.Errorf("device: %w", c.explain(err))
 		}
-		notes = c.steadierName()
+		notes = c.suggestStableName()
 	}
 	if !live {
 		return notes, nil
@@ -33,7 +33,7 @@ func (c *Config) Check(ctx context.Context, env plugins.Env, live bool) (notes [
 	return append(notes, heard...), err
 }
 
-func (c *Config) steadierName() []string {
+func (c *Config) suggestStableName() []string {
 	for _, port := range Ports() {
 		if device, _ := filepath.EvalSymlinks(port); device == c.Device && port != device {
 			return []string{fmt.Sprintf("%s can get another number when it is plugged in again; device = %q stays the same", device, port)}
@@ -42,12 +42,12 @@ func (c *Config) steadierName() []string {
 	return nil
 }
 
-// trial stands in for the gateway during a live check.
-type trial struct{ heard chan plugins.Bulletin }
+// checkIntake stands in for the spool during a live check. It keeps only the first bulletin.
+type checkIntake struct{ heard chan plugins.Bulletin }
 
-func (trial) Positions(string, func(plugins.Position) error) error { return nil }
+func (checkIntake) Positions(string, func(plugins.Position) error) error { return nil }
 
-func (t trial) Accept(_ context.Context, bulletins []plugins.Bulletin, _ []plugins.Position) error {
+func (t checkIntake) Accept(_ context.Context, bulletins []plugins.Bulletin, _ []plugins.Position) error {
 	if len(bulletins) > 0 && len(t.heard) == 0 {
 		t.heard <- bulletins[0] // there is room, since only one goroutine sends
 	}
@@ -55,7 +55,7 @@ func (t trial) Accept(_ context.Context, bulletins []plugins.Bulletin, _ []plugi
 }
 
 func (c *Config) try(ctx context.Context, env plugins.Env) (notes []string, err error) {
-	t := trial{make(chan plugins.Bulletin, 1)}
+	t := checkIntake{make(chan plugins.Bulletin, 1)}
 	unpolled := *c
 	unpolled.Poll = 0
 	input, err := unpolled.Open(ctx, env)
@@ -73,7 +73,7 @@ func (c *Config) try(ctx context.Context, env plugins.Env) (notes []string, err 
 	}()
 	var l *listener
 	switch input := input.(type) {
-	case *owner:
+	case *driver:
 		l = input.listener
 		notes, err = input.tryDevices(running)
 	case *listener:
@@ -99,11 +99,11 @@ func (c *Config) try(ctx context.Context, env plugins.Env) (notes []string, err 
 	return notes, err
 }
 
-func (o *owner) tryDevices(ctx context.Context) (notes []string, err error) {
+func (d *driver) tryDevices(ctx context.Context) (notes []string, err error) {
 	var errs []error
-	for _, device := range o.dialect.devices {
-		line := o.dialect.newestRequest(device, time.Minute)
-		reply, err := o.Command(ctx, line)
+	for _, device := range d.dialect.devices {
+		line := d.dialect.newestRequest(device, time.Minute)
+		reply, err := d.Command(ctx, line)
 		if err != nil {
 			said := ""
 			if len(reply) > 0 {

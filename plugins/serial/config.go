@@ -1,9 +1,10 @@
 // Package serial is the input for a serial line, local or behind a serial device server.
 //
-// Three goroutines share an open line. The reader cuts bytes into bulletins and never waits for the
-// device. The queue hands them to the spool, so that a slow disk does not stop the reader. With a
-// dialect there is also the owner, which alone writes, and takes turns between polls, commands and
-// backfill. Without one nothing in the package can write.
+// Up to three goroutines share an open line. The reader cuts bytes into bulletins. The queue hands them
+// to the spool, so that a slow disk does not stop the reader. With a dialect there is also the driver,
+// which writes polls, commands and requests for history in turn. Without one, nothing is ever written.
+//
+// Of this module it imports only the contract and package bulletin.
 package serial
 
 import (
@@ -185,7 +186,7 @@ func (c *Config) attach(port port, env plugins.Env) (plugins.Input, error) {
 	if c.Dialect == "" {
 		return l, nil
 	}
-	return newOwner(l), nil
+	return newDriver(l), nil
 }
 
 // transmission returns how long n bytes occupy the line.

@@ -82,7 +82,7 @@ func (d dialect) newestRequest(device string, interval time.Duration) string {
 	return strings.NewReplacer("{device}", device, "{,frame}", frameID(interval)).Replace(d.newest)
 }
 
-// historyRequest takes its times in the device's zone.
+// historyRequest asks for a range of slots. from and to must be in the device's zone.
 func (d dialect) historyRequest(device string, interval time.Duration, from, to time.Time) string {
 	return strings.NewReplacer(
 		"{device}", device, "{,frame}", frameID(interval), "{count}", strconv.Itoa(int(to.Sub(from)/interval)+1),
@@ -99,13 +99,13 @@ func isOneLine(s string) bool { return s != "" && !strings.ContainsFunc(s, unico
 
 // request is a line to write, and what will answer it.
 type request struct {
-	line    string
-	address string // that its reply starts with, in the addressed dialect
-	mute    bool   // success is silence
-	byHand  bool   // an operator's, and so for any range
-	frames  bool   // it is answered by frames, which these describe:
-	device  string // empty for any
-	hourly  bool   // an hour or longer
+	line       string
+	address    string // in the addressed dialect, the reply starts with this
+	mute       bool   // the device says nothing if it succeeds
+	byOperator bool   // an operator wrote it, so its range may be anything
+	frames     bool   // it is answered by frames; the fields below say which
+	device     string // empty for any device
+	hourly     bool   // their interval is an hour or longer
 
 	from, to time.Time // of history; zero asks for the newest frame
 }
@@ -147,7 +147,8 @@ func (d dialect) parse(line string, zone *time.Location) request {
 
 func (r *request) history() bool { return !r.from.IsZero() }
 
-// answeredBy reports whether the request asked for a frame. A damaged one may not say whose it is.
+// answeredBy reports whether b is a frame that the request asked for. A damaged frame may lack its
+// device or its time, and then counts as the answer to a request for the newest.
 func (r *request) answeredBy(b *plugins.Bulletin) bool {
 	switch {
 	case !r.frames, r.device != "" && b.Device != "" && !strings.EqualFold(b.Device, r.device):
@@ -160,8 +161,8 @@ func (r *request) answeredBy(b *plugins.Bulletin) bool {
 	return !r.history() || !b.Observed.Before(r.from.Truncate(time.Minute)) && b.Observed.Before(r.to.Add(time.Minute))
 }
 
-// ours reports whether a line of text can be the reply, rather than an echo or another device's.
-func (r *request) ours(text string) bool {
+// canBeReply reports whether a line of text can be the reply, rather than an echo or another device's.
+func (r *request) canBeReply(text string) bool {
 	if text == strings.TrimSpace(r.line) {
 		return false
 	}
@@ -170,8 +171,8 @@ func (r *request) ours(text string) bool {
 	return r.address == "" || !bearsAddress || words[0][1:]+","+words[1] == r.address
 }
 
-// verdict reads a line of a reply: whether it is the last, and whether the device refuses.
-func (r *request) verdict(text string) (last, refused bool) {
+// classify reads a line of a reply: whether it is the last, and whether the device refuses.
+func (r *request) classify(text string) (last, refused bool) {
 	value := strings.ToUpper(strings.Trim(strings.ReplaceAll(text, " ", ""), "<>.!"))
 	switch strings.TrimPrefix(value, r.address+",") {
 	case "F", "BADCOMMAND", "DOWNING":

@@ -13,27 +13,28 @@ import (
 )
 
 const (
-	// glance is how often a wait looks whether the device has stopped sending.
-	glance = 5 * time.Millisecond
-	// longestFrame is the most that is waited for, beyond the timeout, while bytes keep coming.
+	// quietCheck is how often a wait looks whether the device has stopped sending.
+	quietCheck = 5 * time.Millisecond
+	// longestFrame bounds the wait for a device that keeps sending: it lasts as long as this many bytes take.
 	longestFrame = 12 << 10
 	// longestReply bounds what is kept of a reply.
 	longestReply = 64 << 10
-	// historyLingers is how long after a request, or its last frame, a frame of its range still counts
-	// as history. It is well under a minute, so a range that reaches the future claims no live ones.
-	historyLingers = 20 * time.Second
-	// recentRequests is how many earlier requests for history are remembered meanwhile.
+	// lateHistory is how long after a request for history, or its last frame, a frame of its range still
+	// counts as history. It is well under a minute, so that live frames are not taken for history when a
+	// range reaches into the future.
+	lateHistory = 20 * time.Second
+	// recentRequests is how many earlier requests for history are savedAt meanwhile.
 	recentRequests = 16
 )
 
-// exchange is one request and what has come of it. Until it is over it is under owner.mu.
+// An exchange is one request and the answer so far. While it is under way, driver.mu guards it.
 type exchange struct {
 	request
 	progress chan struct{}
 	written  bool
 
 	reply     []byte
-	count     int              // of frames
+	count     int              // how many frames have come
 	newest    plugins.Bulletin // the last of them
 	lastFrame time.Time        // when that came
 	complete  bool
@@ -42,86 +43,86 @@ type exchange struct {
 
 // ask writes a request once, and collects its answer until that is complete, the device has paused
 // for the timeout, or limit has passed. An error means that the answer could not be waited for.
-func (o *owner) ask(ctx context.Context, r request, limit time.Duration) (*exchange, error) {
+func (d *driver) ask(ctx context.Context, r request, limit time.Duration) (*exchange, error) {
 	x := &exchange{request: r, progress: make(chan struct{}, 1)}
 	// On a two-wire line, writing into a frame would destroy both.
-	o.awaitQuiet(ctx, nil)
+	d.awaitQuiet(ctx, nil)
 	if ctx.Err() != nil {
 		return x, fmt.Errorf("nothing was written: %w", context.Cause(ctx))
 	}
-	o.setExchange(x)
-	defer o.setExchange(nil)
+	d.setExchange(x)
+	defer d.setExchange(nil)
 
-	patience := o.config.ReplyTimeout.Std() + o.config.transmission(len(r.line))
-	if err := o.write(r.line, patience); err != nil {
+	timeout := d.config.ReplyTimeout.Std() + d.config.transmission(len(r.line))
+	if err := d.write(r.line, timeout); err != nil {
 		return x, err
 	}
 	x.written = true
-	end := time.Now().Add(max(limit, patience))
+	end := time.Now().Add(max(limit, timeout))
 	for {
 		select {
 		case <-ctx.Done():
-			if o.isComplete(x) {
+			if d.isComplete(x) {
 				return x, nil
 			}
 			return x, fmt.Errorf("waiting for the reply: %w", context.Cause(ctx))
 		case <-x.progress:
-		case <-time.After(patience):
+		case <-time.After(timeout):
 			// At 1200 baud one frame takes longer than the timeout.
-			if !o.awaitQuiet(ctx, x.progress) {
+			if !d.awaitQuiet(ctx, x.progress) {
 				return x, nil
 			}
 		}
-		if complete := o.isComplete(x); complete || time.Now().After(end) {
-			o.overran = o.overran || !complete && x.history()
+		if complete := d.isComplete(x); complete || time.Now().After(end) {
+			d.historyOverdue = d.historyOverdue || !complete && x.history()
 			return x, nil
 		}
 	}
 }
 
-func (o *owner) isComplete(x *exchange) bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
+func (d *driver) isComplete(x *exchange) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	return x.complete
 }
 
-func (o *owner) setExchange(x *exchange) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.exchange = x; x != nil && x.history() {
+func (d *driver) setExchange(x *exchange) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.exchange = x; x != nil && x.history() {
 		// An operator's range may reach the future, and must not go on claiming live frames.
-		o.asked = slices.DeleteFunc(o.asked, func(r request) bool { return r.byHand || !o.expectsHistory(time.Now()) })
-		o.asked, o.historyHeard = append(o.asked[max(0, len(o.asked)-recentRequests):], x.request), time.Now()
+		d.asked = slices.DeleteFunc(d.asked, func(r request) bool { return r.byOperator || !d.expectsHistory(time.Now()) })
+		d.asked, d.historyHeard = append(d.asked[max(0, len(d.asked)-recentRequests):], x.request), time.Now()
 	}
 }
 
-func (o *owner) expectsHistory(now time.Time) bool {
-	return now.Sub(o.historyHeard) < historyLingers+o.config.ReplyTimeout.Std()
+func (d *driver) expectsHistory(now time.Time) bool {
+	return now.Sub(d.historyHeard) < lateHistory+d.config.ReplyTimeout.Std()
 }
 
-func (o *owner) write(line string, patience time.Duration) error {
-	o.wrote.Store(true)
-	err := o.port.SetWriteDeadline(time.Now().Add(patience))
+func (d *driver) write(line string, timeout time.Duration) error {
+	d.wrote.Store(true)
+	err := d.port.SetWriteDeadline(time.Now().Add(timeout))
 	if err == nil {
-		_, err = io.WriteString(o.port, line+"\r\n")
+		_, err = io.WriteString(d.port, line+"\r\n")
 	}
 	if err != nil {
-		o.failure = fmt.Errorf("writing to %s: %w", o.config.Device, err)
+		d.failure = fmt.Errorf("writing to %s: %w", d.config.Device, err)
 	}
-	return o.failure
+	return d.failure
 }
 
-// awaitQuiet waits until the device stops sending, or progress comes, and reports whether it came.
-func (o *owner) awaitQuiet(ctx context.Context, progress <-chan struct{}) bool {
-	end := time.Now().Add(min(o.config.transmission(longestFrame), 15*time.Second))
+// awaitQuiet waits until the device stops sending. It returns true early if progress is signalled.
+func (d *driver) awaitQuiet(ctx context.Context, progress <-chan struct{}) bool {
+	end := time.Now().Add(min(d.config.transmission(longestFrame), 15*time.Second))
 	for {
-		busy := o.busy()
+		busy := d.busy()
 		select {
 		case <-progress:
 			return true
 		default:
 		}
-		if busy <= 0 || time.Now().After(end) || !sleep(ctx, min(busy, glance)) {
+		if busy <= 0 || time.Now().After(end) || !plugins.Sleep(ctx, min(busy, quietCheck)) {
 			return false
 		}
 	}
@@ -129,50 +130,51 @@ func (o *owner) awaitQuiet(ctx context.Context, progress <-chan struct{}) bool {
 
 // isHistory reports whether a frame answers a recent request for history. It runs in the reader, as
 // do hearFrame and hearText.
-func (o *owner) isHistory(b *plugins.Bulletin, now time.Time) bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.expectsHistory(now) && slices.ContainsFunc(o.asked, func(r request) bool { return r.answeredBy(b) }) {
-		o.historyHeard = now
+func (d *driver) isHistory(b *plugins.Bulletin, now time.Time) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.expectsHistory(now) && slices.ContainsFunc(d.asked, func(r request) bool { return r.answeredBy(b) }) {
+		d.historyHeard = now
 		return true
 	}
 	if b.Interval > 0 {
-		o.frameSize = max(o.frameSize, len(b.Body))
-		if now.Sub(o.lastPush) > 45*time.Second {
-			o.lastPush = now.Add(-o.config.transmission(len(b.Body)))
+		d.frameSize = max(d.frameSize, len(b.Body))
+		if now.Sub(d.lastPush) > 45*time.Second {
+			d.lastPush = now.Add(-d.config.transmission(len(b.Body)))
 		}
 	}
 	return false
 }
 
-func (o *owner) hearFrame(b *plugins.Bulletin, now time.Time) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if x := o.exchange; x != nil && !x.complete && x.answeredBy(b) {
+// hearFrame adds a frame to the exchange under way, if it answers that request.
+func (d *driver) hearFrame(b *plugins.Bulletin, now time.Time) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if x := d.exchange; x != nil && !x.complete && x.answeredBy(b) {
 		x.count, x.newest, x.lastFrame = x.count+1, *b, now
 		x.complete = !x.history() || !b.Observed.Before(x.to)
 		x.add(b.Body)
 	}
 }
 
-// hearText reports whether a line outside any frame was expected.
-func (o *owner) hearText(line []byte, noisy bool) bool {
+// hearText adds a line that is no frame to the reply under way. It reports false if no reply was expected.
+func (d *driver) hearText(line []byte, noisy bool) bool {
 	if noisy {
-		// A driver that turns round can put a stray byte before a reply, and replies can be in Chinese.
+		// A two-wire line can add a stray byte as it changes direction, and replies can be in Chinese.
 		start := bytes.IndexByte(line, '<')
 		if start < 0 || !bytes.HasSuffix(line, []byte(">")) || !isOneLine(string(line[start:])) {
 			return false
 		}
 		line = line[start:]
 	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	x := o.exchange
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	x := d.exchange
 	if x == nil || x.complete {
 		return false
 	}
-	if text := strings.TrimSpace(string(line)); x.ours(text) {
-		x.complete, x.refused = x.verdict(text)
+	if text := strings.TrimSpace(string(line)); x.canBeReply(text) {
+		x.complete, x.refused = x.classify(text)
 		x.add(line)
 	}
 	return true

@@ -11,19 +11,20 @@ import (
 )
 
 const (
-	// longestStall is how long an unfinished frame waits on a TCP link. Keep-alives bear a dead link
-	// for as long, and a device that stopped in mid-line has not yet sent its next minute's line.
+	// longestStall is how long an unfinished frame waits on a TCP link. It is about as long as keep-alives
+	// take to notice a dead link, and ends before a device that stopped in mid-line sends its next minute.
 	longestStall = 55 * time.Second
 	// serverPause is the default pause that ends a frame with no end marker on a TCP link.
 	serverPause = 20 * time.Second
-	// headEnds is how much is remembered of each end of a frame's start. Only the markers there matter.
+	// headEnds is how much is savedAt of each end of a frame's start. Only the markers there matter.
 	headEnds = 128
 )
 
-// framer cuts a live line's bytes into pieces, and sees that no part of a frame passes for a whole one.
+// A framer cuts a live line's bytes into pieces, so that no part of a frame passes for a whole one.
 //
-// The start of a frame that is given up is held at once. It is also fed to the cutter again before the
-// next bytes, so that the format's own rules tell which of those are the frame's tail.
+// When a frame stops half way, the framer gives it up: it emits its start, the head, with a fault. It also
+// feeds the head to the cutter again before the next bytes, so that the format's own rules tell which of
+// those are the rest of that frame.
 type framer struct {
 	config *Config
 	format string
@@ -32,7 +33,7 @@ type framer struct {
 
 	waiting []byte    // what the cutter has not yet emitted
 	last    time.Time // when bytes last came
-	flushAt time.Time // when to decide on what waits
+	flushAt time.Time // when to call idle, if no more bytes come
 	head    []byte    // the start of a frame that was given up, until more bytes come
 	overrun bool      // a frame that passed max_frame has not yet ended
 
@@ -67,20 +68,21 @@ func (f *framer) feed(p []byte, now time.Time, asked bool) {
 	f.last, f.flushAt = now, now.Add(f.cutter.Idle())
 }
 
-// idle is called once flushAt has passed. A pause on a TCP link may be the network's, which loses nothing.
+// idle is called once flushAt has passed, and gives up what waits. On a TCP link it first waits longer,
+// since the pause may be the network's, and then no byte is lost.
 func (f *framer) idle(now time.Time) {
 	if _, remote := f.config.server(); remote && f.midFrame() {
-		patience := longestStall
+		wait := longestStall
 		switch p := f.preview(f.waiting); {
 		case p.Class != bulletin.Frame && f.format == bulletin.CMA && bytes.HasSuffix(p.Raw, []byte(">")):
-			patience = 0 // a device's reply
+			wait = 0 // a device's reply
 		case p.Class != bulletin.Frame, p.Bulletin.Fault != "" && !f.endsByPause():
 		case p.Unended && f.config.IdleGap == 0:
-			patience = serverPause
+			wait = serverPause
 		default:
-			patience = 0
+			wait = 0
 		}
-		if f.flushAt = f.last.Add(patience); now.Before(f.flushAt) {
+		if f.flushAt = f.last.Add(wait); now.Before(f.flushAt) {
 			f.stalled = len(f.waiting)
 			return
 		}
@@ -113,7 +115,8 @@ func (f *framer) flush(early bool) {
 	if len(head) > 2*headEnds {
 		head = slices.Delete(head, headEnds, len(head)-headEnds)
 	}
-	// A stray SOH would otherwise take every later bulletin that has another wrapper for its tail.
+	// Forget the head if a whole bulletin follows it. Otherwise one stray SOH would turn every later
+	// bulletin without an SOH into its tail.
 	if f.format == bulletin.GTS && f.given > 0 && isSound(f.preview(f.waiting[f.given:])) {
 		head = nil
 	}
@@ -140,7 +143,7 @@ func (f *framer) flush(early bool) {
 		f.head = head
 	}
 	if headerCut {
-		f.cutter, _ = f.config.newCutter() // it forgets the header, and these settings have made a cutter before
+		f.cutter, _ = f.config.newCutter() // A new cutter has no header. It cannot fail, since the first did not.
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -17,11 +16,11 @@ import (
 	"stationgate/plugins/bulletin"
 )
 
-// longestStutter is the longest pause within a frame that is still arriving. USB adapters and device
+// longestBurstGap is the longest pause within a frame that is still arriving. USB adapters and device
 // servers pass bytes on in bursts.
-const longestStutter = 250 * time.Millisecond
+const longestBurstGap = 250 * time.Millisecond
 
-// listener is an open line that is only read.
+// A listener reads an open line. By itself it never writes.
 type listener struct {
 	config *Config
 	env    plugins.Env
@@ -30,13 +29,19 @@ type listener struct {
 	queue  *queue
 	watch  *watch
 
-	owner *owner     // nil without a dialect
-	first *firstLine // nil unless it is in doubt
+	driver *driver    // nil without a dialect
+	first  *firstLine // a line that waits to be compared with the next, or nil
 
-	memory     memory
-	remembered time.Time // when it was last queued
-	sampled    bool      // it has had a new sample since
-	crashed    bool      // the last opening was never closed
+	// These say what came before the next piece.
+	headless bool // it began before the port was opened
+	doubtful bool // its start may be missing
+	afterNUL bool // a NUL came just before it
+	nulRun   int  // how many frames in a row came after a NUL
+
+	state   savedState
+	savedAt time.Time // when it was last queued
+	sampled bool      // it has had a new sample since then
+	crashed bool      // the last opening was never closed
 
 	opened  time.Time
 	wrote   atomic.Bool  // a request was written since bytes last came
@@ -44,14 +49,10 @@ type listener struct {
 	closing sync.Once
 }
 
-// Run reads until ctx ends or the line breaks, and returns once what it read is accepted.
+// Run reads, and with a dialect polls, until ctx ends or the line breaks. It returns once all that
+// it read is accepted.
 func (l *listener) Run(ctx context.Context, intake plugins.Intake) error {
-	return l.run(ctx, intake, func(context.Context) error { return nil })
-}
-
-// run is Run with a companion, whose error ends it too.
-func (l *listener) run(ctx context.Context, intake plugins.Intake, companion func(context.Context) error) error {
-	if err := l.recall(intake); err != nil {
+	if err := l.loadState(intake); err != nil {
 		return fmt.Errorf("reading where the line stopped: %w", err)
 	}
 	open, stop := context.WithCancelCause(ctx)
@@ -65,11 +66,9 @@ func (l *listener) run(ctx context.Context, intake plugins.Intake, companion fun
 		defer close(l.queue.ready)
 		stop(l.read(open))
 	})
-	group.Go(func() {
-		if err := companion(open); err != nil {
-			stop(err)
-		}
-	})
+	if l.driver != nil {
+		group.Go(func() { stop(l.driver.drive(open)) })
+	}
 	lost := l.queue.run(ctx, intake, stop)
 	group.Wait()
 	if lost != nil || ctx.Err() != nil {
@@ -90,47 +89,18 @@ func (l *listener) Command(context.Context, string) ([]byte, error) {
 }
 
 func (l *listener) read(ctx context.Context) error {
-	var (
-		buffer   = make([]byte, 32<<10)
-		now      = time.Now()
-		f        = l.framer
-		fed      bool
-		headless bool // the next piece began before the opening
-		doubtful bool // its start may be missing
-		afterNUL bool // a NUL came just before it
-		nulRun   int  // how many frames in a row came after one
-	)
+	buffer, now, f, fed := make([]byte, 32<<10), time.Now(), l.framer, false
 	turnaround := l.config.transmission(4) // for the line end that follows a frame
 	f.restarted = l.restarted
-	f.emit = func(p bulletin.Piece) {
-		if headless && p.Class == bulletin.Frame {
-			p.Class = bulletin.Noise
-		}
-		// The cutter passes over a NUL before a line, but it may stand for the line's damaged first byte.
-		if p.Class == bulletin.Frame {
-			if nulRun++; !afterNUL {
-				nulRun = 0
-			}
-			doubtful = doubtful || afterNUL && nulRun <= longestNULRun && l.config.unmarked()
-		}
-		if doubtful && p.Class == bulletin.Frame {
-			l.releaseFirst(ctx, p.Bulletin.Body)
-			if l.first = (&firstLine{cloned(p.Bulletin), now}); len(l.memory.Samples) > 0 {
-				l.releaseFirst(ctx, nil)
-			}
-		} else {
-			l.take(ctx, &p, now)
-		}
-		headless, doubtful, afterNUL = false, false, p.Class == bulletin.Filler && p.Raw[len(p.Raw)-1] == 0
-	}
+	f.emit = func(p bulletin.Piece) { l.take(ctx, p, now) }
 	defer func() {
 		f.close(time.Now())
 		l.releaseFirst(ctx, nil)
-		l.remember(now, false)
+		l.saveState(now, false)
 	}()
 
 	for {
-		l.remember(now, true)
+		l.saveState(now, true)
 		l.queue.wake()
 		deadline := l.watch.deadline(f.midFrame())
 		if f.midFrame() && f.flushAt.Before(deadline) {
@@ -152,11 +122,11 @@ func (l *listener) read(ctx context.Context) error {
 		switch {
 		case n > 0:
 			if !fed {
-				fed, headless, doubtful = true, l.joinedLate(now), l.mayHaveJoinedLate(now)
+				fed, l.headless, l.doubtful = true, l.joinedLate(now), l.mayHaveJoinedLate(now)
 			}
 			l.busyFor(now, turnaround)
 			if f.feed(buffer[:n], now, l.wrote.Swap(false)); f.midFrame() {
-				l.busyFor(now, longestStutter)
+				l.busyFor(now, longestBurstGap)
 			}
 		case !errors.Is(err, os.ErrDeadlineExceeded):
 			return l.broken(err)
@@ -188,26 +158,29 @@ func (l *listener) broken(err error) error {
 	return fmt.Errorf("reading %s: %w", l.config.Device, err)
 }
 
-func (l *listener) take(ctx context.Context, p *bulletin.Piece, now time.Time) {
-	body := p.Bulletin.Body
-	switch {
+// take handles one piece that the framer has cut.
+func (l *listener) take(ctx context.Context, p bulletin.Piece, now time.Time) {
+	switch b := p.Bulletin; {
 	case p.Class == bulletin.Filler:
-	case p.Class == bulletin.Frame:
-		l.releaseFirst(ctx, body)
-		p.Bulletin = cloned(p.Bulletin)
-		l.takeFrame(ctx, &p.Bulletin, now)
-	case l.owner != nil && l.owner.hearText(body, p.Class == bulletin.Noise):
-		l.watch.reply(body)
+	case p.Class == bulletin.Frame && !l.headless:
+		b.Body = bytes.Clone(b.Body) // The cutter reuses its buffer.
+		l.releaseFirst(ctx, b.Body)
+		// The cutter passes over a NUL before a line, but it may stand for the line's damaged first byte.
+		if l.nulRun++; !l.afterNUL {
+			l.nulRun = 0
+		}
+		if !l.doubtful && (!l.afterNUL || l.nulRun > longestNULRun || !l.config.unmarked()) {
+			l.takeFrame(ctx, &b, now)
+		} else if l.first = (&firstLine{b, now}); len(l.state.Samples) > 0 {
+			l.releaseFirst(ctx, nil)
+		}
+	case l.driver != nil && l.driver.hearText(b.Body, p.Class != bulletin.Text):
+		l.watch.reply(b.Body)
 	default:
-		l.env.Count(plugins.CountNoise, len(body))
-		l.watch.noise(body)
+		l.env.Count(plugins.CountNoise, len(b.Body))
+		l.watch.noise(b.Body)
 	}
-}
-
-// cloned returns a bulletin that outlasts the cutter's buffer.
-func cloned(b plugins.Bulletin) plugins.Bulletin {
-	b.Body, b.Aux = bytes.Clone(b.Body), slices.Clone(b.Aux)
-	return b
+	l.headless, l.doubtful, l.afterNUL = false, false, p.Class == bulletin.Filler && p.Raw[len(p.Raw)-1] == 0
 }
 
 func (l *listener) takeFrame(ctx context.Context, b *plugins.Bulletin, now time.Time) {
@@ -217,10 +190,10 @@ func (l *listener) takeFrame(ctx context.Context, b *plugins.Bulletin, now time.
 	if b.Fault == "" {
 		l.sample(b.Body)
 	}
-	if l.owner != nil {
-		b.Backfill = l.owner.isHistory(b, now)
-		// Once it is queued, so that whoever asked for it can wait for its acceptance.
-		defer l.owner.hearFrame(b, now)
+	if l.driver != nil {
+		b.Backfill = l.driver.isHistory(b, now)
+		// The driver hears of it only once it is queued, so that Backfill can wait until it is accepted.
+		defer l.driver.hearFrame(b, now)
 	}
 	l.queue.add(ctx, *b)
 	l.watch.bulletin(b, now)

@@ -18,8 +18,8 @@ const (
 // polled is what is known of a device that is polled.
 type polled struct {
 	device     string
-	slot       time.Time // the tick of the clock for which it was last polled
-	again      bool      // it answered, but not yet with that tick's frame
+	slot       time.Time // the slot for which it was last polled
+	again      bool      // it answered, but not yet with that slot's frame
 	unanswered int
 
 	lastHourly time.Time // by the device's clock
@@ -28,23 +28,23 @@ type polled struct {
 }
 
 // pollRound polls whoever is due, and sets the time of the next round.
-func (o *owner) pollRound(ctx context.Context) {
-	every := o.config.Poll.Std()
-	delay := min(o.config.PollDelay.Std(), every/2)
+func (d *driver) pollRound(ctx context.Context) {
+	every := d.config.Poll.Std()
+	delay := min(d.config.PollDelay.Std(), every/2)
 	slot := time.Now().Add(-delay).Truncate(every)
 
 	// What may take a whole timeout comes last: devices that have failed, and then hourly frames.
-	slices.SortStableFunc(o.polled, func(a, b *polled) int { return cmp.Compare(a.unanswered, b.unanswered) })
-	clocks := make([]time.Time, len(o.polled))
-	for i, p := range o.polled {
+	slices.SortStableFunc(d.polled, func(a, b *polled) int { return cmp.Compare(a.unanswered, b.unanswered) })
+	clocks := make([]time.Time, len(d.polled))
+	for i, p := range d.polled {
 		if p.again || !p.slot.Equal(slot) {
-			clocks[i] = o.pollMinute(ctx, p, slot)
+			clocks[i] = d.pollMinute(ctx, p, slot)
 		}
 	}
 	again := false
-	for i, p := range o.polled {
-		if o.config.Hourly && !clocks[i].IsZero() {
-			o.pollHourly(ctx, p, clocks[i])
+	for i, p := range d.polled {
+		if d.config.Hourly && !clocks[i].IsZero() {
+			d.pollHourly(ctx, p, clocks[i])
 		}
 		again = again || p.again
 	}
@@ -56,23 +56,24 @@ func (o *owner) pollRound(ctx context.Context) {
 		// Doubling the pause suits a clock that is a second slow as well as one that is twenty.
 		wait = min(wait, max(spent, every/60))
 	}
-	o.nextPoll = now.Add(wait)
+	d.nextPoll = now.Add(wait)
 }
 
-// pollMinute returns the time by the device's clock as far as it is known, or zero if it is silent.
-func (o *owner) pollMinute(ctx context.Context, p *polled, slot time.Time) time.Time {
+// pollMinute asks for a device's newest frame. It returns the time by the device's clock, as far as the
+// answer tells it, or zero if no sound answer came.
+func (d *driver) pollMinute(ctx context.Context, p *polled, slot time.Time) time.Time {
 	first := !p.slot.Equal(slot)
 	p.slot, p.again = slot, false
-	line := o.dialect.newestRequest(p.device, time.Minute)
-	x, err := o.ask(ctx, o.dialect.parse(line, o.zone), 0)
+	line := d.dialect.newestRequest(p.device, time.Minute)
+	x, err := d.ask(ctx, d.dialect.parse(line, d.zone), 0)
 	if err != nil {
 		return time.Time{}
 	}
 	frame, now := &x.newest, time.Now()
 	age := now.Sub(frame.Observed)
-	early := age >= frame.Interval && age < frame.Interval+o.config.Poll.Std()
+	early := age >= frame.Interval && age < frame.Interval+d.config.Poll.Std()
 	p.again = x.count > 0 && (frame.Fault == "" && early || frame.Fault != "" && first)
-	o.noteAnswer(p, x)
+	d.noteAnswer(p, x)
 	switch {
 	case x.count > 0 && frame.Fault == "":
 		return cmp.Or(frame.Observed, now)
@@ -82,23 +83,24 @@ func (o *owner) pollMinute(ctx context.Context, p *polled, slot time.Time) time.
 	return time.Time{}
 }
 
-// noteAnswer names a device that has failed while others keep the line from being silent.
-func (o *owner) noteAnswer(p *polled, x *exchange) {
-	if len(o.polled) == 1 {
+// noteAnswer raises an alarm for a device that does not answer. The other devices on its line may keep
+// the input from looking silent.
+func (d *driver) noteAnswer(p *polled, x *exchange) {
+	if len(d.polled) == 1 {
 		return
 	}
 	id := "unanswered:" + p.device
 	if x.count > 0 {
 		p.unanswered = 0
-		o.env.Clear(id)
+		d.env.Clear(id)
 	} else if p.unanswered++; p.unanswered >= unansweredPolls {
-		o.env.Alarm(id, fmt.Sprintf("%s gives no frame for %s", p.device, x.line), "check its power, its cable and its entry in devices")
+		d.env.Alarm(id, fmt.Sprintf("%s gives no frame for %s", p.device, x.line), "check its power, its cable and its entry in devices")
 	}
 }
 
 // pollHourly asks once an hour has passed by the device's own clock, which may be slow, or count
 // its hours in solar time.
-func (o *owner) pollHourly(ctx context.Context, p *polled, clock time.Time) {
+func (d *driver) pollHourly(ctx context.Context, p *polled, clock time.Time) {
 	hour := clock.Truncate(time.Hour)
 	if since := clock.Sub(p.lastHourly); !p.lastHourly.IsZero() && since > -time.Hour {
 		if since < time.Hour {
@@ -112,7 +114,7 @@ func (o *owner) pollHourly(ctx context.Context, p *polled, clock time.Time) {
 	if p.hourTries++; p.hourTries > hourlyTries {
 		return
 	}
-	x, err := o.ask(ctx, o.dialect.parse(o.dialect.newestRequest(p.device, time.Hour), o.zone), 0)
+	x, err := d.ask(ctx, d.dialect.parse(d.dialect.newestRequest(p.device, time.Hour), d.zone), 0)
 	if err == nil && x.count > 0 && x.newest.Fault == "" {
 		p.lastHourly = x.newest.Observed
 	}

@@ -21,7 +21,8 @@ type port interface {
 	SetWriteDeadline(time.Time) error
 }
 
-// wire is a port on which what was sent before the opening is gone, even half a line.
+// A wire is a real port, as opposed to a socket or a pseudo-terminal. What a device sent before it was
+// opened is gone, even if that is half a line.
 type wire struct{ port }
 
 var (
@@ -31,7 +32,7 @@ var (
 
 func (c *Config) openPort(ctx context.Context) (port, error) {
 	if address, ok := c.server(); ok {
-		// A device server that loses power says no goodbye: keep-alives notice within a minute.
+		// A device server that loses power does not close the connection. Keep-alives notice that within a minute.
 		dialer := net.Dialer{Timeout: 15 * time.Second, KeepAliveConfig: net.KeepAliveConfig{
 			Enable: true, Idle: 15 * time.Second, Interval: 10 * time.Second, Count: 4,
 		}}

@@ -14,8 +14,8 @@ const (
 	queueLimit = 4 << 20
 	// bulletinOverhead is what a bulletin takes beside its body, so that tiny ones are bounded too.
 	bulletinOverhead = 256
-	// stalledAfter is how long a sync may take before a full queue stops waiting for it. A wire takes
-	// minutes to fill the queue; a socket or pseudo-terminal that outruns the disk is only slowed.
+	// stalledAfter is how long a sync may take before a full queue drops bulletins rather than wait. A real
+	// port takes minutes to fill the queue. A socket that is faster than the disk is only slowed down.
 	stalledAfter = 10 * time.Second
 )
 
@@ -23,7 +23,7 @@ const (
 type queue struct {
 	monitor  plugins.Monitor
 	patience time.Duration
-	ready    chan struct{} // closed once the reader has ended
+	ready    chan struct{} // signals that something waits; closed once the reader has ended
 
 	mu              sync.Mutex
 	waiting         []plugins.Bulletin
@@ -38,7 +38,7 @@ func newQueue(monitor plugins.Monitor) *queue {
 	return &queue{monitor: monitor, patience: stalledAfter, ready: make(chan struct{}, 1), taken: time.Now()}
 }
 
-// add queues a bulletin, or counts it as lost. Call wake after the last that is at hand.
+// add queues a bulletin, or counts it as lost. Call wake after adding all that are ready.
 func (q *queue) add(ctx context.Context, b plugins.Bulletin) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -59,8 +59,8 @@ func (q *queue) add(ctx context.Context, b plugins.Bulletin) {
 	q.added++
 }
 
-// note queues the input's position, in place of any that still waits.
-func (q *queue) note(p plugins.Position) {
+// setPosition queues the input's position, in place of any that still waits.
+func (q *queue) setPosition(p plugins.Position) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.positions = []plugins.Position{p}
@@ -73,7 +73,7 @@ func (q *queue) wake() {
 	}
 }
 
-// await waits for done, and gives up mu meanwhile.
+// await waits until done returns true, or ctx ends. The caller holds mu, which is released meanwhile.
 func (q *queue) await(ctx context.Context, done func() bool) bool {
 	for !done() {
 		if ctx.Err() != nil {
@@ -93,8 +93,8 @@ func (q *queue) await(ctx context.Context, done func() bool) bool {
 	return true
 }
 
-// settle waits until all that was added so far is accepted.
-func (q *queue) settle(ctx context.Context) error {
+// awaitAccepted waits until all that was added so far is accepted.
+func (q *queue) awaitAccepted(ctx context.Context) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if added := q.added; !q.await(ctx, func() bool { return q.accepted >= added }) {
@@ -103,8 +103,8 @@ func (q *queue) settle(ctx context.Context) error {
 	return nil
 }
 
-// exchange notes that done is accepted, and returns all that waits. It keeps done's memory.
-func (q *queue) exchange(done []plugins.Bulletin) (next []plugins.Bulletin, positions []plugins.Position) {
+// swap counts the batch done as accepted, and returns all that waits. It reuses the memory of done.
+func (q *queue) swap(done []plugins.Bulletin) (next []plugins.Bulletin, positions []plugins.Position) {
 	clear(done)
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -125,7 +125,7 @@ func (q *queue) run(ctx context.Context, intake plugins.Intake, stop func(error)
 	var positions []plugins.Position
 	for open := true; open; {
 		_, open = <-q.ready
-		for batch, positions = q.exchange(batch); len(batch)+len(positions) > 0; batch, positions = q.exchange(batch) {
+		for batch, positions = q.swap(batch); len(batch)+len(positions) > 0; batch, positions = q.swap(batch) {
 			if err := intake.Accept(ctx, batch, positions); err != nil {
 				stop(fmt.Errorf("storing bulletins: %w", err))
 				return q.flush(ctx, intake, batch, positions)
@@ -139,7 +139,7 @@ func (q *queue) flush(ctx context.Context, intake plugins.Intake, batch []plugin
 	for open := true; open; {
 		_, open = <-q.ready
 	}
-	rest, newer := q.exchange(nil)
+	rest, newer := q.swap(nil)
 	if batch = append(batch, rest...); newer != nil {
 		positions = newer
 	}

@@ -61,9 +61,9 @@ func setUp(fd int, c *Config, pseudo bool) error {
 		return fmt.Errorf("setting the line up: %w", err)
 	}
 	if pseudo {
-		return nil // it would stay exclusive after a crash, for as long as its other end is open
+		return nil // After a crash, a pseudo-terminal would stay exclusive for as long as its other end is open.
 	}
-	// This comes last, since it would have shut tarm/serial out too.
+	// Exclusive mode comes last, since it would keep tarm/serial from opening the port too.
 	return unix.IoctlSetInt(fd, unix.TIOCEXCL, 0)
 }
 

@@ -56,7 +56,7 @@ func TestEveryMinuteAndHourIsPolledWithNoSetting(t *testing.T) {
 	inEachDialect(t, func(t *testing.T, dialect, _ string) {
 		b, line := simulated(t, simulator.Options{Dialect: dialect}, nil)
 		time.Sleep(2 * time.Hour)
-		devices := len(b.input.(*owner).dialect.devices)
+		devices := len(b.input.(*driver).dialect.devices)
 		b.expectPrompt(time.Minute, 120*devices, 3*time.Second)
 		b.expectPrompt(time.Hour, 2*devices, 6*time.Second)
 		if polls := len(line.Commands()); polls != (121+3)*devices {
@@ -111,7 +111,7 @@ func TestBackfillNeverMakesALiveBulletinLate(t *testing.T) {
 						t.Errorf("%d of 180 minutes were accepted by the time that Backfill returned", len(fetched))
 					}
 					time.Sleep(time.Until(minute(50).Add(30 * time.Second)))
-					o := b.input.(*owner)
+					o := b.input.(*driver)
 					devices := len(o.dialect.devices)
 					b.expectPrompt(time.Minute, 50*devices, 1100*time.Millisecond+o.config.transmission(520*devices))
 				})
@@ -314,8 +314,8 @@ func FuzzAnyLineAndAnyReply(f *testing.F) {
 	f.Fuzz(func(t *testing.T, line, reply string) {
 		for name := range speakers {
 			r := (&Config{Dialect: name}).dialect().parse(line, time.UTC)
-			r.ours(reply)
-			if last, refused := r.verdict(reply); r.line != line || refused && !last || r.history() && !r.frames {
+			r.canBeReply(reply)
+			if last, refused := r.classify(reply); r.line != line || refused && !last || r.history() && !r.frames {
 				t.Errorf("%s: %+v", name, r)
 			}
 		}
