@@ -22,35 +22,30 @@ type bufrScanner struct {
 	heading heading // the one that stands before the next message
 }
 
-func startsBUFR(p []byte, end ending) answer {
-	if found := hasPrefix(p, bufrTag, end); found != yes {
-		return found
-	}
-	if len(p) < bufrSection0 {
-		return undecided(end)
-	}
-	if edition := p[7]; edition < 2 || edition > 4 {
-		return no
-	}
-	return yes
+// startsBUFR finds a BUFR message of edition 2 to 4.
+func startsBUFR(p []byte, end ending) tristate {
+	return startsMessage(p, bufrTag, bufrSection0, 2, 4, end)
 }
 
 // startsGRIB finds a GRIB message of edition 1 or 2, which is framed much as BUFR is.
-func startsGRIB(p []byte, end ending) answer {
-	if found := hasPrefix(p, "GRIB", end); found != yes {
+func startsGRIB(p []byte, end ending) tristate {
+	return startsMessage(p, "GRIB", gribSection0, 1, 2, end)
+}
+
+func startsMessage(p []byte, tag string, section0 int, oldest, newest byte, end ending) tristate {
+	switch found := hasPrefix(p, tag, end); {
+	case found != yes:
 		return found
-	}
-	if len(p) < gribSection0 {
+	case len(p) < section0:
 		return undecided(end)
-	}
-	if edition := p[7]; edition != 1 && edition != 2 {
+	case p[7] < oldest || p[7] > newest: // The eighth byte is the edition.
 		return no
 	}
 	return yes
 }
 
-// measureMessage returns the length of the BUFR or GRIB message at the start of p, or a problem, or
-// neither to wait for more.
+// measureMessage returns the length of the BUFR or GRIB message at the start of p, or why it is damaged.
+// It returns neither if more bytes are needed.
 func measureMessage(p []byte, limit int, end ending) (n int, problem string) {
 	if n = int(p[4])<<16 | int(p[5])<<8 | int(p[6]); p[0] == 'G' && p[7] == 2 {
 		n = int(min(binary.BigEndian.Uint64(p[8:]), math.MaxInt32))
@@ -60,7 +55,7 @@ func measureMessage(p []byte, limit int, end ending) (n int, problem string) {
 		return 0, fmt.Sprintf("the %s message claims %d bytes, which is over the limit of %v", p[:4], n, plugins.Size(max(limit, 0)))
 	case n < bufrShortest:
 		return 0, fmt.Sprintf("the %s message claims %d bytes, too few to be one", p[:4], n)
-	case n > len(p) && end == flowing:
+	case n > len(p) && end == ongoing:
 		return 0, ""
 	case n > len(p) || string(p[n-len(bufrEnd):n]) != bufrEnd:
 		return 0, fmt.Sprintf("cut off or damaged: the %s message claims %d bytes, but no 7777 ends them", p[:4], n)
@@ -69,7 +64,7 @@ func measureMessage(p []byte, limit int, end ending) (n int, problem string) {
 }
 
 // nextBUFR finds the first message at or after from. With maybe, the index is where to look again.
-func nextBUFR(w []byte, from int, end ending) (int, answer) {
+func nextBUFR(w []byte, from int, end ending) (int, tristate) {
 	for ; ; from++ {
 		i := bytes.IndexByte(w[from:], bufrTag[0])
 		if i < 0 {
@@ -115,10 +110,8 @@ func (s *bufrScanner) scan(c *Cutter, w []byte, end ending) int {
 }
 
 func (s *bufrScanner) identify(c *Cutter, p []byte) {
-	headed := s.heading.found
-	s.heading.label(c)
-	s.heading = heading{}
 	b, section := &c.piece.Bulletin, p[bufrSection0:]
+	b.Product, b.Correction, s.heading = s.heading.name, s.heading.bbb, heading{}
 	var update, year, second int
 	var rest []byte
 	if p[7] == 4 {
@@ -138,7 +131,7 @@ func (s *bufrScanner) identify(c *Cutter, p []byte) {
 	if b.Observed, ok = date(year, int(rest[0]), int(rest[1]), int(rest[2]), int(rest[3]), second); !ok {
 		c.fault("impossible date: section 1 of the BUFR message says %04d-%02d-%02d %02d:%02d:%02d", year, rest[0], rest[1], rest[2], rest[3], second)
 	}
-	if update > 0 && !headed && c.named.Correction == "" {
-		b.Correction = c.word([]byte{'C', 'C', byte('A' + min(update-1, 'X'-'A'))})
+	if update > 0 && b.Product == "" && c.fromName.Correction == "" {
+		b.Correction = fmt.Sprintf("CC%c", min('A'+update-1, 'X'))
 	}
 }

@@ -12,10 +12,11 @@ import (
 	"time"
 )
 
-// compiled remembers what settings compile to, since Settings is a plain value with no room for it.
-type compiled[T any] struct{ made sync.Map }
+// A cache remembers what settings compile to. Each file gets a new cutter, and Settings has no place to
+// keep them.
+type cache[T any] struct{ made sync.Map }
 
-func (c *compiled[T]) get(text string, compile func(string) (T, error)) (T, error) {
+func (c *cache[T]) get(text string, compile func(string) (T, error)) (T, error) {
 	cached, _ := c.made.Load(text)
 	if v, ok := cached.(T); ok {
 		return v, nil
@@ -28,8 +29,8 @@ func (c *compiled[T]) get(text string, compile func(string) (T, error)) (T, erro
 }
 
 var (
-	zones      compiled[*time.Location]
-	patterns   compiled[*regexp.Regexp]
+	zones      cache[*time.Location]
+	patterns   cache[*regexp.Regexp]
 	zoneOffset = regexp.MustCompile(`^(?:UTC|GMT|Z)$|^(?:UTC|GMT)? ?([+-])(0?\d|1[0-4])(?::?([0-5]\d))?$`)
 )
 
@@ -87,15 +88,15 @@ func (k *clock) instants(wall time.Time) (first, last time.Time, ok bool) {
 	return first, first, offsetAt(first.Add(-time.Second)) == before
 }
 
-// recent is the last frame of a series.
-type recent struct {
+// lastFrame is the newest frame of a series, which helps to date the next when the clocks go back.
+type lastFrame struct {
 	Time time.Time     `json:"time"`
 	Step time.Duration `json:"step"` // since the frame before it; 0 when unknown
 	Sum  uint32        `json:"sum"`
 }
 
-// observe sets the current frame's time from its text. Call it once Device and Product are set.
-func (c *Cutter) observe(layout string, text, frame []byte) {
+// setTime sets the current frame's time from its text. Call it once Device and Product are set.
+func (c *Cutter) setTime(layout string, text, frame []byte) {
 	wall, ok := parseWall(layout, text)
 	if !ok {
 		c.fault("impossible date: %q is not a time of the form %s", bytes.ReplaceAll(excerpt(text), []byte{groupJoint}, []byte(" ")), layout)
@@ -108,17 +109,17 @@ func (c *Cutter) observe(layout string, text, frame []byte) {
 	}
 	b := &c.piece.Bulletin
 	if b.Observed = first; !c.clock.changes {
-		c.memory.Series = nil
+		c.saved.Series = nil
 		return
 	}
 	const mostSeries = 256
-	if c.memory.Series == nil || len(c.memory.Series) > mostSeries {
-		c.memory.Series = map[string]*recent{}
+	if c.saved.Series == nil || len(c.saved.Series) > mostSeries {
+		c.saved.Series = map[string]*lastFrame{}
 	}
 	key := strconv.QuoteToASCII(b.Station + " " + b.Device + " " + b.Product) // safe in JSON
-	previous, now := c.memory.Series[key], &recent{Sum: crc32.ChecksumIEEE(frame)}
+	previous, now := c.saved.Series[key], &lastFrame{Sum: crc32.ChecksumIEEE(frame)}
 	if !first.Equal(last) {
-		b.Observed = c.choose(first, last, previous, now.Sum)
+		b.Observed = c.choosePass(first, last, previous, now.Sum)
 	}
 	if now.Time = b.Observed; previous != nil {
 		if now.Step = now.Time.Sub(previous.Time); now.Step == 0 {
@@ -126,13 +127,13 @@ func (c *Cutter) observe(layout string, text, frame []byte) {
 		}
 	}
 	if b.Fault == "" {
-		c.memory.Series[key] = now
+		c.saved.Series[key] = now
 	}
 }
 
-// choose tells which pass through the repeated hour a frame belongs to: by when it was read or
-// written, or by the frame before it.
-func (c *Cutter) choose(first, last time.Time, previous *recent, sum uint32) time.Time {
+// choosePass tells whether a frame is from the first or the second pass through the hour that autumn
+// repeats. It goes by when the frame was read or written, or else by the frame before it.
+func (c *Cutter) choosePass(first, last time.Time, previous *lastFrame, sum uint32) time.Time {
 	shift := last.Sub(first)
 	if previous != nil && previous.Sum == sum && (previous.Time.Equal(first) || previous.Time.Equal(last)) {
 		if c.numbersRows() && previous.Step == shift {
@@ -147,7 +148,7 @@ func (c *Cutter) choose(first, last time.Time, previous *recent, sum uint32) tim
 	}
 	if previous == nil || c.source.Time.IsZero() {
 		for _, t := range []time.Time{first, last} {
-			if c.reference().Sub(t).Abs() < shift/3 {
+			if c.writtenAt().Sub(t).Abs() < shift/3 {
 				return t
 			}
 		}
@@ -184,14 +185,14 @@ func (c *Cutter) chooseByWhatFollows(first, last time.Time) time.Time {
 	return chosen
 }
 
-// wallOf returns a clock's face as if it were UTC.
+// wallOf returns the local time that t shows, in the form that parseWall gives.
 func wallOf(t time.Time) time.Time {
 	_, offset := t.Zone()
 	return t.UTC().Add(time.Duration(offset) * time.Second)
 }
 
-// reference is about when the stream's bytes were written.
-func (c *Cutter) reference() time.Time {
+// writtenAt returns about when the stream's bytes were written.
+func (c *Cutter) writtenAt() time.Time {
 	if c.source.Time.IsZero() {
 		return time.Now()
 	}

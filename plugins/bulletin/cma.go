@@ -11,7 +11,7 @@ import (
 	"stationgate/plugins"
 )
 
-// cmaScanner finds the three families of frame that share a line with replies and noise.
+// cmaScanner finds BG frames, DATADICK frames and DMGD replies, among other text and noise.
 type cmaScanner struct {
 	replied int // how many of the lines that trail a DMGD reply may still come
 }
@@ -52,7 +52,7 @@ func skipPlain(w []byte, i int) int {
 }
 
 func (s *cmaScanner) scan(c *Cutter, w []byte, end ending) int {
-	n := s.extent(c, w, end)
+	n := cmaExtent(c, w, end)
 	if n == 0 {
 		return 0
 	}
@@ -63,10 +63,7 @@ func (s *cmaScanner) scan(c *Cutter, w []byte, end ending) int {
 	case bytes.HasPrefix(p, []byte(bgTag)):
 		identifyBG(c, p)
 	case tag >= 0:
-		if p[0] == '$' {
-			return s.dollar(c, p, tag)
-		}
-		identifyData(c, p, tag, 0)
+		identifyData(c, p, tag)
 	case isReply(p):
 		s.replied = 2
 		if p = bytes.TrimSuffix(p, []byte(">")); n == len(w) || !isLineEnd(w[n]) {
@@ -93,15 +90,8 @@ func (s *cmaScanner) scan(c *Cutter, w []byte, end ending) int {
 	return len(p)
 }
 
-// dollar takes a frame that a TCP link has put a $ before. It is no part of the bulletin, and may or may not be summed.
-func (*cmaScanner) dollar(c *Cutter, p []byte, tag int) int {
-	c.piece.Bulletin.Body = p[1:]
-	identifyData(c, p[1:], tag-1, '$')
-	return len(p)
-}
-
-// extent finds where the piece at the start of w ends: at a line end, after ED, or before the next frame.
-func (*cmaScanner) extent(c *Cutter, w []byte, end ending) int {
+// cmaExtent finds where the piece at the start of w ends: at a line end, after ED, or before the next frame.
+func cmaExtent(c *Cutter, w []byte, end ending) int {
 	for i := max(c.seen, 1); i < len(w); i++ {
 		i = skipPlain(w, i)
 		found, at := no, i
@@ -127,27 +117,26 @@ func (*cmaScanner) extent(c *Cutter, w []byte, end ending) int {
 			return at
 		}
 	}
-	if c.seen = len(w); end == flowing {
+	if c.seen = len(w); end == ongoing {
 		return 0
 	}
 	return len(w)
 }
 
 // endsFrame tells the closing ED from an element whose name starts with those letters.
-func endsFrame(p []byte, end ending) answer {
+func endsFrame(p []byte, end ending) tristate {
 	if found := hasPrefix(p, "ED", end); found != yes {
 		return found
 	}
-	switch startsReply(p[1:], end) { // whose D may follow a frame that was cut at its E
+	switch startsReply(p[1:], end) { // The D may start a reply, after a frame that was cut off at an E.
 	case yes:
 		return no
 	case maybe:
 		return maybe
-	case no:
 	}
 	for i := 2; i < headerReach; i++ {
 		switch {
-		case i == len(p) && end == flowing:
+		case i == len(p) && end == ongoing:
 			return maybe
 		case i == len(p):
 			return yes
@@ -161,7 +150,7 @@ func endsFrame(p []byte, end ending) answer {
 }
 
 // field returns the bounds of the nth comma-separated field of a header, with its closing comma.
-func field(p []byte, n int, end ending) (from, to int, found answer) {
+func field(p []byte, n int, end ending) (from, to int, found tristate) {
 	for i, b := range p[:min(len(p), headerReach)] {
 		if isLineEnd(b) {
 			return 0, 0, no
@@ -179,8 +168,9 @@ func field(p []byte, n int, end ending) (from, to int, found answer) {
 	return 0, 0, undecided(end)
 }
 
-// startsBG wants a device type where a header has one, since an element's name may end in BG.
-func startsBG(p []byte, end ending) answer {
+// startsBG finds the start of a BG frame. It also asks for a device type at its place in the header,
+// since the name of an element may end in BG too.
+func startsBG(p []byte, end ending) tristate {
 	if found := hasPrefix(p, bgTag, end); found != yes {
 		return found
 	}
@@ -200,7 +190,7 @@ func startsBG(p []byte, end ending) answer {
 func isDeviceType(p []byte) bool { return len(p) == 4 && hasShape(p, "Y@@@", finished) == yes }
 
 // startsData finds a DATADICK tag at w[i], and backs up over the station id and $ that may precede it.
-func startsData(w []byte, i int, end ending) (answer, int) {
+func startsData(w []byte, i int, end ending) (tristate, int) {
 	if found := hasPrefix(w[i:], dataTag, end); found != yes {
 		return found, i
 	}
@@ -252,7 +242,7 @@ func identifyBG(c *Cutter, p []byte) {
 		return
 	}
 	b := &c.piece.Bulletin
-	b.Station, b.Device, b.Product = cmaStation(c, f[station]), c.word(joined(f[at], f[at+1])), c.word(f[at+3])
+	b.Station, b.Device, b.Product = cmaStation(c, f[station]), c.intern(joined(f[at], f[at+1])), c.intern(f[at+3])
 	b.Kind = surface
 	if t := string(f[at]); t == "YROS" || t == "YTRS" {
 		b.Kind = radiation
@@ -265,13 +255,19 @@ func identifyBG(c *Cutter, p []byte) {
 	default:
 		b.Interval = time.Duration(id%100-59) * time.Hour
 	}
-	c.observe(compactLayout, f[at+2], p)
+	c.setTime(compactLayout, f[at+2], p)
 }
 
 // joined returns two neighbouring fields with the separator between them.
 func joined(first, second []byte) []byte { return first[:len(first)+1+len(second)] }
 
-func identifyData(c *Cutter, p []byte, tag, optional int) {
+// identifyData reads a DATADICK frame whose tag is at p[tag].
+func identifyData(c *Cutter, p []byte, tag int) {
+	optional := 0
+	if p[0] == '$' { // A TCP link adds this. It is no part of the bulletin, but some devices sum it.
+		p, tag, optional = p[1:], tag-1, '$'
+		c.piece.Bulletin.Body = p
+	}
 	verifyCMA(c, p, optional)
 	var f [7][]byte
 	if split(p[tag:], ',', f[:]) < len(f) {
@@ -279,14 +275,14 @@ func identifyData(c *Cutter, p []byte, tag, optional int) {
 		return
 	}
 	b := &c.piece.Bulletin
-	b.Station, b.Device, b.Product = cmaStation(c, f[2]), c.word(joined(f[3], f[4])), c.word(f[5])
+	b.Station, b.Device, b.Product = cmaStation(c, f[2]), c.intern(joined(f[3], f[4])), c.intern(f[5])
 	switch b.Product {
 	case "OB":
 		b.Kind, b.Interval = surface, cmp.Or(c.settings.Interval.Std(), time.Minute)
 	case "ST":
 		b.Kind = plugins.Status
 	}
-	c.observe(compactLayout, f[6], p)
+	c.setTime(compactLayout, f[6], p)
 }
 
 func cmaStation(c *Cutter, id []byte) string {
@@ -296,10 +292,10 @@ func cmaStation(c *Cutter, id []byte) string {
 			return ""
 		}
 	}
-	return c.word(id)
+	return c.intern(id)
 }
 
-// verifyCMA checks a frame's end and its sum, to which a device may or may not have added optional.
+// verifyCMA checks a frame's end and its checksum. A checksum that is too high by optional passes too.
 func verifyCMA(c *Cutter, p []byte, optional int) {
 	rest, closed := bytes.CutSuffix(p, []byte(cmaEnd))
 	if !closed {
@@ -311,7 +307,7 @@ func verifyCMA(c *Cutter, p []byte, optional int) {
 	}
 	comma := bytes.LastIndexByte(rest, ',') + 1
 	sum, stated := byteSum(rest[:comma]), rest[comma:]
-	// One controller leaves out the modulo and the padding.
+	// One make of device states the whole sum, rather than its last four digits.
 	if v, err := strconv.ParseUint(string(stated), 10, 31); err == nil {
 		for _, s := range [...]int{sum, sum + optional} {
 			if int(v) == s || int(v) == s%10000 {

@@ -36,7 +36,7 @@ func newCustomScanner(s Settings) *customScanner {
 	return k
 }
 
-func hasMarker(p []byte, marker string, end ending) answer {
+func hasMarker(p []byte, marker string, end ending) tristate {
 	if marker == "" {
 		return no
 	}
@@ -70,7 +70,7 @@ func (s *customScanner) scan(c *Cutter, w []byte, end ending) int {
 			return s.unclosed(c, w[:i], inside)
 		}
 	}
-	if c.seen = len(w); end == flowing {
+	if c.seen = len(w); end == ongoing {
 		return 0
 	}
 	c.piece.Unended = inside
@@ -190,10 +190,10 @@ func (k *capture) identify(c *Cutter, p []byte) {
 		return
 	}
 	b := &c.piece.Bulletin
-	if b.Station, b.Device = c.word(found.station), c.word(found.device); found.stamp == nil {
+	if b.Station, b.Device = c.intern(found.station), c.intern(found.device); found.stamp == nil {
 		return
 	}
-	if c.observe(k.layout, found.stamp, p); b.Fault == "" && strings.Contains(k.layout, "H") {
+	if c.setTime(k.layout, found.stamp, p); b.Fault == "" && strings.Contains(k.layout, "H") {
 		// The layout's own text after its last field, such as Z, is a part of what follows.
 		literal := len(k.layout) - 1 - strings.LastIndexAny(k.layout, "yMdDHms")
 		b.Fault = contradiction(p, max(found.stampEnd-literal, 0), b.Observed.In(c.clock.zone), strings.Contains(k.layout, "ss"))

@@ -52,9 +52,9 @@ type Piece struct {
 type ending int
 
 const (
-	flowing  ending = iota
-	flushed         // broken off or idle
-	finished        // a file's last byte
+	ongoing  ending = iota // more bytes may come
+	flushed                // the stream broke off or went idle
+	finished               // the file has ended
 )
 
 // A scanner knows one format. It looks at the start of w, fills in the cutter's piece and returns
@@ -80,34 +80,34 @@ type Cutter struct {
 	settings Settings
 	source   Source
 	scanner  scanner
-	filler   [256]bool
+	filler   string // the bytes that are passed over between frames
 	verify   bool
-	named    plugins.Bulletin // what the file's name says
-	mapped   string           // the kind that a site's rule gives the file
+	fromName plugins.Bulletin // what the file's name says
+	ruleKind string           // the kind that a site's rule gives the file
 	clock    clock
 	words    map[string]string
 
 	namesSource bool // the format's frames tell which instrument made them
 	recordsRows bool // the current table numbers its rows itself
-	begun       bool // a row has been read, so the headings are over
+	pastTitles  bool // a row has been read, so no more title lines can come
 
 	buf     []byte
 	start   int   // of the current piece, in buf
 	offset  int64 // of the current piece, in the stream
-	seen    int
-	overrun bool // the current piece continues one that passed the limit
-	forks   int  // how often it has read ahead in the repeated hour
+	seen    int   // how far into the current piece the scanner has looked
+	overrun bool  // the current piece continues one that passed the limit
+	forks   int   // how often it has read ahead in the repeated hour
 	piece   Piece
-	memory  memory
+	saved   savedState
 }
 
-// memory is what later frames depend on.
-type memory struct {
-	Header   []byte             `json:"header,omitempty"`
-	Series   map[string]*recent `json:"series,omitempty"`
-	Headings []uint32           `json:"headings,omitempty"` // their checksums
-	Rows     equalRows          `json:"rows,omitzero"`
-	Overrun  bool               `json:"overrun,omitempty"` // as of the last frame
+// savedState is what later frames depend on. State and Resume carry it across a restart.
+type savedState struct {
+	Header  []byte                `json:"header,omitempty"`
+	Series  map[string]*lastFrame `json:"series,omitempty"`
+	Titles  []uint32              `json:"headings,omitempty"` // the checksums of the lines that name the columns
+	Rows    equalRows             `json:"rows,omitzero"`
+	Overrun bool                  `json:"overrun,omitempty"` // as of the last frame
 }
 
 // NewCutter returns a cutter at the start of a stream.
@@ -117,11 +117,10 @@ func (s Settings) NewCutter(src Source) (*Cutter, error) {
 	}
 	src.Limit = cmp.Or(src.Limit, plugins.MaxBulletin)
 	c := &Cutter{
-		settings: s, source: src, verify: !strings.EqualFold(s.Checksum, "ignore"),
+		settings: s, source: src, filler: padding, verify: !strings.EqualFold(s.Checksum, "ignore"),
 		clock: clock{zone: s.Location()}, words: map[string]string{},
 	}
-	c.named, c.mapped = s.identify(src.Name, src.Time)
-	filler := padding
+	c.fromName, c.ruleKind = s.readName(src.Name, src.Time)
 	switch s.format() {
 	case CMA:
 		c.scanner, c.namesSource = &cmaScanner{}, true
@@ -132,14 +131,11 @@ func (s Settings) NewCutter(src Source) (*Cutter, error) {
 	case TOA5:
 		c.scanner = &toa5Scanner{}
 	case Lines:
-		c.scanner, filler = linesScanner{newCapture(s.Pattern, s.TimeLayout)}, lineEnds+"\x00\x1a"
+		c.scanner, c.filler = linesScanner{newCapture(s.Pattern, s.TimeLayout)}, lineEnds+"\x00\x1a"
 	case Custom:
-		c.scanner, filler = newCustomScanner(s), ""
+		c.scanner, c.filler = newCustomScanner(s), ""
 	default:
 		return nil, errors.New("format: required, one of " + strings.Join(Formats(), ", "))
-	}
-	for _, b := range []byte(filler) {
-		c.filler[b] = true
 	}
 	return c, nil
 }
@@ -152,7 +148,7 @@ func (c *Cutter) Feed(p []byte, emit func(Piece)) {
 		}
 		n := min(len(p), feedStep)
 		c.buf, p = append(c.buf, p[:n]...), p[n:]
-		c.cut(flowing, emit)
+		c.cut(ongoing, emit)
 	}
 }
 
@@ -179,31 +175,31 @@ func (c *Cutter) Idle() time.Duration {
 // State returns what a new cutter needs in order to go on after the last frame emitted: a table's
 // header, its latest rows, and which side of a daylight-saving change each series is on. It is often empty.
 func (c *Cutter) State() []byte {
-	if c.memory.Header == nil && c.memory.Series == nil && c.memory.Headings == nil && c.memory.Rows.Latest == nil && !c.memory.Overrun {
+	if c.saved.Header == nil && c.saved.Series == nil && c.saved.Titles == nil && c.saved.Rows.Latest == nil && !c.saved.Overrun {
 		return nil
 	}
-	state, _ := json.Marshal(c.memory) // plain data, which always encodes
+	state, _ := json.Marshal(c.saved) // plain data, which always encodes
 	return state
 }
 
 // Resume makes a new cutter go on at offset, with the State of an earlier one.
 func (c *Cutter) Resume(offset int64, state []byte) error {
 	if len(state) > 0 {
-		if err := json.Unmarshal(state, &c.memory); err != nil {
+		if err := json.Unmarshal(state, &c.saved); err != nil {
 			return fmt.Errorf("resume reading: %w", err)
 		}
 	}
-	c.offset, c.overrun, c.begun = offset, c.memory.Overrun, offset > 0
+	c.offset, c.overrun, c.pastTitles = offset, c.saved.Overrun, offset > 0
 	return nil
 }
 
 func (c *Cutter) cut(end ending, emit func(Piece)) {
 	for c.start < len(c.buf) {
-		// A scanner never sees further than this, so the size of a read cannot change its answer.
+		// A scanner is shown only this much, so that the size of a read cannot change what it decides.
 		w, wEnd := c.buf[c.start:], end
 		full := len(w) >= c.source.Limit+lookahead
 		if full {
-			w, wEnd = w[:c.source.Limit+lookahead], flowing
+			w, wEnd = w[:c.source.Limit+lookahead], ongoing
 		}
 		c.piece = Piece{}
 		n := c.next(w, wEnd)
@@ -228,27 +224,23 @@ func (c *Cutter) cut(end ending, emit func(Piece)) {
 		}
 		emit(*p)
 	}
-	if end != flowing {
+	if end != ongoing {
 		c.overrun = false
 	}
 }
 
 func (c *Cutter) next(w []byte, end ending) int {
-	// Files that were joined keep their BOMs, but between a site's own markers any byte may be data.
-	if w[0] == bom[0] && c.seen == 0 && (c.offset == 0 || c.filler['\n']) {
+	// Files that were joined have BOMs in the middle. The custom format skips only one at the very start,
+	// since any byte may be its data.
+	if w[0] == bom[0] && c.seen == 0 && (c.offset == 0 || c.filler != "") {
 		switch hasPrefix(w, bom, end) {
 		case yes:
 			return c.take(Filler, len(bom))
 		case maybe:
 			return 0
-		case no:
 		}
 	}
-	n := 0
-	for n < len(w) && c.filler[w[n]] {
-		n++
-	}
-	if n > 0 {
+	if n := len(w) - len(bytes.TrimLeft(w, c.filler)); n > 0 {
 		return c.take(Filler, n)
 	}
 	return c.scanner.scan(c, w, end)
@@ -256,37 +248,30 @@ func (c *Cutter) next(w []byte, end ending) int {
 
 // label adds what the settings and the file's name say to what the frame said itself.
 func (c *Cutter) label(b *plugins.Bulletin, overrun bool) {
-	c.memory.Overrun = overrun
+	c.saved.Overrun = overrun
 	if overrun || len(b.Body) > c.source.Limit {
 		b.Body = b.Body[:c.source.Limit]
 		b.Fault = fmt.Sprintf("a line or frame does not end within the limit of %v, and only its start is kept: check the format and the line ends",
 			plugins.Size(c.source.Limit))
 	}
 	if b.Station == "" {
-		b.Station, b.Regional = cmp.Or(c.named.Station, c.settings.Station), c.named.Regional
+		b.Station, b.Regional = cmp.Or(c.fromName.Station, c.settings.Station), c.fromName.Regional
 	}
 	if b.Interval == 0 && !b.Observed.IsZero() {
-		b.Interval = cmp.Or(c.named.Interval, c.settings.Interval.Std())
+		b.Interval = cmp.Or(c.fromName.Interval, c.settings.Interval.Std())
 	}
-	b.Filename, b.Device = c.source.Name, cmp.Or(b.Device, c.named.Device)
-	b.Correction, b.NamesSource = cmp.Or(b.Correction, c.named.Correction), c.namesSource
-	kind := cmp.Or(c.mapped, c.deviceKind(b.Device), c.settings.Kind, b.Kind, c.named.Kind, plugins.Other)
+	b.Filename, b.Device = c.source.Name, cmp.Or(b.Device, c.fromName.Device)
+	b.Correction, b.NamesSource = cmp.Or(b.Correction, c.fromName.Correction), c.namesSource
+	deviceType, _, _ := strings.Cut(b.Device, ",")
+	kind := cmp.Or(c.ruleKind, c.settings.DeviceKinds[b.Device], c.settings.DeviceKinds[deviceType], c.settings.Kind, b.Kind, c.fromName.Kind, plugins.Other)
 	b.Kind = seriesKind(kind, b.Interval)
 	if c.numbersRows() && b.Fault == "" && !b.Observed.IsZero() {
-		b.Product = c.memory.Rows.number(b.Body, b.Observed.Unix(), c.offset-int64(len(c.piece.Raw)))
+		b.Product = c.saved.Rows.number(b.Body, b.Observed.Unix(), c.offset-int64(len(c.piece.Raw)))
 	}
 }
 
 // numbersRows reports whether equal timed frames are separate readings, rather than one that is repeated.
 func (c *Cutter) numbersRows() bool { return c.source.isFile() && !c.namesSource && !c.recordsRows }
-
-func (c *Cutter) deviceKind(device string) string {
-	if len(c.settings.DeviceKinds) == 0 {
-		return ""
-	}
-	deviceType, _, _ := strings.Cut(device, ",")
-	return cmp.Or(c.settings.DeviceKinds[device], c.settings.DeviceKinds[deviceType])
-}
 
 func (c *Cutter) take(class Class, n int) int {
 	c.piece.Class = class
@@ -320,8 +305,8 @@ func (c *Cutter) unended(end ending) {
 	}
 }
 
-// word returns p as a string. Stations and devices recur, so most calls allocate nothing.
-func (c *Cutter) word(p []byte) string {
+// intern returns p as a string, cut to 64 bytes. Stations and devices recur, so most calls allocate nothing.
+func (c *Cutter) intern(p []byte) string {
 	if s, ok := c.words[string(p)]; ok {
 		return s
 	}
@@ -339,7 +324,7 @@ func (c *Cutter) line(w []byte, end ending) int {
 	if i := indexLineEnd(w[c.seen:]); i >= 0 {
 		return c.seen + i
 	}
-	if c.seen = len(w); end == flowing {
+	if c.seen = len(w); end == ongoing {
 		return 0
 	}
 	return len(w)

@@ -14,7 +14,7 @@ const (
 	replyLayout = "yyyy-MM-dd HH:mm"
 )
 
-func hasReplyWord(p []byte, end ending) answer {
+func hasReplyWord(p []byte, end ending) tristate {
 	for i, allowed := range [...]string{"DD", "MH", "GR", "DD", "  "} {
 		if i == len(p) {
 			return undecided(end)
@@ -26,8 +26,9 @@ func hasReplyWord(p []byte, end ending) answer {
 	return yes
 }
 
-// startsReply wants a station and a date too, since it is asked in the middle of other text.
-func startsReply(p []byte, end ending) answer {
+// startsReply finds the start of a reply. It also asks for a station and a date, since the command word
+// alone may occur within other text.
+func startsReply(p []byte, end ending) tristate {
 	if found := hasReplyWord(p, end); found != yes {
 		return found
 	}
@@ -69,7 +70,7 @@ func identifyReply(c *Cutter, p []byte) {
 		c.fault("line noise: the reply holds the byte 0x%02X, which is not text", p[i])
 	}
 	b := &c.piece.Bulletin
-	b.Station, b.Device, b.Kind = cmaStation(c, f[1]), c.word(f[0]), surface
+	b.Station, b.Device, b.Kind = cmaStation(c, f[1]), c.intern(f[0]), surface
 	if p[2] == 'R' {
 		b.Kind = radiation
 	}
@@ -80,5 +81,5 @@ func identifyReply(c *Cutter, p []byte) {
 	if len(f[3]) == len("HH:mm:ss") {
 		layout = replyLayout + ":ss"
 	}
-	c.observe(layout, joined(f[2], f[3]), p)
+	c.setTime(layout, joined(f[2], f[3]), p)
 }

@@ -6,9 +6,9 @@ import (
 	"strconv"
 )
 
-// equalRows tells apart the equal timed rows of one file, such as three tips of a bucket in a minute.
-// It counts the copies of the latest rows, so a row keeps its number when the file is read again with
-// other rows before it. Of older rows it knows only the range of their times.
+// equalRows tells apart rows of one file that have the same time and text, such as three tips of a rain
+// gauge in one minute. It counts the copies of each recent row, so a row keeps its number when the file is
+// read again with other rows before it. Of older rows it remembers only the range of their times.
 type equalRows struct {
 	Latest    []rowCount `json:"latest"`
 	Forgotten *[2]int64  `json:"forgotten,omitempty"` // the first and last time of the rows that left Latest
@@ -19,8 +19,8 @@ type equalRows struct {
 type rowCount [3]int64
 
 const (
-	fewRows  = 8   // are remembered whatever their times
-	mostRows = 256 // are remembered if they have one time
+	fewRows  = 8   // how many rows are remembered, whatever their times
+	mostRows = 256 // how many are remembered if they all have the same time
 )
 
 // number returns a text that no equal row before this one was given. It is empty for a row that is

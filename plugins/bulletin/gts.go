@@ -24,7 +24,7 @@ type gtsScanner struct {
 	numbered bool  // a line with a sequence number stood before it
 
 	runs  []dayRun
-	found func(dayTime) // takes the headings in place of dating them, when reading ahead
+	found func(dayTime) // when reading ahead, it is given each heading's time, and nothing is dated
 }
 
 type opening int
@@ -39,11 +39,12 @@ const (
 // heading is "TTAAii CCCC YYGGgg[ BBB]", copied out of the stream. Real ones may lack digits of ii,
 // end the time in Z, or carry further words.
 type heading struct {
-	found bool
-	name  [len("TTAAii CCCC")]byte
-	time  dayTime
-	bbb   [3]byte
+	name string // TTAAii CCCC; empty if there is no heading
+	time dayTime
+	bbb  string
 }
+
+func (h heading) found() bool { return h.name != "" }
 
 // parseHeading reads a line without its line end.
 func parseHeading(line []byte) (h heading) {
@@ -74,29 +75,18 @@ func parseHeading(line []byte) (h heading) {
 		return h
 	} // Otherwise it is a heading with a damaged time, whose text must not join the bulletin before it.
 	if bbb := word(); len(bbb) == 3 && hasShape(bbb, "@@@", finished) == yes && string(bbb) != "NIL" {
-		h.bbb = [3]byte(bbb)
+		h.bbb = string(bbb)
 	}
-	n := copy(h.name[:], kind)
-	h.name[n] = ' '
-	copy(h.name[n+1:], centre)
-	h.found = true
+	h.name = string(kind) + " " + string(centre)
 	return h
 }
 
 // isBlank finds what may stand around a heading's words: a space of any kind, padding, or a BOM.
 func isBlank(b byte) bool { return b == ' ' || b == '\t' || b == 0 || b > '~' }
 
-func (h *heading) label(c *Cutter) {
-	if b := &c.piece.Bulletin; h.found {
-		if b.Product = c.word(bytes.TrimRight(h.name[:], "\x00")); h.bbb[0] != 0 {
-			b.Correction = c.word(h.bbb[:])
-		}
-	}
-}
-
 // wrapper returns the size of the length field at the start of p, and the length that it gives. WMO's
 // accumulated files have one before each bulletin, and so have NOAA's.
-func wrapper(p []byte, end ending) (size, length int, found answer) {
+func wrapper(p []byte, end ending) (size, length int, found tristate) {
 	for _, form := range [...]struct {
 		shape    string
 		from, to int
@@ -107,7 +97,6 @@ func wrapper(p []byte, end ending) (size, length int, found answer) {
 		case yes:
 			length, _ = strconv.Atoi(string(p[form.from:form.to])) // they are digits
 			return size, length, yes
-		case no:
 		}
 	}
 	return 0, 0, no
@@ -148,20 +137,19 @@ func classifyLine(p []byte, end ending) (lineStart, heading) {
 			return zczcLine, heading{}
 		}
 	}
-	switch max(startsBUFR(p, end), startsGRIB(p, end)) { // of which at least one is no
+	switch max(startsBUFR(p, end), startsGRIB(p, end)) { // At least one of the two is no, which is the least value.
 	case yes:
 		return messageLine, heading{}
 	case maybe:
 		return unknownLine, heading{}
-	case no:
 	}
 	line := p[:min(len(p), headingReach+1)]
 	if i := bytes.IndexAny(line, "\r\n\x01\x03"); i >= 0 {
 		line = line[:i]
-	} else if len(line) <= headingReach && end == flowing {
+	} else if len(line) <= headingReach && end == ongoing {
 		return unknownLine, heading{}
 	}
-	if h := parseHeading(line); h.found {
+	if h := parseHeading(line); h.found() {
 		return headingLine, h
 	}
 	return plainLine, heading{}
@@ -209,7 +197,7 @@ func (s *gtsScanner) scan(c *Cutter, w []byte, end ending) int {
 			return s.close(c, w[:i+4], true)
 		case line == zczcLine && s.opening != bySOH, line == headingLine && s.opening == byHeading:
 			return s.close(c, s.trimSequence(w[:i]), s.opening == byHeading)
-		case line == headingLine && !s.heading.found:
+		case line == headingLine && !s.heading.found():
 			s.heading = h
 		case line == messageLine:
 			// Binary data may hold any marker, so it is passed over by its length.
@@ -225,7 +213,7 @@ func (s *gtsScanner) scan(c *Cutter, w []byte, end ending) int {
 			}
 		}
 	}
-	if c.seen = len(w); end == flowing {
+	if c.seen = len(w); end == ongoing {
 		return 0
 	}
 	if s.opening == byNothing {
@@ -245,8 +233,9 @@ func (s *gtsScanner) isComplete(p []byte) bool {
 	return len(p) == s.tail || bytes.HasSuffix(p, []byte("="))
 }
 
-// trimSequence leaves out the next bulletin's sequence number. A group of data has five digits too,
-// so it takes two signs of three: a complete bulletin before it, three digits, and a number before this one.
+// trimSequence leaves out the next bulletin's sequence number. A group of data has five digits too, so a
+// number is left out only if two of these hold: the bulletin before it is complete, it has three digits,
+// and this bulletin had a number too.
 func (s *gtsScanner) trimSequence(p []byte) []byte {
 	p = bytes.TrimRight(p, padding)
 	at := max(bytes.LastIndexAny(p, "\r\n=")+1, s.tail)
@@ -281,14 +270,14 @@ func (s *gtsScanner) close(c *Cutter, p []byte, whole bool) int {
 		c.fault("the bulletin holds binary data other than BUFR and GRIB, whose end cannot be found; only its start is kept: send such files whole")
 	case !whole:
 		c.fault("cut off: the bulletin stops after %d bytes, before its closing %s", len(p), [...]string{"ETX", "NNNN", "="}[s.opening])
-	case !s.heading.found:
+	case !s.heading.found():
 		c.fault("the bulletin has no heading of the form TTAAii CCCC YYGGgg")
 	case s.opening == byHeading && indexLineEnd(p) < 0 && !s.isComplete(p):
 		c.fault("cut off: nothing follows the heading %q", p)
 	}
-	s.heading.label(c)
+	c.piece.Bulletin.Product, c.piece.Bulletin.Correction = s.heading.name, s.heading.bbb
 	switch d := s.heading.time; {
-	case !s.heading.found:
+	case !s.heading.found():
 	case !d.valid():
 		c.fault("impossible date: the heading of %q gives no day, hour and minute", excerpt(p))
 	case s.found != nil:

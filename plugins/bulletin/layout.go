@@ -61,7 +61,7 @@ func layoutProblem(layout string) string {
 	return ""
 }
 
-// parseWall reads a clock's face as if it were UTC, by a valid layout.
+// parseWall reads a local time by a valid layout. The result is in UTC, whatever zone the text is in.
 func parseWall(layout string, p []byte) (time.Time, bool) {
 	var year, month, day, yearDay, hour, minute, second int
 	for layout != "" {
@@ -140,14 +140,11 @@ func fullYear(year int) int {
 	return 2000 + year
 }
 
-// date is time.Date without its rolling over, except that loggers may call midnight 24:00.
+// date is time.Date, but refuses a field that is out of range. It allows 24:00, which loggers use for midnight.
 func date(year, month, day, hour, minute, second int) (time.Time, bool) {
-	midnight := hour == 24 && minute == 0 && second == 0
-	if year < 1800 || year > 2200 || month < 1 || month > 12 || hour > 23 && !midnight || minute > 59 || second > 59 {
-		return time.Time{}, false
-	}
 	t := time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC)
-	if day < 1 || day > 28 && t.Day() != day {
+	midnight := hour == 24 && minute == 0 && second == 0
+	if year < 1800 || year > 2200 || t.Month() != time.Month(month) || t.Day() != day || hour > 23 && !midnight || minute > 59 || second > 59 {
 		return time.Time{}, false
 	}
 	return t.Add(time.Duration(hour*3600+minute*60+second) * time.Second), true
@@ -157,7 +154,8 @@ func date(year, month, day, hour, minute, second int) (time.Time, bool) {
 var timeSuffix = regexp.MustCompile(`^(?::\d\d)?(?:\.\d+)?(?: ?(?i:([AP])M)(?:$|[,;"\s])|` +
 	`(Z| ?(?:UTC|GMT)(?:[+-][\d:]+)?|\+\d{4}| ?[+-]\d\d:\d\d)(?:$|[^\w:.]|\.\D))`)
 
-// contradiction says how the text after a time, which ends at p[end], shows that t misreads it, if it does.
+// contradiction looks at the text after a time, which ends at p[end]. If an AM, a PM or a zone there shows
+// that t is not the time that was meant, it says so.
 func contradiction(p []byte, end int, t time.Time, hasSeconds bool) string {
 	if rest := bytes.TrimLeft(p[end:], ":0123456789. "); len(rest) == 0 || !strings.ContainsRune("APapZUG+-", rune(rest[0])) {
 		return "" // as nearly always, and much quicker than the expression

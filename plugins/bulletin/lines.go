@@ -36,7 +36,7 @@ func (s linesScanner) scan(c *Cutter, w []byte, end ending) int {
 		c.piece = Piece{}
 		return c.take(Filler, n)
 	}
-	c.begun = c.begun || b.Fault == ""
+	c.pastTitles = c.pastTitles || b.Fault == ""
 	return n
 }
 
@@ -47,17 +47,17 @@ var (
 )
 
 // isRemark reports whether a file's line that the pattern cannot read is no reading: a comment, an
-// empty row, or a heading. A heading has no number, and stands before the first row or repeats one that did.
+// empty row, or a title line. A title has no number, and stands before the first row or repeats one that did.
 func (c *Cutter) isRemark(line []byte) bool {
-	const mostHeadings = 8
+	const mostTitles = 8
 	sum := crc32.ChecksumIEEE(line)
-	if comment.Match(line) || slices.Contains(c.memory.Headings, sum) {
+	if comment.Match(line) || slices.Contains(c.saved.Titles, sum) {
 		return true
 	}
-	if c.begun || c.piece.Unended || len(c.memory.Headings) >= mostHeadings || number.Match(line) {
+	if c.pastTitles || c.piece.Unended || len(c.saved.Titles) >= mostTitles || number.Match(line) {
 		return false
 	}
-	c.memory.Headings = append(c.memory.Headings, sum)
+	c.saved.Titles = append(c.saved.Titles, sum)
 	return true
 }
 

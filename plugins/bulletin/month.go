@@ -31,7 +31,7 @@ func (d dayTime) valid() bool {
 	return ok
 }
 
-// latest returns the last such time that is not after limit, or zero if there is none.
+// latest returns the last time with this day, hour and minute that is not after limit, or zero if there is none.
 func (d dayTime) latest(limit time.Time) time.Time {
 	year, month, _ := limit.UTC().Date()
 	for back := range 3 {
@@ -58,12 +58,12 @@ type dayRun struct {
 	offset int64
 	first  dayTime
 	limit  int64 // the Unix time that its headings are not after
-	sure   int64 // a heading after this may as well be a month older
+	sure   int64 // a heading after this Unix time could as well be a month older, and gets no date
 }
 
 // dateHeading returns the time of the current frame's heading, or zero where that would be a guess.
 func (s *gtsScanner) dateHeading(c *Cutter, d dayTime) time.Time {
-	named := c.named.Observed
+	named := c.fromName.Observed
 	if !named.IsZero() {
 		if t := d.latest(named.Add(mostAhead)); named.Sub(t) < mostDisorder {
 			return t
@@ -91,7 +91,8 @@ func (s *gtsScanner) dateHeading(c *Cutter, d dayTime) time.Time {
 	return t
 }
 
-// findRuns reads ahead, from the current frame to the end of the file. It finds none if it cannot.
+// findRuns reads ahead, from the current frame to the end of the file. It returns nil if the source cannot
+// be read ahead.
 func findRuns(c *Cutter) (runs []dayRun) {
 	const mostRuns = 1 << 18
 	if c.source.Content == nil {
@@ -104,7 +105,7 @@ func findRuns(c *Cutter) (runs []dayRun) {
 		}
 	}}
 	if !ahead.readAhead(c.source.Content, func(Piece) bool { return len(runs) <= mostRuns }) {
-		return []dayRun{{sure: math.MinInt64}} // of which no heading is sure
+		return []dayRun{{sure: math.MinInt64}} // With this run, no heading gets a date.
 	}
 	return runs
 }
@@ -114,7 +115,7 @@ func findRuns(c *Cutter) (runs []dayRun) {
 func dateRuns(runs []dayRun, mtime time.Time) []dayRun {
 	limit := mtime.Add(mostAhead)
 	if len(runs) == 0 {
-		// Without the rest of the file, tomorrow's date may as well be the first day of a month's file.
+		// The rest of the file is unknown. A heading with tomorrow's day may then be nearly a month old.
 		return []dayRun{{limit: limit.Unix(), sure: mtime.Add(10 * time.Minute).Unix()}}
 	}
 	reached, farDays := mtime, 0

@@ -86,17 +86,18 @@ func observeStandard(b *plugins.Bulletin, stamp string) {
 func (s Settings) Identify(name string) plugins.Bulletin { return s.describe(name, time.Time{}) }
 
 func (s Settings) describe(name string, mtime time.Time) plugins.Bulletin {
-	b, mapped := s.identify(name, mtime)
+	b, ruleKind := s.readName(name, mtime)
 	b.Filename, b.Station = name, cmp.Or(b.Station, s.Station)
 	if b.Interval == 0 && !b.Observed.IsZero() {
 		b.Interval = s.Interval.Std()
 	}
-	b.Kind = seriesKind(cmp.Or(mapped, s.Kind, b.Kind, plugins.Other), b.Interval)
+	b.Kind = seriesKind(cmp.Or(ruleKind, s.Kind, b.Kind, plugins.Other), b.Interval)
 	return b
 }
 
-// identify reads a standard name, then applies the site's rules, whose kind it returns apart.
-func (s Settings) identify(name string, mtime time.Time) (b plugins.Bulletin, mapped string) {
+// readName reads a standard name, and then applies the site's rules. It returns a rule's kind separately,
+// since that overrides every other.
+func (s Settings) readName(name string, mtime time.Time) (b plugins.Bulletin, ruleKind string) {
 	if name == "" {
 		return b, ""
 	}
@@ -116,21 +117,13 @@ func (s Settings) identify(name string, mtime time.Time) (b plugins.Bulletin, ma
 	return b, ""
 }
 
-// product is what the class and product of a Z_ name stand for.
-func product(class, name string) (kind string, interval time.Duration) {
-	switch class + " " + name {
-	case "SURF AWS":
-		return plugins.SurfaceHourly, time.Hour
-	case "SURF AWS-MM":
-		return plugins.SurfaceMinute, time.Minute
-	case "RADI ARS":
-		return plugins.RadiationHourly, time.Hour
-	case "RADI ARS-MM":
-		return plugins.RadiationMinute, time.Minute
-	case "CAWN AR":
-		return plugins.AcidRain, 0
-	}
-	return "", 0
+// zProducts gives the kind and the interval for the class and product in a Z_ name.
+var zProducts = map[string]plugins.Bulletin{
+	"SURF AWS":    {Kind: plugins.SurfaceHourly, Interval: time.Hour},
+	"SURF AWS-MM": {Kind: plugins.SurfaceMinute, Interval: time.Minute},
+	"RADI ARS":    {Kind: plugins.RadiationHourly, Interval: time.Hour},
+	"RADI ARS-MM": {Kind: plugins.RadiationMinute, Interval: time.Minute},
+	"CAWN AR":     {Kind: plugins.AcidRain},
 }
 
 // identifyZ reads Z_<class>_<I|C>_<station>[-REG]_<time>_<O|R|P>_<product>[_FTM][_PQC][-CCx].<ext>.
@@ -152,9 +145,10 @@ func identifyZ(name string) (b plugins.Bulletin) {
 	plain := more == "" || isDigit(more[0]) || strings.HasPrefix(more, "FTM") || strings.HasPrefix(more, "PQC")
 	switch {
 	case sort == "O" && plain && !strings.Contains(more, "_DAY"):
-		b.Kind, b.Interval = product(class, what)
+		known := zProducts[class+" "+what]
+		b.Kind, b.Interval = known.Kind, known.Interval
 	case sort == "R":
-		b.Kind, b.Interval = plugins.Status, time.Hour // stations differ, so one in each hour is enough
+		b.Kind, b.Interval = plugins.Status, time.Hour // Stations send these at different rates, so expect only one an hour.
 	}
 	if f[2] == "I" {
 		b.Station = origin

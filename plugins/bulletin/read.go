@@ -25,7 +25,7 @@ func (s Settings) Preview(file io.Reader, name string, changed time.Time, visit 
 	})
 }
 
-// Read visits the pieces of a finished file, in flat memory, until visit fails. Without a format
+// Read visits the pieces of a finished file, until visit fails, and holds little of it in memory. Without a format
 // the file is one Frame. A file that gives no Frame at all is an error.
 func (s Settings) Read(r io.Reader, src Source, visit func(Piece) error) error {
 	if s.Format == "" {
@@ -63,10 +63,11 @@ func (s Settings) Read(r io.Reader, src Source, visit func(Piece) error) error {
 	return errors.Join(failed, err)
 }
 
-// fork returns a cutter at the start of the current piece, for which the file has another mtime.
+// fork returns a second cutter, to read ahead from the start of the current piece. It takes the file to
+// have been written at mtime.
 func (c *Cutter) fork(mtime time.Time) *Cutter {
-	ahead, _ := c.settings.NewCutter(Source{Name: c.source.Name, Time: mtime, Limit: c.source.Limit}) // they are valid
-	ahead.offset, ahead.memory.Header = c.offset, c.memory.Header
+	ahead, _ := c.settings.NewCutter(Source{Name: c.source.Name, Time: mtime, Limit: c.source.Limit}) // These settings have made a cutter before.
+	ahead.offset, ahead.saved.Header = c.offset, c.saved.Header
 	return ahead
 }
 

@@ -3,6 +3,8 @@
 //
 // A [Cutter] cuts a stream into pieces, and [Settings.Whole] takes a file as one bulletin. What is
 // damaged comes out too, with a Fault that names the cause, so that the gateway can hold it.
+//
+// Of this module it imports only the contract.
 package bulletin
 
 import (
@@ -142,3 +144,30 @@ const (
 	surface   = "surface"
 	radiation = "radiation"
 )
+
+// InputTraits names the kinds in the settings, for any config that embeds them.
+func (s Settings) InputTraits() plugins.InputTraits {
+	kinds := map[string]string{"kind": s.Kind}
+	for i, rule := range s.Names {
+		kinds[fmt.Sprintf("names.%d.kind", i)] = rule.Kind
+	}
+	for device, kind := range s.DeviceKinds {
+		if kind != surface && kind != radiation {
+			kinds["device_kinds."+device] = kind
+		}
+	}
+	return plugins.InputTraits{Kinds: kinds}
+}
+
+// CMACommands returns the rules for a device that takes CMA's commands. Only an addressed device takes
+// DI,YTMP,000 for a question: a plain one would change its type.
+func CMACommands(addressed bool) *plugins.CommandRules {
+	const address, numbers = `,Y[A-Z0-9]{3,6},[A-Z0-9]{3}`, `[-0-9:, ]*`
+	// A report takes only times and frame ids. A setting is read when it stands alone, and changed by any argument.
+	reports := `(READDATA|DOWN|AUTOCHECK|STAT|HELP|DMGD|DMRD|DHGD|DHRD)([, ]` + numbers + `|` + address + `(,` + numbers + `)?)?`
+	settings := `(DATE|TIME|DATETIME|SETCOM|SETCOMWAY|FTD|QZ|ST|DI|ID|LAT|LONG)`
+	if addressed {
+		settings += `(` + address + `)?`
+	}
+	return &plugins.CommandRules{Reads: []string{reports, settings}, SetsClock: "DATETIME"}
+}

@@ -30,24 +30,24 @@ func indexFrom(p []byte, i int, b byte) int {
 	return len(p)
 }
 
-// answer is to a question that the bytes so far may not settle.
-type answer int
+// A tristate answers a question about bytes that are still arriving. It is maybe until enough have come.
+type tristate int
 
 const (
-	no answer = iota
+	no tristate = iota
 	yes
 	maybe
 )
 
-// undecided is the answer when the bytes ran out.
-func undecided(end ending) answer {
-	if end == flowing {
+// undecided is what to return when the bytes run out before the question is settled.
+func undecided(end ending) tristate {
+	if end == ongoing {
 		return maybe
 	}
 	return no
 }
 
-func hasPrefix(p []byte, prefix string, end ending) answer {
+func hasPrefix(p []byte, prefix string, end ending) tristate {
 	n := min(len(p), len(prefix))
 	switch {
 	case string(p[:n]) != prefix[:n]:
@@ -59,7 +59,7 @@ func hasPrefix(p []byte, prefix string, end ending) answer {
 }
 
 // hasShape is hasPrefix for a shape, in which 9 stands for a digit and @ for a capital letter.
-func hasShape(p []byte, shape string, end ending) answer {
+func hasShape(p []byte, shape string, end ending) tristate {
 	for i := range len(shape) {
 		if i == len(p) {
 			return undecided(end)

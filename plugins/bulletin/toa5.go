@@ -71,7 +71,7 @@ func (s *toa5Scanner) scan(c *Cutter, w []byte, end ending) int {
 			s.lineStart++
 		}
 		from, wanted := s.lineStart, headerLines(w)
-		if c.seen = max(c.seen, from); wanted > 0 && s.lines == wanted && (from < len(w) || end != flowing) {
+		if c.seen = max(c.seen, from); wanted > 0 && s.lines == wanted && (from < len(w) || end != ongoing) {
 			return s.header(c, w[:from], wanted)
 		}
 		n := c.line(w, end)
@@ -112,14 +112,14 @@ func (s *toa5Scanner) scan(c *Cutter, w []byte, end ending) int {
 
 // header takes a header's lines and their line ends, or what there is of them before something else starts.
 func (s *toa5Scanner) header(c *Cutter, p []byte, wanted int) int {
-	c.memory.Header, s.columns = nil, 0
+	c.saved.Header, s.columns = nil, 0
 	switch {
 	case s.lines < wanted:
 		c.fault("the TOA5 header has %d of its %d lines", s.lines, wanted)
 	case len(p) > toa5HeaderLimit:
 		c.fault("the TOA5 header has %d bytes, which is over the limit of 64 KiB", len(p))
 	case isLineEnd(p[len(p)-1]):
-		c.memory.Header = bytes.Clone(p)
+		c.saved.Header = bytes.Clone(p)
 		fallthrough
 	default:
 		c.piece.Class = Filler
@@ -128,7 +128,7 @@ func (s *toa5Scanner) header(c *Cutter, p []byte, wanted int) int {
 }
 
 func (s *toa5Scanner) readHeader(c *Cutter) {
-	header := c.memory.Header
+	header := c.saved.Header
 	lines := bytes.FieldsFunc(header, func(r rune) bool { return r == '\r' || r == '\n' })
 	lines = slices.DeleteFunc(lines, isSpaces)
 	s.separator, s.names = ',', lines[1]
@@ -136,7 +136,7 @@ func (s *toa5Scanner) readHeader(c *Cutter) {
 		s.separator = lines[0][i]
 	}
 	about := bytes.TrimRight(lines[0], ",;\t ")
-	s.table = c.word(bytes.Trim(about[bytes.LastIndexByte(about, s.separator)+1:], `" `))
+	s.table = c.intern(bytes.Trim(about[bytes.LastIndexByte(about, s.separator)+1:], `" `))
 	var names []string
 	s.columns, _ = s.split(s.names, func(_ int, name []byte) { names = append(names, strings.ToUpper(string(unquote(name)))) })
 	s.timeColumn = max(slices.Index(names, "TIMESTAMP"), slices.Index(names, "TMSTAMP"))
@@ -156,7 +156,7 @@ func (s *toa5Scanner) row(c *Cutter, p []byte) int {
 		c.piece = Piece{}
 		return c.take(Filler, len(p)) // a spreadsheet's empty row
 	}
-	if c.memory.Header == nil {
+	if c.saved.Header == nil {
 		c.fault(`no TOA5 header stands before the line %q: the data must start with "TOA5" and be plain text`, excerpt(p))
 		return len(p)
 	}
@@ -175,7 +175,7 @@ func (s *toa5Scanner) row(c *Cutter, p []byte) int {
 	case string(stamp) == "TIMESTAMP" || string(stamp) == "TMSTAMP":
 		c.fault("a header lacks its first line")
 		if !bytes.Equal(p, s.names) && !c.piece.Unended {
-			c.memory.Header, s.columns = nil, 0 // the rows that follow are not of this table
+			c.saved.Header, s.columns = nil, 0 // the rows that follow are not of this table
 		}
 	case !closed:
 		c.fault("cut off: the row ends inside quotes")
@@ -187,8 +187,8 @@ func (s *toa5Scanner) row(c *Cutter, p []byte) int {
 	if s.timeColumn >= 0 {
 		observeRow(c, stamp, p)
 	}
-	if c.memory.Header != nil && (s.timeColumn < 0 || !b.Observed.IsZero()) {
-		s.body = append(append(s.body[:len(c.memory.Header)], p...), s.lineEnd...)
+	if c.saved.Header != nil && (s.timeColumn < 0 || !b.Observed.IsZero()) {
+		s.body = append(append(s.body[:len(c.saved.Header)], p...), s.lineEnd...)
 		b.Body = s.body
 	}
 	return len(p)
@@ -204,7 +204,7 @@ func observeRow(c *Cutter, stamp, row []byte) {
 	if bytes.IndexByte(whole, 'T') >= 0 {
 		layout = "yyyy-MM-ddTHH:mm:ss"
 	}
-	if c.observe(layout, whole, row); b.Observed.IsZero() {
+	if c.setTime(layout, whole, row); b.Observed.IsZero() {
 		return
 	}
 	unit := time.Second

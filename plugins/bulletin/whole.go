@@ -54,9 +54,9 @@ func timeByContent(b *plugins.Bulletin, mtime time.Time) {
 	c.Finish(first)
 }
 
-// EndMarker says whether a file ends in the marker of its format, or else which marker is missing.
-// With neither, its format has none, and only time can tell that it is whole. A standard name alone
-// makes no marker missing: the content must look unfinished too.
+// EndMarker says whether a file ends in the marker of its format, or else which marker is missing. It
+// returns neither if the format has no marker: the file is then whole once it stops changing. A standard
+// name alone does not make a marker missing: the content must look unfinished too.
 func EndMarker(name string, body []byte) (found bool, missing string) {
 	start := body[:min(len(body), wrappingReach)]
 	if at, is := nextBUFR(start, 0, finished); is == yes {
@@ -76,7 +76,7 @@ func EndMarker(name string, body []byte) (found bool, missing string) {
 	case n >= 4 && bytes.EqualFold(text[:4], []byte("ZCZC")):
 		return false, closingLine
 	}
-	switch named, _ := (Settings{}).identify(name, time.Time{}); {
+	switch named, _ := (Settings{}).readName(name, time.Time{}); {
 	case named.Product == "":
 	case isUnfilled(body):
 		return false, "the data that belongs in place of its NUL bytes"
@@ -96,7 +96,8 @@ const closingLine = "its closing line NNNN"
 // reportBegun matches what only a text report has: a station id as its first group, or the = that ends a record.
 var reportBegun = regexp.MustCompile(`^(?:[A-Z0-9]{2}\d{3}(?:\s|$)|[A-Z]?\d{1,4}$)|=(?:[\r\n]|$)`)
 
-// isUnfilled reports whether a file looks laid out in advance. Binary data may end in a few NULs of its own.
+// isUnfilled reports whether a file was given its full size in advance, and still has NULs in place of its
+// last data. Binary data may end in a few NULs of its own.
 func isUnfilled(body []byte) bool {
 	const few, sector = 16, 512
 	filled := len(bytes.TrimRight(body, "\x00"))
@@ -109,11 +110,11 @@ func isBareHeading(body []byte) bool {
 	if len(body) > wrappingReach {
 		return false
 	}
-	if at := bytes.LastIndexAny(body, lineEnds) + 1; startsBUFR(body[at:], flowing) == maybe {
+	if at := bytes.LastIndexAny(body, lineEnds) + 1; startsBUFR(body[at:], ongoing) == maybe {
 		body = body[:at]
 	}
 	body = bytes.TrimRight(body, padding)
-	return !bytes.HasSuffix(body, []byte("=")) && parseHeading(body[bytes.LastIndexAny(body, lineEnds)+1:]).found
+	return !bytes.HasSuffix(body, []byte("=")) && parseHeading(body[bytes.LastIndexAny(body, lineEnds)+1:]).found()
 }
 
 func closedBy(found bool, marker string) (bool, string) {
@@ -131,9 +132,9 @@ func bufrEnded(body []byte, at int) (found bool, missing string) {
 			return false, "the 7777 that ends its BUFR message"
 		}
 		end := at + n
-		var more answer
+		var more tristate
 		if at, more = nextBUFR(body, end, finished); more != yes {
-			// What has a wrapping before it has some after it too, which may be still to come.
+			// A message with a heading before it has a trailer after it, which may not be written yet.
 			const trailer = 4
 			return !wrapped && end == len(body) || wrapped && len(body)-end >= trailer, ""
 		}
