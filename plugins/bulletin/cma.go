@@ -3,7 +3,6 @@ package bulletin
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"slices"
 	"strconv"
 	"time"
@@ -318,14 +317,7 @@ func verifyCMA(c *Cutter, p []byte, optional int) {
 	c.fault(`bad checksum: the frame says %q, but its bytes give %04d; if the device always sums wrongly, set checksum = "ignore"`, excerpt(stated), sum%10000)
 }
 
-// byteSum adds eight bytes at a time, in four lanes of 16 bits.
-func byteSum(p []byte) int {
-	const lanes, gather = 0x00ff00ff00ff00ff, 0x0001000100010001
-	sum := 0
-	for ; len(p) >= 8; p = p[8:] {
-		v := binary.LittleEndian.Uint64(p)
-		sum += int((v&lanes + v>>8&lanes) * gather >> 48)
-	}
+func byteSum(p []byte) (sum int) {
 	for _, b := range p {
 		sum += int(b)
 	}
