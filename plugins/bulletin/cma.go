@@ -23,33 +23,6 @@ const (
 	headerReach = 96 // a header's fields all stand within this many bytes of its tag
 )
 
-// skipPlain returns an index from i on before which no piece ends or begins. Every marker has a D or
-// a G, so it can leap from one of those to the next.
-func skipPlain(w []byte, i int) int {
-	stop := min(i+1024, len(w)-3)
-	for d := i; d <= stop; d++ {
-		if d = indexFrom(w[:stop+1], d, 'D'); d > stop {
-			break
-		} else if d > i && w[d-1] == 'E' && w[d-2] == ',' {
-			stop = d - 1
-		} else if w[d+1] == 'M' || w[d+1] == 'H' || w[d+1] == 'A' && w[d+2] == 'T' {
-			stop = d
-		}
-	}
-	if stop <= i {
-		return i
-	}
-	if n := indexLineEnd(w[i:stop]); n >= 0 {
-		stop = i + n
-	}
-	for g := indexFrom(w[:stop+1], i+1, 'G'); g <= stop; g = indexFrom(w[:stop+1], g+1, 'G') {
-		if w[g-1] == 'B' {
-			return g - 1
-		}
-	}
-	return stop
-}
-
 func (s *cmaScanner) scan(c *Cutter, w []byte, end ending) int {
 	n := cmaExtent(c, w, end)
 	if n == 0 {
@@ -92,7 +65,6 @@ func (s *cmaScanner) scan(c *Cutter, w []byte, end ending) int {
 // cmaExtent finds where the piece at the start of w ends: at a line end, after ED, or before the next frame.
 func cmaExtent(c *Cutter, w []byte, end ending) int {
 	for i := max(c.seen, 1); i < len(w); i++ {
-		i = skipPlain(w, i)
 		found, at := no, i
 		switch w[i] {
 		case '\r', '\n':

@@ -22,14 +22,6 @@ func indexLineEnd(p []byte) int {
 	return -1
 }
 
-// indexFrom returns the first index of b from i on, or else len(p).
-func indexFrom(p []byte, i int, b byte) int {
-	if n := bytes.IndexByte(p[i:], b); n >= 0 {
-		return i + n
-	}
-	return len(p)
-}
-
 // A tristate answers a question about bytes that are still arriving. It is maybe until enough have come.
 type tristate int
 
