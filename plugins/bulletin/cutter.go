@@ -321,7 +321,7 @@ func (c *Cutter) intern(p []byte) string {
 
 // line returns the length of the line at the start of w, or 0 to wait for its end.
 func (c *Cutter) line(w []byte, end ending) int {
-	if i := indexLineEnd(w[c.seen:]); i >= 0 {
+	if i := bytes.IndexAny(w[c.seen:], lineEnds); i >= 0 {
 		return c.seen + i
 	}
 	if c.seen = len(w); end == ongoing {

@@ -272,7 +272,7 @@ func (s *gtsScanner) close(c *Cutter, p []byte, whole bool) int {
 		c.fault("cut off: the bulletin stops after %d bytes, before its closing %s", len(p), [...]string{"ETX", "NNNN", "="}[s.opening])
 	case !s.heading.found():
 		c.fault("the bulletin has no heading of the form TTAAii CCCC YYGGgg")
-	case s.opening == byHeading && indexLineEnd(p) < 0 && !s.isComplete(p):
+	case s.opening == byHeading && !bytes.ContainsAny(p, lineEnds) && !s.isComplete(p):
 		c.fault("cut off: nothing follows the heading %q", p)
 	}
 	c.piece.Bulletin.Product, c.piece.Bulletin.Correction = s.heading.name, s.heading.bbb

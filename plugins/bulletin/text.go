@@ -1,27 +1,5 @@
 package bulletin
 
-import "bytes"
-
-// indexLineEnd searches in blocks, so that a file with only one kind of line end is not read to
-// its end in search of the other.
-func indexLineEnd(p []byte) int {
-	const size = 512
-	for at := 0; at < len(p); at += size {
-		block := p[at:min(at+size, len(p))]
-		lf := bytes.IndexByte(block, '\n')
-		if lf >= 0 {
-			block = block[:lf]
-		}
-		if cr := bytes.IndexByte(block, '\r'); cr >= 0 {
-			return at + cr
-		}
-		if lf >= 0 {
-			return at + lf
-		}
-	}
-	return -1
-}
-
 // A tristate answers a question about bytes that are still arriving. It is maybe until enough have come.
 type tristate int
 
