@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"hash/crc32"
-	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -47,37 +46,20 @@ func loadZone(name string) (*time.Location, error) {
 	return zone, nil
 }
 
-// clock turns a zone's wall times into UTC.
-type clock struct {
-	zone     *time.Location
-	offset   time.Duration // which holds for the wall times between from and to
-	from, to int64
-	changes  bool // the zone has a change of offset near these times
+// offsetAt returns how far a zone is ahead of UTC at t.
+func offsetAt(zone *time.Location, t time.Time) time.Duration {
+	_, seconds := t.In(zone).Zone()
+	return time.Duration(seconds) * time.Second
 }
 
 // instants returns the first and last moments at which the zone's clocks show wall. They differ in
 // the hour that autumn repeats; in the hour that spring skips there are none.
-func (k *clock) instants(wall time.Time) (first, last time.Time, ok bool) {
-	if s := wall.Unix(); k.from < s && s < k.to {
-		t := wall.Add(-k.offset)
-		return t, t, true
+func instants(zone *time.Location, wall time.Time) (first, last time.Time, ok bool) {
+	before, after := offsetAt(zone, wall.Add(-oneDay)), offsetAt(zone, wall.Add(oneDay))
+	if first, last = wall.Add(-before), wall.Add(-after); before == after {
+		return first, last, true
 	}
-	offsetAt := func(t time.Time) time.Duration {
-		_, seconds := t.In(k.zone).Zone()
-		return time.Duration(seconds) * time.Second
-	}
-	before, after := offsetAt(wall.Add(-oneDay)), offsetAt(wall.Add(oneDay))
-	first, last = wall.Add(-before), wall.Add(-after)
-	if k.changes = before != after; !k.changes {
-		start, end := first.In(k.zone).ZoneBounds()
-		k.offset, k.from, k.to = before, start.Add(oneDay).Unix(), math.MaxInt64
-		if !end.IsZero() {
-			k.to = end.Add(-oneDay).Unix()
-		}
-		return first, first, true
-	}
-	k.from, k.to = 0, 0
-	firstFits, lastFits := offsetAt(first) == before, offsetAt(last) == after
+	firstFits, lastFits := offsetAt(zone, first) == before, offsetAt(zone, last) == after
 	switch {
 	case firstFits && lastFits:
 		return first, last, true
@@ -85,7 +67,7 @@ func (k *clock) instants(wall time.Time) (first, last time.Time, ok bool) {
 		return last, last, true
 	}
 	// A logger may stamp the very moment of the spring change with the old time.
-	return first, first, offsetAt(first.Add(-time.Second)) == before
+	return first, first, offsetAt(zone, first.Add(-time.Second)) == before
 }
 
 // lastFrame is the newest frame of a series, which helps to date the next when the clocks go back.
@@ -102,14 +84,14 @@ func (c *Cutter) setTime(layout string, text, frame []byte) {
 		c.fault("impossible date: %q is not a time of the form %s", bytes.ReplaceAll(excerpt(text), []byte{groupJoint}, []byte(" ")), layout)
 		return
 	}
-	first, last, ok := c.clock.instants(wall)
+	first, last, ok := instants(c.zone, wall)
 	if !ok {
-		c.fault(`impossible date: clocks in %s skip %q; if the device ignores daylight saving, set timezone to its offset`, c.clock.zone, text)
+		c.fault(`impossible date: clocks in %s skip %q; if the device ignores daylight saving, set timezone to its offset`, c.zone, text)
 		return
 	}
 	b := &c.piece.Bulletin
-	if b.Observed = first; !c.clock.changes {
-		c.saved.Series = nil
+	if b.Observed = first; offsetAt(c.zone, wall.Add(-oneDay)) == offsetAt(c.zone, wall.Add(oneDay)) {
+		c.saved.Series = nil // The clocks do not change within a day of this frame.
 		return
 	}
 	const mostSeries = 256
@@ -173,7 +155,7 @@ func (c *Cutter) chooseByWhatFollows(first, last time.Time) time.Time {
 		if b.Observed.IsZero() || own.Station != "" && b.Station != own.Station || own.Device != "" && b.Device != own.Device {
 			return b.Observed.Before(last.Add(oneDay))
 		}
-		early, late, _ := c.clock.instants(wallOf(b.Observed.In(c.clock.zone)))
+		early, late, _ := instants(c.zone, b.Observed.Add(offsetAt(c.zone, b.Observed)))
 		if newest = b.Observed; early.Equal(late) && newest.After(last) {
 			chosen = last
 		}
@@ -183,12 +165,6 @@ func (c *Cutter) chooseByWhatFollows(first, last time.Time) time.Time {
 		return last
 	}
 	return chosen
-}
-
-// wallOf returns the local time that t shows, in the form that parseWall gives.
-func wallOf(t time.Time) time.Time {
-	_, offset := t.Zone()
-	return t.UTC().Add(time.Duration(offset) * time.Second)
 }
 
 // writtenAt returns about when the stream's bytes were written.

@@ -196,6 +196,6 @@ func (k *capture) identify(c *Cutter, p []byte) {
 	if c.setTime(k.layout, found.stamp, p); b.Fault == "" && strings.Contains(k.layout, "H") {
 		// The layout's own text after its last field, such as Z, is a part of what follows.
 		literal := len(k.layout) - 1 - strings.LastIndexAny(k.layout, "yMdDHms")
-		b.Fault = contradiction(p, max(found.stampEnd-literal, 0), b.Observed.In(c.clock.zone), strings.Contains(k.layout, "ss"))
+		b.Fault = contradiction(p, max(found.stampEnd-literal, 0), b.Observed.In(c.zone), strings.Contains(k.layout, "ss"))
 	}
 }

@@ -84,7 +84,7 @@ type Cutter struct {
 	verify   bool
 	fromName plugins.Bulletin // what the file's name says
 	ruleKind string           // the kind that a site's rule gives the file
-	clock    clock
+	zone     *time.Location
 	words    map[string]string
 
 	namesSource bool // the format's frames tell which instrument made them
@@ -118,7 +118,7 @@ func (s Settings) NewCutter(src Source) (*Cutter, error) {
 	src.Limit = cmp.Or(src.Limit, plugins.MaxBulletin)
 	c := &Cutter{
 		settings: s, source: src, filler: padding, verify: !strings.EqualFold(s.Checksum, "ignore"),
-		clock: clock{zone: s.Location()}, words: map[string]string{},
+		zone: s.Location(), words: map[string]string{},
 	}
 	c.fromName, c.ruleKind = s.readName(src.Name, src.Time)
 	switch s.format() {

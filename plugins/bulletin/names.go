@@ -57,7 +57,7 @@ func observeName(b *plugins.Bulletin, layout, stamp string, zone *time.Location,
 	var last time.Time
 	wall, ok := parseWall(layout, []byte(stamp))
 	if ok {
-		b.Observed, last, ok = (&clock{zone: zone}).instants(wall)
+		b.Observed, last, ok = instants(zone, wall)
 	}
 	// In the hour that autumn repeats, only a file that was written at the time tells which is meant.
 	if shift := last.Sub(b.Observed); shift > 0 {
