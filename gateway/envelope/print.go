@@ -21,22 +21,8 @@ type Printer struct {
 	names  [plugins.Fields]string
 	rename map[string]string
 	added  []plugins.Header
+	layout string // of times, for package time
 
-	sent, send, observed, compact timeFormat
-}
-
-// timeFormat remembers the last time that it wrote, since the bulletins of a batch share their send times.
-type timeFormat struct {
-	layout string
-	millis int64
-	text   string
-}
-
-func (f *timeFormat) of(millis int64) string {
-	if f.text == "" || f.millis != millis {
-		f.millis, f.text = millis, time.UnixMilli(millis).UTC().Format(f.layout)
-	}
-	return f.text
 }
 
 // GoLayout turns a layout written with yyyy MM dd HH mm ss into one for package time.
@@ -46,9 +32,7 @@ var layoutParts = strings.NewReplacer("yyyy", "2006", "MM", "01", "dd", "02", "H
 
 // NewPrinter returns a printer in the given style.
 func NewPrinter(style Style) *Printer {
-	layout := cmp.Or(GoLayout(style.TimeLayout), plugins.TimeLayout)
-	p := &Printer{rename: style.Rename, added: sortedHeaders(style.Add)}
-	p.sent.layout, p.send.layout, p.observed.layout, p.compact.layout = layout+".000", layout+".000", layout, "20060102150405"
+	p := &Printer{rename: style.Rename, added: sortedHeaders(style.Add), layout: cmp.Or(GoLayout(style.TimeLayout), plugins.TimeLayout)}
 	for f := range p.names {
 		p.names[f] = p.name(plugins.Field(f).String())
 	}
@@ -59,7 +43,8 @@ func (p *Printer) name(standard string) string { return cmp.Or(p.rename[standard
 
 // Print returns the envelope for one attempt to send. It shares the body.
 func (p *Printer) Print(s *Sealed, ticket uint64, now time.Time) plugins.Envelope {
-	compact, auxLength := p.compact.of(1000*s.Observed), 0
+	observed := time.Unix(s.Observed, 0).UTC()
+	compact, auxLength := observed.Format("20060102150405"), 0
 	for _, frame := range s.Aux {
 		auxLength += len(frame.Name) + len(frame.Value)
 	}
@@ -69,12 +54,12 @@ func (p *Printer) Print(s *Sealed, ticket uint64, now time.Time) plugins.Envelop
 		plugins.Type:       s.Type,
 		plugins.Length:     strconv.Itoa(len(s.Body)),
 		plugins.Priority:   strconv.Itoa(s.Priority),
-		plugins.SendTime:   p.sent.of(s.Sent),
+		plugins.SendTime:   time.UnixMilli(s.Sent).UTC().Format(p.layout + ".000"),
 		plugins.Sender:     s.Sender,
-		plugins.MQSendTime: p.send.of(now.UnixMilli()),
+		plugins.MQSendTime: now.UTC().Format(p.layout + ".000"),
 		plugins.Filename:   s.Filename,
 		plugins.IIIII:      s.Station,
-		plugins.OBSTime:    p.observed.of(1000 * s.Observed),
+		plugins.OBSTime:    observed.Format(p.layout),
 		plugins.CCCC:       s.Province,
 		plugins.Receiver:   s.Receiver,
 		plugins.BatchID:    compact[:len("yyyyMMddHHmm")],
