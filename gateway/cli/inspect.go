@@ -161,11 +161,6 @@ func (in *inspection) show(b plugins.Bulletin, path string, at int64, now time.T
 	if !in.body {
 		e.Body = nil
 	}
-	if in.out.Available() < 2<<10 { // room to write the line in place
-		if err := in.out.Flush(); err != nil {
-			return err
-		}
-	}
 	_, err := in.out.Write(append(e.AppendJSON(in.out.AvailableBuffer()), '\n'))
 	return err
 }

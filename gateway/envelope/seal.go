@@ -31,8 +31,6 @@ type Sealer struct {
 	config  *config.Config
 	input   string
 	siteAux []plugins.Header
-	aux     []plugins.Header // the last bulletin's, which the next most likely repeats
-	scratch []plugins.Header
 	printer *Printer
 }
 
@@ -115,10 +113,9 @@ func identify(s *Sealed, b *plugins.Bulletin) spool.ID {
 }
 
 func (s *Sealer) addAux(out *Sealed, b *plugins.Bulletin, now time.Time) {
-	frames := s.scratch[:0]
 	add := func(name, value string) {
-		if !slices.ContainsFunc(frames, func(h plugins.Header) bool { return h.Name == name }) {
-			frames = append(frames, plugins.Header{Name: name, Value: Text(value)})
+		if !slices.ContainsFunc(out.Aux, func(h plugins.Header) bool { return h.Name == name }) {
+			out.Aux = append(out.Aux, plugins.Header{Name: name, Value: Text(value)})
 		}
 	}
 	if b.Device != "" {
@@ -146,10 +143,6 @@ func (s *Sealer) addAux(out *Sealed, b *plugins.Bulletin, now time.Time) {
 	for _, frame := range s.siteAux {
 		add(frame.Name, frame.Value)
 	}
-	if s.scratch = frames; !slices.Equal(frames, s.aux) {
-		s.aux = slices.Clone(frames)
-	}
-	out.Aux = s.aux
 }
 
 func checkAux(frames []plugins.Header) (problem string) {

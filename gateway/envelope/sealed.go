@@ -114,18 +114,12 @@ func (o *Opener) Open(rec spool.Record) (Sealed, error) {
 func (o *Opener) readLabels(r *wire.Reader) {
 	start, l := r.Rest, &o.labels
 	for _, text := range l.texts() {
-		if p := r.Bytes(); string(p) != *text {
-			*text = string(p)
-		}
+		*text = string(r.Bytes())
 	}
 	l.Priority, l.Lifetime = int(r.Next(1)[0]), time.Duration(r.Uint())*time.Millisecond
-	last := l.Aux
 	l.Aux = make([]plugins.Header, r.Count())
-	copy(l.Aux, last)
 	for i := range l.Aux {
-		if name, value := r.Bytes(), r.Bytes(); string(name) != l.Aux[i].Name || string(value) != l.Aux[i].Value {
-			l.Aux[i] = plugins.Header{Name: string(name), Value: string(value)}
-		}
+		l.Aux[i] = plugins.Header{Name: string(r.Bytes()), Value: string(r.Bytes())}
 	}
 	if o.encoded = o.encoded[:0]; r.Err == nil {
 		o.encoded = append(o.encoded, start[:len(start)-len(r.Rest)]...)
