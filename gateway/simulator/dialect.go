@@ -129,7 +129,7 @@ func (s *session) clockCommand(word string, args []string) string {
 		return s.join(part...)
 	}
 	copy(part, args)
-	wanted, err := s.parseTime(both[0], both[1])
+	wanted, err := parseTime(both[0], both[1])
 	if err != nil || len(args) != len(part) {
 		return "F"
 	}

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 )
 
@@ -68,18 +67,8 @@ var faultNames = map[string]func(*Faults){
 	"holes":          func(f *Faults) { f.Missing = func(at time.Time) bool { return at.Minute()%20 == 13 } },
 }
 
-// FaultNames lists what [Faults.Add] takes.
+// FaultNames lists the faults that the command line can ask for.
 func FaultNames() []string { return slices.Sorted(maps.Keys(faultNames)) }
-
-// Add turns on a fault by its name.
-func (f *Faults) Add(name string) error {
-	add, ok := faultNames[name]
-	if !ok {
-		return fmt.Errorf("%q is not one of %s", name, strings.Join(FaultNames(), ", "))
-	}
-	add(f)
-	return nil
-}
 
 func (f *Faults) lineEnd() string { return cmp.Or(f.LineEnd, "\r\n") }
 
@@ -102,7 +91,7 @@ func (w *faultState) apply(f *Faults, station string, frame []byte) []byte {
 	case every(f.CutOff):
 		out = out[:len(frame)/2]
 	case f.Heartbeats:
-		out = appendAll(out, "XT,", station, ",001,ED", f.lineEnd())
+		out = fmt.Appendf(out, "XT,%s,001,ED%s", station, f.lineEnd())
 	}
 	if every(f.Stale) {
 		out = append(out, w.first...)

@@ -5,45 +5,23 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"stationgate/plugins"
 )
 
-type fileKind struct {
-	class, product string
-	form           *form
-}
-
-var fileKinds = sync.OnceValue(func() map[string]fileKind {
-	const overhead = len("57494 " + stampForm + "\r\n" + "=\r\nNNNN\r\n")
-	report := func(elements []element, size int) *form { return reportForm(elements, size-overhead, "\r\n") }
-	return map[string]fileKind{
-		plugins.SurfaceMinute:   {"SURF", "O_AWS-MM_FTM.txt", report(surfaceElements, 500)},
-		plugins.SurfaceHourly:   {"SURF", "O_AWS_FTM.txt", report(surfaceElements, 1300)},
-		plugins.RadiationMinute: {"RADI", "O_ARS-MM_FTM.txt", report(radiationElements, 360)},
-		plugins.RadiationHourly: {"RADI", "O_ARS_FTM.txt", report(radiationElements, 360)},
-		plugins.AcidRain:        {"CAWN", "O_AR_FTM.txt", report(rainElements, 300)},
-		plugins.Status:          {"SURF", "R_AWS_FTM.XML", healthForm(9700-98, `<Sensor id="%02d"`, ` %s="`, `"`, "/>\r\n")},
-		// No real name is known for metadata, so this one is made up.
-		plugins.Metadata: {"SURF", "R_META_FTM.txt", report(surfaceElements, 500)},
-	}
-})
-
 // File returns the name and content of the file of a kind for a time.
 func (s Station) File(kind string, at time.Time) (name string, body []byte) {
-	k := fileKinds()[kind]
+	k := products()[kind]
 	stamp := at.UTC().Format(stampForm)
-	name = "Z_" + k.class + "_I_" + s.ID + "_" + stamp + "_" + k.product
+	name = "Z_" + k.class + "_I_" + s.ID + "_" + stamp + "_" + k.suffix
 	head, tail := s.ID+" "+stamp+"\r\n", "=\r\nNNNN\r\n"
 	if kind == plugins.Status {
 		head = `<?xml version="1.0" encoding="UTF-8"?>` + "\r\n" +
-			`<Status station="` + s.ID + `" time="` + at.In(s.zone()).Format(stampForm) + "\">\r\n"
+			`<Status station="` + s.ID + `" time="` + at.In(Beijing).Format(stampForm) + "\">\r\n"
 		tail = "</Status>\r\n"
 	}
-	body = append(make([]byte, 0, len(head)+len(k.form.text)+len(tail)), head...)
-	return name, append(k.form.fill(body, s.weather(at)), tail...)
+	return name, append(k.file.fill([]byte(head), s.weather(at)), tail...)
 }
 
 // WriteFiles writes the files of the given kinds that are due in a minute, in a subfolder for the month.

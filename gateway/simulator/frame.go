@@ -42,28 +42,8 @@ const (
 	frameOverhead = len("BG,57494," + position + "01,YACS,000," + stampForm + ",001," + "0000,ED")
 )
 
-type frameKind struct {
-	device   Address
-	interval string
-	form     *form
-}
-
-var frameKinds = sync.OnceValue(func() map[string]frameKind {
-	sized := func(elements []element, size int) *form { return frameForm(elements, size-frameOverhead) }
-	return map[string]frameKind{
-		plugins.SurfaceMinute:   {Collector, "001", sized(surfaceElements, 500)},
-		plugins.SurfaceHourly:   {Collector, "160", sized(surfaceElements, 1300)},
-		plugins.RadiationMinute: {Radiometer, "001", sized(radiationElements, 360)},
-		plugins.RadiationHourly: {Radiometer, "160", sized(radiationElements, 360)},
-		plugins.Status:          {Collector, "", healthForm(9700-58, "N,%02d,", "%s,", ",", "")},
-		// No device is known to send these two, so their types are made up.
-		plugins.AcidRain: {Address{"YACR", "000"}, "083", sized(rainElements, 300)},
-		plugins.Metadata: {Address{"YMTA", "000"}, "000", sized(surfaceElements, 500)},
-	}
-})
-
-var benchKind = sync.OnceValue(func() frameKind {
-	return frameKind{Collector, "001", frameForm(surfaceElements, 515-frameOverhead)}
+var benchProduct = sync.OnceValue(func() product {
+	return product{device: Collector, frameID: "001", frame: frameForm(surfaceElements, 515-frameOverhead)}
 })
 
 // Frame returns the frame of a kind for a time, without a line end.
@@ -71,54 +51,49 @@ func (s Station) Frame(kind string, at time.Time) []byte { return s.AppendFrame(
 
 // AppendFrame is [Station.Frame] without the allocation.
 func (s Station) AppendFrame(dst []byte, kind string, at time.Time) []byte {
-	return s.appendFrame(dst, frameKinds()[kind], at, position)
+	return s.appendFrame(dst, products()[kind], at, position)
 }
 
 // AppendBenchFrame appends a surface minute frame of 515 bytes, given an ID of five characters.
 func (s Station) AppendBenchFrame(dst []byte, at time.Time) []byte {
-	return s.appendFrame(dst, benchKind(), at, position)
+	return s.appendFrame(dst, benchProduct(), at, position)
 }
 
 // DeviceFrame returns the frame that a [Line] without faults sends for a device and a time.
 func (s Station) DeviceFrame(device Address, hourly bool, at time.Time) []byte {
-	return s.appendFrame(nil, kindOf(device, hourly), at, position)
+	return s.appendFrame(nil, productOf(device, hourly), at, position)
 }
 
-func kindOf(device Address, hourly bool) frameKind {
-	minute, hour := plugins.SurfaceMinute, plugins.SurfaceHourly
+// productOf returns the minute or hourly frames of a device.
+func productOf(device Address, hourly bool) product {
+	kind, hourlyKind := plugins.SurfaceMinute, plugins.SurfaceHourly
 	if device.radiation() {
-		minute, hour = plugins.RadiationMinute, plugins.RadiationHourly
+		kind, hourlyKind = plugins.RadiationMinute, plugins.RadiationHourly
 	}
-	kind := frameKinds()[minute]
 	if hourly {
-		kind = frameKinds()[hour]
+		kind = hourlyKind
 	}
-	kind.device = device
-	return kind
+	p := products()[kind]
+	p.device = device
+	return p
 }
 
-func (s Station) appendFrame(dst []byte, kind frameKind, at time.Time, position string) []byte {
-	start := len(dst)
-	status := kind.interval == ""
+func (s Station) appendFrame(dst []byte, p product, at time.Time, position string) []byte {
+	start, stamp := len(dst), at.In(Beijing).Format(stampForm)
 	switch {
-	case status:
-		dst = appendAll(dst, "DATADICK,V202201,", s.ID, ",", kind.device.Type, "00,N01,ST,")
+	case p.frameID == "":
+		dst = fmt.Appendf(dst, "DATADICK,V202201,%s,%s00,N01,ST,%s,", s.ID, p.device.Type, stamp)
 	case s.Layout == Datadick:
-		dst = appendAll(dst, "DATADICK,V202201,", s.ID, ",", kind.device.Type, kind.device.Number, ",N01,OB,")
+		dst = fmt.Appendf(dst, "DATADICK,V202201,%s,%s%s,N01,OB,%s,", s.ID, p.device.Type, p.device.Number, stamp)
 	case s.Layout == Short:
-		dst = appendAll(dst, "BG,", s.ID, ",01,", kind.device.Type, ",", kind.device.Number, ",")
+		dst = fmt.Appendf(dst, "BG,%s,01,%s,%s,%s,", s.ID, p.device, stamp, p.frameID)
 	case s.Layout == WithVersion:
-		dst = appendAll(dst, "BG,001,", s.ID, ",", position, "01,", kind.device.Type, ",", kind.device.Number, ",")
+		dst = fmt.Appendf(dst, "BG,001,%s,%s01,%s,%s,%s,", s.ID, position, p.device, stamp, p.frameID)
 	default:
-		dst = appendAll(dst, "BG,", s.ID, ",", position, "01,", kind.device.Type, ",", kind.device.Number, ",")
+		dst = fmt.Appendf(dst, "BG,%s,%s01,%s,%s,%s,", s.ID, position, p.device, stamp, p.frameID)
 	}
-	dst = append(at.In(s.zone()).AppendFormat(dst, stampForm), ',')
-	if !status && s.Layout != Datadick {
-		dst = appendAll(dst, kind.interval, ",")
-	}
-	dst = kind.form.fill(dst, s.weather(at))
-	n := sum(dst[start:])
-	return append(dst, byte('0'+n/1000%10), byte('0'+n/100%10), byte('0'+n/10%10), byte('0'+n%10), ',', 'E', 'D')
+	dst = p.frame.fill(dst, s.weather(at))
+	return fmt.Appendf(dst, "%04d,ED", sum(dst[start:])%10000)
 }
 
 var terminalForms = sync.OnceValue(func() map[byte]*form {
@@ -129,15 +104,8 @@ var terminalForms = sync.OnceValue(func() map[byte]*form {
 func (s Station) TerminalLine(command string, at time.Time) []byte {
 	f := terminalForms()[command[2]]
 	mask := bytes.Repeat([]byte("1"), len(f.blanks))
-	line := fmt.Appendf(nil, "%s %s %s %s ", command, s.ID, at.In(s.zone()).Format("2006-01-02 15:04"), mask)
+	line := fmt.Appendf(nil, "%s %s %s %s ", command, s.ID, at.In(Beijing).Format("2006-01-02 15:04"), mask)
 	return f.fill(line, s.weather(at))
-}
-
-func appendAll(dst []byte, parts ...string) []byte {
-	for _, part := range parts {
-		dst = append(dst, part...)
-	}
-	return dst
 }
 
 func sum(p []byte) (n int) {

@@ -25,13 +25,9 @@ func (s series) step() time.Duration {
 	return time.Minute
 }
 
-// slot returns the start of the slot that holds at, by at's own zone.
+// slot returns the start of the slot that holds at.
 func (s series) slot(at time.Time) time.Time {
-	at = at.Truncate(time.Minute)
-	if s.hourly {
-		return at.Add(-time.Duration(at.Minute()) * time.Minute)
-	}
-	return at
+	return at.Truncate(s.step()) // Beijing time is whole hours from UTC.
 }
 
 func (l *Line) recorded(at time.Time) bool {
@@ -53,7 +49,7 @@ func (l *Line) record(of series, at time.Time) []byte {
 	if faults.UnsetPosition {
 		where = unsetPosition
 	}
-	return l.faultState.apply(faults, station.ID, station.appendFrame(nil, kindOf(of.device.address, of.hourly), at, where))
+	return l.faultState.apply(faults, station.ID, station.appendFrame(nil, productOf(of.device.address, of.hourly), at, where))
 }
 
 func (s series) terminalCommand() string {
@@ -77,8 +73,8 @@ func (s *session) newest(of series) []byte {
 
 // startHistory begins to answer a request whose range is written as two dates, each with its time.
 func (s *session) startHistory(of series, fields []string) []byte {
-	from, errFrom := s.parseTime(fields[0], fields[1])
-	to, errTo := s.parseTime(fields[2], fields[3])
+	from, errFrom := parseTime(fields[0], fields[1])
+	to, errTo := parseTime(fields[2], fields[3])
 	switch {
 	case errFrom != nil || errTo != nil:
 		return s.reply(of.device, "F")
@@ -114,9 +110,9 @@ func (s *session) nextOfHistory() (out []byte) {
 }
 
 // parseTime reads the device's local time. Seconds may be left out.
-func (l *Line) parseTime(date, clock string) (time.Time, error) {
+func parseTime(date, clock string) (time.Time, error) {
 	if strings.Count(clock, ":") == 1 {
 		clock += ":00"
 	}
-	return time.ParseInLocation(time.DateTime, date+" "+clock, l.opts.Station.zone())
+	return time.ParseInLocation(time.DateTime, date+" "+clock, Beijing)
 }

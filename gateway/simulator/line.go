@@ -2,6 +2,7 @@ package simulator
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -96,7 +97,7 @@ func (l *Line) Now() time.Time {
 func (l *Line) clockOffset() time.Duration { return l.offset + l.opts.Faults.ClockError }
 
 func (l *Line) now() time.Time {
-	return l.opts.Clock.Now().Add(l.clockOffset()).In(l.opts.Station.zone())
+	return l.opts.Clock.Now().Add(l.clockOffset()).In(Beijing)
 }
 
 // session is one connection to a line.
@@ -155,10 +156,7 @@ func (l *Line) listen(port io.Reader, commands chan<- string) error {
 		default: // a device's input buffer overflows too
 		}
 	}
-	if err := lines.Err(); err != nil {
-		return err
-	}
-	return io.EOF
+	return cmp.Or(lines.Err(), io.EOF)
 }
 
 // talk sends one thing at a time: a reply, a minute's frames, or a frame of history.
@@ -203,7 +201,7 @@ func (s *session) nextUnprompted() (out []byte) {
 			continue
 		}
 		out = append(out, s.record(series{d, false}, at)...)
-		if at.In(s.opts.Station.zone()).Minute() == 0 && s.opts.Station.Layout != Datadick {
+		if at.In(Beijing).Minute() == 0 && s.opts.Station.Layout != Datadick {
 			out = append(out, s.record(series{d, true}, at)...)
 		}
 	}

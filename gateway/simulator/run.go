@@ -113,8 +113,10 @@ func (r Run) options() (Options, error) {
 		opts.Devices = append(opts.Devices, Address{device[:4], device[5:]})
 	}
 	for _, name := range r.Faults {
-		if err := opts.Faults.Add(name); err != nil {
-			errs = append(errs, fmt.Errorf("--fault: %w", err))
+		if add, known := faultNames[name]; known {
+			add(&opts.Faults)
+		} else {
+			errs = append(errs, fmt.Errorf("--fault: %q is not one of %s", name, strings.Join(FaultNames(), ", ")))
 		}
 	}
 	return opts, errors.Join(errs...)

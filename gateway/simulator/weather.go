@@ -116,8 +116,8 @@ type weather struct {
 	systems     [drivers]float64
 }
 
-func weatherAt(key uint64, at time.Time) weather {
-	minute := at.Unix() / 60
+func (s Station) weather(at time.Time) weather {
+	key, minute := s.key(), at.Unix()/60
 	local := float64(minute + 8*60)
 	const day, year = 24 * 60, 365.2425 * 24 * 60
 	w := weather{
