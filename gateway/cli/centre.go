@@ -5,11 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"os/signal"
 	"os/user"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -94,7 +91,7 @@ func sendCommand() *cobra.Command {
 			if u, err := user.Current(); err == nil {
 				order.Sender = u.Username
 			}
-			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+			ctx, stop := interruptible(cmd)
 			defer stop()
 			done := 0
 			var printErr error
@@ -153,7 +150,7 @@ func auditCommand() *cobra.Command {
 				say(cmd, "Listening. Ctrl-C ends the audit and prints its report.")
 				stopProgress = working("Auditing")
 			}
-			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+			ctx, stop := interruptible(cmd)
 			defer stop()
 			report, err := n.broker.Audit(ctx, audit)
 			stopProgress()

@@ -68,35 +68,31 @@ func checkMachine(cmd *cobra.Command, cfg *config.Config, live bool) error {
 	}
 	findings := []*finding{{section: []string{"spool"}, err: checkSpool(cfg.Spool.Dir)}}
 	var checks sync.WaitGroup
-	check := func(plugin any, live bool, section ...string) *finding {
+	check := func(plugin any, inUse bool, section ...string) {
 		f := &finding{section: section}
 		findings = append(findings, f)
 		checks.Go(func() {
 			env := plugins.Env{Name: section[1], Station: cfg.Station, Log: slog.New(slog.DiscardHandler), Monitor: noMonitor{}}
 			env.Compress = section[0] == "sink" && cfg.Sinks[env.Name].Compress
-			f.notes, f.err = checkPlugin(cmd.Context(), plugin, env, live)
+			f.notes, f.err = checkPlugin(cmd.Context(), plugin, env, live && !inUse)
+			if inUse {
+				f.notes = append(f.notes, "not tried, since the running daemon has this line open; see `stationgate status`")
+			}
 		})
-		return f
 	}
 	stop := working("Checking")
-	var inUse []*finding
 	for _, name := range slices.Sorted(maps.Keys(cfg.Inputs)) {
 		// Trying a port that the daemon has open would fail, or take bytes from it.
 		input := cfg.Inputs[name]
 		open := plugins.InputTraitsOf(input.Plugin).Exclusive &&
 			slices.ContainsFunc(running.Inputs, func(in health.InputStatus) bool { return in.Name == name && in.Up && in.Type == input.Type })
-		if f := check(input.Plugin, live && !open, "input", name); open {
-			inUse = append(inUse, f)
-		}
+		check(input.Plugin, open, "input", name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Sinks)) {
-		check(cfg.Sinks[name].Plugin, live, "sink", name)
+		check(cfg.Sinks[name].Plugin, false, "sink", name)
 	}
 	checks.Wait()
 	stop()
-	for _, f := range inUse {
-		f.notes = append(f.notes, "not tried, since the running daemon has this line open; see `stationgate status`")
-	}
 	return printFindings(cmd, cfg, findings, live)
 }
 

@@ -49,7 +49,7 @@ It says what it would drop, and asks first. To keep a copy, export them with the
 				return nil
 			}
 			if !yes {
-				if answer, _ := newPrompt(cmd).ask("Drop them? [y/N]"); !strings.EqualFold(answer, "y") && !strings.EqualFold(answer, "yes") {
+				if answer := newPrompt(cmd).ask("Drop them? [y/N]"); !strings.EqualFold(answer, "y") && !strings.EqualFold(answer, "yes") {
 					return errors.New("nothing was dropped; answer y, or give --yes")
 				}
 			}

@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"path/filepath"
-	"syscall"
 
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
@@ -34,15 +32,7 @@ It also works while the daemon is stopped.`,
 			if err := chosen.resolve(cmd); err != nil {
 				return err
 			}
-			var (
-				n   int64
-				err error
-			)
-			if path == "" || path == "-" {
-				n, err = exportTo(cmd, chosen, cmd.OutOrStdout(), !isTerminal(os.Stdout))
-			} else {
-				n, err = exportFile(cmd, chosen, path)
-			}
+			n, err := export(cmd, chosen, path)
 			if err == nil {
 				say(cmd, "Exported %s.", counted(n, "bulletin"))
 			}
@@ -72,12 +62,15 @@ func exportTo(cmd *cobra.Command, chosen selection, w io.Writer, progress bool) 
 	return n, err
 }
 
-// exportFile returns only once a USB stick can be pulled out.
-func exportFile(cmd *cobra.Command, chosen selection, path string) (int64, error) {
+// export writes to stdout, or to a new file. It returns only once a USB stick can be pulled out.
+func export(cmd *cobra.Command, chosen selection, path string) (int64, error) {
+	if path == "" || path == "-" {
+		return exportTo(cmd, chosen, cmd.OutOrStdout(), !isTerminal(os.Stdout))
+	}
 	if _, err := os.Lstat(path); err == nil {
 		return 0, fmt.Errorf("%s exists, and may be an export that has yet to be handed in; choose another name", path)
 	}
-	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := interruptible(cmd)
 	defer stop()
 	cmd.SetContext(ctx)
 	dir, err := os.Open(filepath.Dir(path))

@@ -48,7 +48,7 @@ what the flags leave open. It replaces a config of yours only with --force, and 
 				say(cmd, "  %d  %s", i+1, port)
 			}
 			if isTerminal(os.Stdin) {
-				o.Password = setupDialog{newPrompt(cmd), &o}.run(ports)
+				setupDialog{newPrompt(cmd), &o}.run(ports)
 			}
 			if err := missingFlags(o); err != nil {
 				return err
@@ -116,32 +116,30 @@ type setupDialog struct {
 
 func (v setupDialog) fill(value *string, question string) {
 	if *value == "" {
-		*value, _ = v.ask(question)
+		*value = v.ask(question)
 	}
 }
 
-func (v setupDialog) run(ports []string) (password string) {
+func (v setupDialog) run(ports []string) {
 	v.fill(&v.Station, "Station number (IIIII), such as 57494:")
 	v.fill(&v.Province, "Province (CCCC), such as BCWH:")
 	if v.Device == "" && v.Folder == "" {
 		v.askInputs(ports)
 	}
 	if v.HasSink() {
-		return ""
+		return
 	}
-	if urls, _ := v.ask("RabbitMQ URL, such as amqps://mq.example:5671/ (Enter for none):"); urls != "" {
-		v.AMQP = strings.Fields(urls)
-		v.fill(&v.Username, "Its user (Enter for "+printable(v.Station)+"):")
-		if v.PasswordFile == "" {
-			fmt.Fprint(v.cmd.ErrOrStderr(), "Its password (not shown): ")
-			typed, _ := term.ReadPassword(int(os.Stdin.Fd())) //nolint:gosec // a descriptor fits; no answer is no password
-			say(v.cmd, "")
-			return string(typed)
-		}
-		return ""
+	if v.AMQP = strings.Fields(v.ask("RabbitMQ URL, such as amqps://mq.example:5671/ (Enter for none):")); len(v.AMQP) == 0 {
+		v.fill(&v.Outbox, "Folder to deliver files to:")
+		return
 	}
-	v.fill(&v.Outbox, "Folder to deliver files to:")
-	return ""
+	v.fill(&v.Username, "Its user (Enter for "+printable(v.Station)+"):")
+	if v.PasswordFile == "" {
+		fmt.Fprint(v.cmd.ErrOrStderr(), "Its password (not shown): ")
+		typed, _ := term.ReadPassword(int(os.Stdin.Fd())) //nolint:gosec // a descriptor fits; no answer is no password
+		v.Password = string(typed)
+		say(v.cmd, "")
+	}
 }
 
 func (v setupDialog) askInputs(ports []string) {
@@ -150,7 +148,7 @@ func (v setupDialog) askInputs(ports []string) {
 		v.Device = ports[n-1]
 	}
 	for v.Device != "" {
-		answer, _ := v.ask(fmt.Sprintf("Its speed (Enter for %d):", v.Baud))
+		answer := v.ask(fmt.Sprintf("Its speed (Enter for %d):", v.Baud))
 		if baud, err := strconv.Atoi(cmp.Or(answer, strconv.Itoa(v.Baud))); err == nil {
 			v.Baud = baud
 			v.fill(&v.Dialect, "How to poll it: plain or terminal (Enter to only listen):")

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -26,31 +27,23 @@ problems changes nothing: they are printed, and the exit status is 1.`,
 			if stop(); err != nil {
 				return fmt.Errorf("not reloaded; the daemon goes on as it was:\n%w", err)
 			}
-			out, changed := cmd.OutOrStdout(), false
-			fmt.Fprintln(out, "Reloaded.")
-			for _, group := range []struct {
-				title string
-				names []string
-			}{
-				{"Started", changes.Started},
-				{"Restarted", changes.Restarted},
-				{"Stopped", changes.Stopped},
-				{"Needs a restart of the daemon", changes.NeedRestart},
-			} {
-				if len(group.names) > 0 {
-					fmt.Fprintf(out, "%s: %s\n", group.title, strings.Join(group.names, ", "))
-					changed = true
-				}
-			}
-			if !changed {
-				fmt.Fprintln(out, "No input or sink had to restart.")
-			}
+			summary := titledLine("Started", changes.Started) + titledLine("Restarted", changes.Restarted) +
+				titledLine("Stopped", changes.Stopped) + titledLine("Needs a restart of the daemon", changes.NeedRestart)
+			fmt.Fprint(cmd.OutOrStdout(), "Reloaded.\n", cmp.Or(summary, "No input or sink had to restart.\n"))
 			if len(changes.Stopped) > 0 {
 				return showRemovedSinks(cmd, client)
 			}
 			return nil
 		}),
 	}
+}
+
+// titledLine lists names after a title, or is empty if there are none.
+func titledLine(title string, names []string) string {
+	if len(names) == 0 {
+		return ""
+	}
+	return title + ": " + strings.Join(names, ", ") + "\n"
 }
 
 // showRemovedSinks tells at once of a backlog whose sink has left the config.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"stationgate/gateway/period"
 	"stationgate/gateway/stored"
@@ -52,28 +53,27 @@ func (s *selection) resolve(cmd *cobra.Command) error {
 	}
 	s.Held = s.Held || s.Damaged
 	now := time.Now()
-	for _, end := range []struct {
-		flag, text string
-		set        func(period.Period) time.Time
-	}{
-		{"--from", s.from, func(p period.Period) time.Time { s.From = p.First; return s.From }},
-		{"--to", s.to, func(p period.Period) time.Time { s.To = p.Last; return s.To }},
-	} {
-		if !cmd.Flag(end.flag[2:]).Changed {
+	for _, flag := range []*pflag.Flag{cmd.Flag("from"), cmd.Flag("to")} {
+		if !flag.Changed {
 			continue
 		}
-		p, err := period.Parse(end.text, now, zone)
+		p, err := period.Parse(flag.Value.String(), now, zone)
 		if err != nil {
-			return fmt.Errorf("%s: %w", end.flag, err)
+			return fmt.Errorf("--%s: %w", flag.Name, err)
 		}
-		t, note := end.set(p), ""
+		t, note := p.First, ""
+		if flag.Name == "from" {
+			s.From = t
+		} else {
+			t, s.To = p.Last, p.Last
+		}
 		if _, offset := t.Zone(); offset != 0 {
 			note = t.Format(", which is 2006-01-02 15:04:05 -07:00")
 		}
 		if p.AssumedZone && !cmd.Flag("timezone").Changed {
 			note += " (UTC was assumed; --timezone changes that)"
 		}
-		say(cmd, "%-6s %s UTC%s", end.flag, t.UTC().Format(time.DateTime), note)
+		say(cmd, "--%-4s %s UTC%s", flag.Name, t.UTC().Format(time.DateTime), note)
 	}
 	if !s.To.IsZero() && s.From.After(s.To) {
 		return errors.New("--from is later than --to")

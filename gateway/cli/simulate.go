@@ -1,10 +1,7 @@
 package cli
 
 import (
-	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -24,7 +21,7 @@ history and takes settings. In its folder it writes the files that station softw
   stationgate simulate --port ./aws --push --fault bad-checksum,stale,noise`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+			ctx, stop := interruptible(cmd)
 			defer stop()
 			return r.Serve(ctx, cmd.ErrOrStderr())
 		},

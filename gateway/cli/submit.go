@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"slices"
 	"sync/atomic"
 
 	"github.com/spf13/cobra"
@@ -100,7 +99,7 @@ func (s *submission) add(p bulletin.Piece) error {
 		return nil
 	}
 	b := p.Bulletin
-	b.Body, b.Aux = bytes.Clone(b.Body), slices.Clone(b.Aux)
+	b.Body = bytes.Clone(b.Body)
 	if s.batch, s.batchBytes = append(s.batch, b), s.batchBytes+len(b.Body)+256; s.batchBytes < admin.BatchBytes {
 		return nil
 	}

@@ -2,12 +2,15 @@ package cli
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -80,6 +83,11 @@ func say(cmd *cobra.Command, format string, args ...any) {
 	fmt.Fprintln(cmd.ErrOrStderr(), printableLines(fmt.Sprintf(format, args...)))
 }
 
+// interruptible returns a context that Ctrl-C or SIGTERM ends, so that the command can finish tidily.
+func interruptible(cmd *cobra.Command) (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+}
+
 // prompt asks one question after another.
 type prompt struct {
 	cmd     *cobra.Command
@@ -88,13 +96,13 @@ type prompt struct {
 
 func newPrompt(cmd *cobra.Command) prompt { return prompt{cmd, bufio.NewScanner(cmd.InOrStdin())} }
 
-// ask returns the answer; ok is false when there is no more input.
-func (p prompt) ask(question string) (answer string, ok bool) {
+// ask returns the answer, which is empty when there is no more input.
+func (p prompt) ask(question string) string {
 	fmt.Fprint(p.cmd.ErrOrStderr(), question, " ")
-	if ok = p.answers.Scan(); !ok || !isTerminal(os.Stdin) {
+	if !p.answers.Scan() || !isTerminal(os.Stdin) {
 		fmt.Fprintln(p.cmd.ErrOrStderr())
 	}
-	return strings.TrimSpace(p.answers.Text()), ok
+	return strings.TrimSpace(p.answers.Text())
 }
 
 // showProgress keeps a line on a terminal up to date with what describe says, from another
