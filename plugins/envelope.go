@@ -1,6 +1,9 @@
 package plugins
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Field is one of the 22 CTS2.0 headers.
 type Field int
@@ -44,12 +47,8 @@ func (f Field) String() string { return fieldNames[f] }
 
 // FieldNamed finds a header by its CTS2.0 name.
 func FieldNamed(name string) (Field, bool) {
-	for f := range fieldNames {
-		if fieldNames[f] == name {
-			return Field(f), true
-		}
-	}
-	return 0, false
+	i := slices.Index(fieldNames[:], name)
+	return Field(max(i, 0)), i >= 0
 }
 
 // AuxPrefix starts the name of each header that carries an aux frame.

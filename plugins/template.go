@@ -9,8 +9,10 @@ import (
 // stand for an envelope's values. It serves for routing keys, topics, paths and URLs.
 type Template struct {
 	parts []templatePart
+	end   string // the text after the last placeholder
 }
 
+// A templatePart is a placeholder, and the text before it.
 type templatePart struct {
 	text  string
 	value func(*Envelope) string
@@ -18,15 +20,9 @@ type templatePart struct {
 
 // ParseTemplate compiles a template.
 func ParseTemplate(text string) (Template, error) {
-	var t Template
-	for text != "" {
-		literal, rest, opened := strings.Cut(text, "{")
-		if literal != "" {
-			t.parts = append(t.parts, templatePart{text: literal})
-		}
-		if !opened {
-			break
-		}
+	var parts []templatePart
+	for strings.Contains(text, "{") {
+		before, rest, _ := strings.Cut(text, "{")
 		name, rest, closed := strings.Cut(rest, "}")
 		if !closed {
 			return Template{}, fmt.Errorf("a { has no closing }")
@@ -35,9 +31,9 @@ func ParseTemplate(text string) (Template, error) {
 		if value == nil {
 			return Template{}, fmt.Errorf("{%s} is not kind, level, input or one of the headers %v", name, fieldNames)
 		}
-		t.parts, text = append(t.parts, templatePart{value: value}), rest
+		parts, text = append(parts, templatePart{before, value}), rest
 	}
-	return t, nil
+	return Template{parts, text}, nil
 }
 
 func placeholder(name string) func(*Envelope) string {
@@ -58,22 +54,11 @@ func placeholder(name string) func(*Envelope) string {
 // Expand fills the template in. Each value goes through escape, which must leave it unable to
 // change the meaning of the text around it.
 func (t Template) Expand(e *Envelope, escape func(string) string) string {
-	if len(t.parts) == 1 {
-		return t.parts[0].expand(e, escape)
-	}
-	var out strings.Builder
-	out.Grow(64)
+	out := make([]byte, 0, 128)
 	for _, p := range t.parts {
-		out.WriteString(p.expand(e, escape))
+		out = append(append(out, p.text...), escape(p.value(e))...)
 	}
-	return out.String()
-}
-
-func (p templatePart) expand(e *Envelope, escape func(string) string) string {
-	if p.value == nil {
-		return p.text
-	}
-	return escape(p.value(e))
+	return string(out) + t.end
 }
 
 // IsName reports whether s can stand as one word of a key, topic, path or URL: 1 to 64 ASCII

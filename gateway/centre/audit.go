@@ -80,7 +80,7 @@ type series struct {
 	interval time.Duration
 	observed []int64           // Unix seconds
 	tickets  map[string]uint64 // the highest of each sender
-	times    samples
+	times    []sample
 }
 
 func newTally(a Audit, kinds map[string]string, from time.Time) *tally {
@@ -110,7 +110,11 @@ func (t *tally) add(key string, headers amqp.Table, arrived time.Time) {
 		t.unreadable++
 		return
 	}
-	s := t.seriesOf(from)
+	name := seriesKey{from.province, from.station, cmp.Or(t.kinds[from.code], from.code)}
+	if t.series[name] == nil {
+		t.series[name] = &series{interval: cmp.Or(t.Expected[name.kind], usualInterval[name.kind])}
+	}
+	s := t.series[name]
 	s.Received++
 	if header(headers, plugins.IIIII) != from.station {
 		s.Mislabelled++
@@ -132,14 +136,6 @@ func (t *tally) add(key string, headers amqp.Table, arrived time.Time) {
 	if state != "backfill" {
 		s.times = append(s.times, sample{accepted.Sub(observed), published.Sub(accepted), arrived.Sub(published), arrived.Sub(observed)})
 	}
-}
-
-func (t *tally) seriesOf(from origin) *series {
-	key := seriesKey{from.province, from.station, cmp.Or(t.kinds[from.code], from.code)}
-	if t.series[key] == nil {
-		t.series[key] = &series{interval: cmp.Or(t.Expected[key.kind], usualInterval[key.kind])}
-	}
-	return t.series[key]
 }
 
 // checkOrder goes by Ticket, the order of acceptance. Devices may well give observations out of order.

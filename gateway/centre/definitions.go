@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"regexp"
 	"slices"
-	"strings"
 )
 
 // definitions is the document that `rabbitmqctl import_definitions` reads, for one virtual host.
@@ -53,12 +52,6 @@ type binding struct {
 const nothing = "^$"
 
 func exactly(name string) string { return "^" + regexp.QuoteMeta(name) + "$" }
-
-func anyOf(names []string) string { return "(" + strings.Join(names, "|") + ")" }
-
-func newDefinitions(vhost string) *definitions {
-	return &definitions{vhost: vhost, Vhosts: []object{{"name": vhost}}}
-}
 
 func (d *definitions) addExchange(name, kind string) {
 	d.Exchanges = append(d.Exchanges, object{

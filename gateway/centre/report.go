@@ -70,9 +70,7 @@ type Spread struct {
 // sample is one bulletin's times, in the order of Row's fields.
 type sample [4]time.Duration
 
-type samples []sample
-
-func (s samples) spread(stage int) *Spread {
+func spread(s []sample, stage int) *Spread {
 	if len(s) == 0 {
 		return nil
 	}
@@ -89,7 +87,7 @@ func (s samples) spread(stage int) *Spread {
 func newRow(key seriesKey, s *series) Row {
 	row := Row{
 		Province: key.province, Station: key.station, Kind: key.kind, Counts: s.Counts,
-		ObservationToSend: s.times.spread(0), Spool: s.times.spread(1), Transit: s.times.spread(2), EndToEnd: s.times.spread(3),
+		ObservationToSend: spread(s.times, 0), Spool: spread(s.times, 1), Transit: spread(s.times, 2), EndToEnd: spread(s.times, 3),
 	}
 	if s.Expected > 0 {
 		row.Rate = new(math.Floor(float64(s.Arrived)*10000/float64(s.Expected)) / 100) // never rounded up to 100

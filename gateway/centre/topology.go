@@ -57,7 +57,7 @@ func (t Topology) plan(stations []Station, nationalVhost string) (map[string]*de
 }
 
 func (t Topology) newBroker(vhost string) *definitions {
-	d := newDefinitions(vhost)
+	d := &definitions{vhost: vhost, Vhosts: []object{{"name": vhost}}}
 	d.addExchange(t.Up, "topic")
 	d.addExchange(t.Down, "topic")
 	return d
@@ -127,7 +127,7 @@ func (t Topology) provincial(province string, stations []Station) *definitions {
 	for _, gateway := range slices.Sorted(maps.Keys(served)) {
 		d.addQueue(queueOf(gateway), object{})
 		d.addUser(permission{User: gateway, Configure: nothing, Write: exactly(t.Up), Read: exactly(queueOf(gateway))}, "")
-		d.limitKeys(gateway, t.Up, `^R\.OBS\.`+province+`\.[NP]\.`+anyOf(served[gateway])+`\.`)
+		d.limitKeys(gateway, t.Up, `^R\.OBS\.`+province+`\.[NP]\.(`+strings.Join(served[gateway], "|")+`)\.`)
 	}
 	return d
 }

@@ -2,7 +2,6 @@ package commands
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -80,10 +79,9 @@ func openJournal(host Host, log *slog.Logger) (*journal, error) {
 			log.Warn("a command's journal entry is damaged; it will not run", "key", key)
 			return nil
 		}
-		j.records, j.last = append(j.records, r), max(j.last, r.Seq)
+		j.records, j.last = append(j.records, r), r.Seq // Keys sort as Seq does.
 		return nil
 	})
-	slices.SortFunc(j.records, func(a, b record) int { return cmp.Compare(a.Seq, b.Seq) })
 	return j, err
 }
 
@@ -122,7 +120,13 @@ func (j *journal) put(r record, result *Result) error {
 		return fmt.Errorf("journal command %s: %w", r.UUID, err)
 	}
 	changes[r.key()] = value
-	kept := j.prune(j.with(r), changes)
+	records := slices.Clone(j.records)
+	if i := slices.IndexFunc(records, func(old record) bool { return old.Seq == r.Seq }); i >= 0 {
+		records[i] = r
+	} else {
+		records = append(records, r)
+	}
+	kept := j.prune(records, changes)
 	if err := j.host.Commit(changes, result); err != nil {
 		return fmt.Errorf("journal command %s: %w", r.UUID, err)
 	}
@@ -131,15 +135,6 @@ func (j *journal) put(r record, result *Result) error {
 	defer j.mu.Unlock()
 	j.records = kept
 	return nil
-}
-
-// with returns a copy of the records that has r in its place.
-func (j *journal) with(r record) []record {
-	at, found := slices.BinarySearchFunc(j.records, r.Seq, func(e record, seq uint64) int { return cmp.Compare(e.Seq, seq) })
-	if found {
-		return slices.Concat(j.records[:at], []record{r}, j.records[at+1:])
-	}
-	return slices.Concat(j.records, []record{r})
 }
 
 // prune takes out the finished records that are too old or too many, and notes their deletion.

@@ -26,7 +26,7 @@ const (
 	maxFrames = 16
 )
 
-// Sealer seals bulletins under one config. It is for one goroutine.
+// Sealer seals bulletins under one config.
 type Sealer struct {
 	config  *config.Config
 	input   string
@@ -34,15 +34,12 @@ type Sealer struct {
 	printer *Printer
 }
 
-// NewSealer returns a sealer for bulletins that come from no input.
-func NewSealer(cfg *config.Config) *Sealer { return NewInputSealer(cfg, "") }
-
 // NewInputSealer returns a sealer for one input's bulletins.
 func NewInputSealer(cfg *config.Config, input string) *Sealer {
 	frames := map[string]string{}
 	maps.Copy(frames, cfg.Envelope.Aux)
 	maps.Copy(frames, cfg.Inputs[input].Aux)
-	return &Sealer{config: cfg, input: input, siteAux: sortedHeaders(frames)}
+	return &Sealer{config: cfg, input: input, siteAux: sortedHeaders(frames), printer: NewPrinter(Style{TimeLayout: cfg.Envelope.TimeLayout})}
 }
 
 func sortedHeaders(values map[string]string) (headers []plugins.Header) {
@@ -181,9 +178,6 @@ func Text(s string) string {
 
 // Preview returns the envelope that a bulletin would get, and why it would be held, if it would.
 func (s *Sealer) Preview(b plugins.Bulletin, now time.Time) (e plugins.Envelope, held string) {
-	if s.printer == nil {
-		s.printer = NewPrinter(Style{TimeLayout: s.config.Envelope.TimeLayout})
-	}
 	sealed := s.Seal(&b, now)
 	return s.printer.Print(&sealed, 0, now), sealed.Held
 }

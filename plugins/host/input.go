@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"time"
 
 	"stationgate/plugins"
 	"stationgate/plugins/bulletin"
@@ -32,10 +31,8 @@ func (in hostedInput) Run(ctx context.Context, intake plugins.Intake) error {
 	returned := make(chan struct{})
 	defer close(returned)
 	defer context.AfterFunc(ctx, func() {
-		select {
-		case <-returned:
-		case <-time.After(protocol.StopGrace + in.leeway):
-			in.cancel(fmt.Errorf("%w: it was still running %v after it was told to stop, and was killed", errIgnoredStop, protocol.StopGrace+in.leeway))
+		if grace := protocol.StopGrace + in.leeway; !closesWithin(returned, grace) {
+			in.cancel(fmt.Errorf("%w: it was still running %v after it was told to stop, and was killed", errIgnoredStop, grace))
 		}
 	})()
 	stream, err := in.rpc.Run(in.ctx)

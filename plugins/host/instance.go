@@ -119,8 +119,8 @@ func (h *instance) clientConfig(sockets string) *plugin.ClientConfig {
 		},
 		Logger:              hclog.New(&hclog.LoggerOptions{Level: hclog.Off, Output: io.Discard}),
 		PluginLogBufferSize: 1, // go-plugin's log reader is given no output; see process.Stderr
-		SyncStdout:          h.output.lines(nil),
-		SyncStderr:          h.output.lines(nil),
+		SyncStdout:          &lineWriter{output: h.output},
+		SyncStderr:          &lineWriter{output: h.output},
 		GRPCDialOptions: []grpc.DialOption{
 			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(protocol.MaxMessage), grpc.ForceCodecV2(protocol.NewCodec())),
 			grpc.WithWriteBufferSize(protocol.BufferSize),
@@ -162,10 +162,7 @@ func (h *instance) connect(ctx context.Context) error {
 	case <-ctx.Done():
 	}
 	h.process.stop()
-	select {
-	case <-done:
-	case <-time.After(protocol.StopGrace):
-	}
+	closesWithin(done, protocol.StopGrace)
 	return fmt.Errorf("the plugin did not start in time: it must print 1|%d|unix|PATH|grpc, flush it, and serve gRPC there: %w", protocol.Version, context.Cause(ctx))
 }
 
@@ -291,8 +288,5 @@ func (h *instance) kill() {
 	}()
 	h.running.Wait()
 	// Not even SIGKILL ends a process that is stuck in a driver or on a dead mount.
-	select {
-	case <-cleaned:
-	case <-time.After(protocol.StopGrace):
-	}
+	closesWithin(cleaned, protocol.StopGrace)
 }

@@ -138,18 +138,14 @@ func parseLine(line string) (level slog.Level, message string, attrs map[string]
 	return min(level, slog.LevelError), cmp.Or(message, line), attrs
 }
 
-// lines returns a writer for one stream of output. It logs each line that claim does not take.
-func (o *output) lines(claim func(line string) bool) io.Writer {
-	return &lineWriter{output: o, claim: claim}
-}
-
 // read logs a stream to its end, where a line may lack its line end.
 func (o *output) read(stream io.Reader, claim func(line string) bool) {
-	lines := o.lines(claim)
+	lines := &lineWriter{output: o, claim: claim}
 	_, _ = io.Copy(lines, stream) // it ends with the process, one way or another
 	_, _ = io.WriteString(lines, "\n")
 }
 
+// A lineWriter takes one stream of output, and logs each line that claim does not take.
 type lineWriter struct {
 	*output
 	claim func(line string) bool

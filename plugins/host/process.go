@@ -172,9 +172,12 @@ func (p *process) exitError() error {
 }
 
 // endsWithin reports whether the process has ended, or does within limit.
-func (p *process) endsWithin(limit time.Duration) bool {
+func (p *process) endsWithin(limit time.Duration) bool { return closesWithin(p.exited, limit) }
+
+// closesWithin reports whether done is closed, or is within limit.
+func closesWithin(done <-chan struct{}, limit time.Duration) bool {
 	select {
-	case <-p.exited:
+	case <-done:
 		return true
 	case <-time.After(limit):
 		return false

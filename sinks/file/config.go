@@ -4,6 +4,7 @@
 package file
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,10 +60,7 @@ func (c *Config) Validate() error {
 func (*Config) Traits() plugins.Traits { return plugins.Traits{Commands: true} }
 
 func (c *Config) commandDir() string {
-	if c.CommandDir != "" {
-		return string(c.CommandDir)
-	}
-	return filepath.Join(string(c.Dir), "commands")
+	return cmp.Or(string(c.CommandDir), filepath.Join(string(c.Dir), "commands"))
 }
 
 // Check says whether the folder can be written to, and how much room it has.

@@ -2,6 +2,7 @@ package file
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
@@ -10,9 +11,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"unicode"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -99,11 +103,7 @@ func (f *files) publish(part string, e *plugins.Envelope) error {
 	name, uuid := safeName(e.Get(plugins.Filename)), untimedUUID(e)
 	err := f.place(part, name, e.Body, uuid)
 	if errors.Is(err, fs.ErrExist) {
-		identity := e.Body
-		if uuid != "" {
-			identity = []byte(uuid)
-		}
-		sum := sha256.Sum256(identity)
+		sum := sha256.Sum256([]byte(cmp.Or(uuid, string(e.Body))))
 		err = f.place(part, tagged(name, hex.EncodeToString(sum[:8])), e.Body, "")
 	}
 	if errors.Is(err, fs.ErrExist) { // someone has edited that one
@@ -141,4 +141,42 @@ func hasContent(path string, body []byte) bool {
 	content := make([]byte, len(body))
 	_, err = io.ReadFull(in, content)
 	return err == nil && bytes.Equal(content, body) && in.Sync() == nil
+}
+
+// longestName leaves room for a tag within the 255 bytes that filesystems allow.
+const longestName = 230
+
+// safeName turns any text into the name of one visible file, which a FAT stick or a Windows share
+// can hold too, and which a shell's * cannot turn into an option.
+func safeName(name string) string {
+	name = strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) || strings.ContainsRune(`/\:*?"<>|`, r) {
+			return '_'
+		}
+		return r
+	}, name)
+	if name == "" || name[0] == '.' || name[0] == '-' {
+		name = "_" + name
+	}
+	if len(name) > longestName {
+		stem, ending := splitEnding(name)
+		name = strings.ToValidUTF8(stem[:longestName-len(ending)], "") + ending
+	}
+	return name
+}
+
+// tagged adds a last free field to a name. The correction mark and the extensions stay at the end,
+// where a receiver of QX/T 129 names looks for them.
+func tagged(name, tag string) string {
+	stem, ending := splitEnding(name)
+	return stem + "_" + tag + ending
+}
+
+var endingPattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(-[Cc][Cc][A-Za-z])?(\.[A-Za-z0-9]{1,8}){0,2}$`)
+})
+
+func splitEnding(name string) (stem, ending string) {
+	at := endingPattern().FindStringIndex(name)[0]
+	return name[:at], name[at:]
 }

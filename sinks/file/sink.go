@@ -65,7 +65,7 @@ func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugin
 			return err
 		}
 		step := batch[next:min(next+s.step, len(batch))]
-		n, err := s.space.claim(len(step), func(i int) int64 { return s.cost(&step[i]) })
+		n, err := s.space.claim(step, s.cost)
 		switch refusal := plugins.AsRefusal(err); {
 		case err == nil:
 			if err := s.write(step[:n]); err != nil {

@@ -30,10 +30,10 @@ type room struct {
 	full         error
 }
 
-// claim takes room for the first few of n bulletins, and says how many. If that is none, the error
+// claim takes room for the first few bulletins of a batch, and says how many. If that is none, the error
 // says why: a plugins.Refusal when the folder is full.
-func (s *space) claim(n int, cost func(i int) int64) (int, error) {
-	first := cost(0)
+func (s *space) claim(batch []plugins.Envelope, cost func(*plugins.Envelope) int64) (int, error) {
+	first := cost(&batch[0])
 	room, err := s.onDisk()
 	if err != nil {
 		return 0, err
@@ -54,8 +54,8 @@ func (s *space) claim(n int, cost func(i int) int64) (int, error) {
 		}
 	}
 	fit := 0
-	for ; fit < n && int64(fit) < room.files; fit++ {
-		size := cost(fit)
+	for ; fit < len(batch) && int64(fit) < room.files; fit++ {
+		size := cost(&batch[fit])
 		if size > room.bytes {
 			break
 		}

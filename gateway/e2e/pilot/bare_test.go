@@ -39,7 +39,7 @@ func (p *pilot) dialBare(g *gateway, addr string) *bareClient {
 	rig.Must(p.t, channel.Confirm(false))
 	cfg := config.Default()
 	cfg.Station = plugins.Station{ID: g.stations[0], Province: g.province, Level: "N"}
-	return &bareClient{channel: channel, sealer: envelope.NewSealer(cfg)}
+	return &bareClient{channel: channel, sealer: envelope.NewInputSealer(cfg, "")}
 }
 
 // prepare makes the messages ahead of their time. What it returns publishes them.
