@@ -5,9 +5,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io/fs"
-	"os"
-	"strings"
+	"io"
+	"strconv"
 	"time"
 
 	"stationgate/plugins"
@@ -18,91 +17,8 @@ import (
 // position stays before it, since a file that is laid out in advance is filled in just there.
 const mostTrailing = 1 << 20
 
-func (r *reader) newCutter(info fs.FileInfo) (*bulletin.Cutter, error) {
-	return r.NewCutter(bulletin.Source{Name: info.Name(), Time: info.ModTime(), Limit: int(r.MaxSize)})
-}
-
-// follow cuts out of a file the bulletins that have not been sent.
-func (r *reader) follow(ctx context.Context, f *waiting, file *os.File, info fs.FileInfo) (wait time.Duration, err error) {
-	rec, ready, err := r.position(f, file, info)
-	if err != nil || !ready {
-		return settle, err
-	}
-	if same, err := r.leads(file, rec.Sent, rec.Tail); err != nil {
-		return 0, r.unreadable(f.rel, err)
-	} else if !same {
-		rec.Tail = span{}
-	}
-	rec.Stamp, rec.Home, rec.Size, rec.Mtime = unread, r.home.Load(), info.Size(), info.ModTime().UnixNano()
-	cutter, err := r.newCutter(info)
-	if err == nil {
-		err = cutter.Resume(rec.Sent.End, rec.state)
-	}
-	if err != nil {
-		return 0, err
-	}
-	p := &pass{reader: r, rel: f.rel, record: rec, cutter: cutter, read: rec.Sent}
-	emit := func(piece bulletin.Piece) { p.piece(ctx, &piece) }
-	readErr := r.chunks(file, rec.Sent.End, info.Size(), func(chunk []byte) bool {
-		cutter.Feed(chunk, emit)
-		return p.err == nil && ctx.Err() == nil
-	})
-	if p.err != nil || ctx.Err() != nil {
-		return 0, cmp.Or(p.err, ctx.Err())
-	}
-	p.state = cutter.State()
-	if readErr != nil {
-		err = r.unreadable(f.rel, readErr)
-	} else if wait, err = p.finish(f); wait == 0 && err == nil {
-		p.Stamp = f.stamp
-	}
-	p.save()
-	return wait, err
-}
-
-// position finds out how much of a file has been sent, under this name or another. While a
-// rotation or a rewrite may be half done, it is not ready to say.
-func (r *reader) position(f *waiting, file *os.File, info fs.FileInfo) (rec record, ready bool, err error) {
-	own, err := r.recordOf(f.rel)
-	if err != nil {
-		return rec, false, err
-	}
-	if own.Sent.End > 0 {
-		if same, err := r.continues(file, info.Size(), own, false); err != nil {
-			return rec, false, r.unreadable(f.rel, err)
-		} else if same {
-			return own, true, nil
-		}
-	}
-	head, err := r.fingerprint(file, info)
-	if err != nil {
-		return rec, false, r.unreadable(f.rel, err)
-	}
-	var donors []donor
-	if head.End > 0 {
-		if donors, err = r.donors(f.rel, head); err != nil {
-			return rec, false, err
-		}
-	}
-	if rec, err = r.inherit(f.rel, file, info, donors); err != nil {
-		return rec, false, r.unreadable(f.rel, err)
-	}
-	if doubt := rec.Sent.End == 0 && (own.Sent.End > 0 || len(donors) > 0); doubt && !r.still(f, settle) && r.now.Sub(f.noticed) < r.Quiet.Std() {
-		return rec, false, nil
-	}
-	if rec.Former = own.Former; own.Head.End > 0 {
-		// What stood here may yet turn up under another name.
-		if own.Former != own.Head {
-			r.batch.put(formerKey(own.Former, f.rel), nil)
-		}
-		if rec.Former = own.Head; own.Head != head {
-			r.batch.put(headKey(own.Head, f.rel), nil)
-		}
-		r.batch.put(formerKey(own.Head, f.rel), own.encode())
-	} else if rec.Sent.End == 0 {
-		rec.Tail = own.Tail
-	}
-	return rec, true, nil
+func (r *reader) newCutter(file *source, content *io.SectionReader) (*bulletin.Cutter, error) {
+	return r.NewCutter(bulletin.Source{Name: file.info.Name(), Time: file.info.ModTime(), Limit: int(r.MaxSize), Content: content})
 }
 
 // pass is one reading of a file, from its position to its end.
@@ -110,10 +26,60 @@ type pass struct {
 	*reader
 	record
 	rel    string
+	file   *source
+	had    record // of the file that this one continues, if any
+	copied int64  // timed rows up to here were sent from the file that this one is a copy of
+	slots  slots
 	cutter *bulletin.Cutter
-	read   span // up to the end of the last piece
-	noise  int  // bytes since Sent
-	err    error
+
+	read       span // up to the end of the last piece
+	noise      int  // bytes since Sent
+	endedAtRow bool // a frame ends just where the file ended before
+	err        error
+}
+
+// follow cuts out of a file the bulletins that have not been sent.
+func (r *reader) follow(ctx context.Context, f *waiting, file *source, own record) (wait time.Duration, err error) {
+	p := &pass{reader: r, rel: f.rel, file: file, slots: slots{r, f.rel, map[int64][]slotRow{}, map[int64]bool{}}}
+	if wait, err := p.position(f, own); err != nil || wait > 0 {
+		return wait, err
+	}
+	if same, err := r.leads(file, p.Sent, p.Tail); err != nil {
+		return 0, r.unreadable(f.rel, err)
+	} else if !same {
+		p.Tail = span{}
+	}
+	r.note(&p.record, f, file.version)
+	p.Stamp, p.All, p.read, f.unsent = unread, span{}, p.Sent, nil
+	if p.cutter, err = r.newCutter(file, io.NewSectionReader(file, 0, file.Size)); err == nil {
+		err = p.cutter.Resume(p.Sent.End, p.state)
+	}
+	if err != nil {
+		return 0, err
+	}
+	emit := func(piece bulletin.Piece) { p.piece(ctx, &piece) }
+	readErr := r.chunks(file, p.Sent.End, file.Size, func(chunk []byte) bool {
+		p.cutter.Feed(chunk, emit)
+		return p.err == nil && ctx.Err() == nil
+	})
+	if p.err != nil || ctx.Err() != nil {
+		return 0, cmp.Or(p.err, ctx.Err())
+	}
+	p.state = p.cutter.State()
+	if readErr != nil {
+		err = r.unreadable(f.rel, readErr)
+	} else if wait, err = p.finish(f); wait == 0 && err == nil {
+		if f.unverified.IsZero() {
+			p.Stamp = f.stamp
+		} else {
+			wait = verifyWithin(file.Size)
+		}
+	}
+	if p.Revision != own.Revision && p.From != 0 && p.err == nil {
+		p.err = r.forgetSlots(f.rel, func(page int64) bool { return page >= p.From>>pageBits-keptPages })
+	}
+	p.save()
+	return wait, cmp.Or(p.err, err)
 }
 
 func (p *pass) piece(ctx context.Context, piece *bulletin.Piece) {
@@ -130,6 +96,7 @@ func (p *pass) piece(ctx context.Context, piece *bulletin.Piece) {
 		if p.Head.End == 0 {
 			p.Head = p.read
 		}
+		p.endedAtRow = p.endedAtRow || piece.End == p.had.Size
 		p.send(piece)
 	}
 	if p.Last, p.Sent = before, p.read; p.noise > 0 {
@@ -150,7 +117,16 @@ type heldFrame struct {
 }
 
 func (p *pass) send(piece *bulletin.Piece) {
-	if piece.End <= p.Tail.End {
+	b := &piece.Bulletin
+	timed := !b.Observed.IsZero() && b.Fault == ""
+	if at := b.Observed.Unix(); timed {
+		p.From, p.To = min(cmp.Or(p.From, at), at), max(p.To, at)
+	}
+	if !p.isVaried() {
+		p.Variety |= 1 << (checksum(0, piece.Raw) % 64)
+	}
+	finished := piece.End == p.Tail.End && p.is(tailHeld) && b.Fault == "" // all that it lacked was its line end
+	if piece.End <= p.Tail.End && !finished || piece.End <= p.copied && timed || timed && !p.revise(b) {
 		return
 	}
 	if piece.Bulletin.Fault != "" {
@@ -167,25 +143,57 @@ func (p *pass) send(piece *bulletin.Piece) {
 	p.batch.add(piece.Bulletin)
 }
 
+// revise gives a timed row what tells it from an equal one that was sent before. It returns false
+// for a row that a rewrite has left as it was.
+func (p *pass) revise(b *plugins.Bulletin) bool {
+	if p.Revision != 0 {
+		knownSlot, knownRow, err := p.slots.enter(b, &p.record)
+		if p.err = cmp.Or(p.err, err); knownRow {
+			return false
+		} else if knownSlot {
+			addRevision(b, p.Revision)
+		}
+	}
+	if !b.NamesSource {
+		addRevision(b, p.Generation)
+	}
+	return true
+}
+
+func addRevision(b *plugins.Bulletin, revision int64) {
+	if revision != 0 {
+		b.Product += "@" + strconv.FormatInt(revision, 36)
+	}
+}
+
 // finish deals with what follows the last line end or end marker. It is sent once it is plainly
 // whole or has stopped growing, but the position stays before it, in case it grows after all.
 func (p *pass) finish(f *waiting) (wait time.Duration, err error) {
 	var frames []bulletin.Piece
 	var tail span
+	p.learnFromGrowth()
+	p.set(endedLine, endsInLineEnd(p.file.before(p.Size, 1)))
 	p.cutter.Finish(func(piece bulletin.Piece) {
 		p.read = span{piece.End, checksum(p.read.Sum, piece.Raw)}
 		if piece.Class == bulletin.Frame && piece.End > p.Tail.End {
 			piece.Bulletin.Body = bytes.Clone(piece.Bulletin.Body)
-			frames, tail, wait = append(frames, piece), p.read, max(wait, p.waitForTail(piece))
+			if piece.Bulletin.Fault == "" && p.isUnfinished(&piece) {
+				piece.Bulletin.Fault = "cut off: the file stopped growing before the end of this row; it is sent if it is finished"
+			}
+			frames, tail, wait = append(frames, piece), p.read, max(wait, p.waitForTail(&piece))
 		} else if piece.Class == bulletin.Text || piece.Class == bulletin.Noise {
 			p.noise += len(piece.Raw)
 		}
 	})
+	p.All = p.read
 	barren := len(frames) == 0 && p.Head.End == 0 && p.Tail.End == 0 && p.noise > 0
 	if barren {
 		wait = p.Quiet.Std()
 	}
 	if !p.still(f, wait) {
+		if len(frames) > 0 {
+			f.keepUnsent(frames[len(frames)-1].Bulletin)
+		}
 		return wait, nil
 	}
 	if barren {
@@ -196,21 +204,14 @@ func (p *pass) finish(f *waiting) (wait time.Duration, err error) {
 	}
 	if len(frames) > 0 {
 		p.Tail = tail
+		p.set(tailHeld, frames[len(frames)-1].Bulletin.Fault != "")
 	}
+	p.slots.dropReplaced(p.Revision)
 	return 0, nil
 }
 
-func (p *pass) waitForTail(piece bulletin.Piece) time.Duration {
-	switch writesLineEnds := p.Head.End > 0 || strings.EqualFold(p.Format, bulletin.TOA5); {
-	case piece.Bulletin.Fault != "" || piece.Unended && writesLineEnds:
-		return p.patience()
-	case piece.Unended:
-		return p.Quiet.Std()
-	}
-	return settle
-}
-
 func (p *pass) save() {
+	p.slots.save()
 	value := p.encode()
 	if p.batch.put(fileKey(p.rel), value); p.Head.End > 0 {
 		p.batch.put(headKey(p.Head, p.rel), value)

@@ -29,7 +29,7 @@ func TestALastLineWithoutAnEndIsSentOnce(t *testing.T) {
 	s.write("log", "a")
 	s.start()
 	s.expect("a")
-	s.age("log", time.Hour)
+	s.must(os.Chmod(s.full("log"), 0o640))
 	s.start()
 	s.expect("a")
 	s.add("log", "\nb\n")

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -81,22 +80,13 @@ func (c *Config) survey(ctx context.Context, steps *atomic.Int64) ([]string, err
 	var send, old, large, unnamed int
 	var size int64
 	c.guard.look(c)
-	oldest, filter := time.Now(), newFilter(c)
-	root := filepath.Clean(string(c.Dir)) + "/" // the slash follows a link to the folder
-	err := filepath.WalkDir(root, func(full string, entry fs.DirEntry, err error) error {
-		if steps.Add(1); err != nil || ctx.Err() != nil || full == root {
-			return errors.Join(err, ctx.Err())
-		}
-		rel, _ := filepath.Rel(root, full) // it lies within
-		if entry.IsDir() && !filter.folder(rel) {
-			return fs.SkipDir
-		}
-		if !entry.Type().IsRegular() || !filter.file(rel) {
-			return nil
-		}
-		switch info, err := entry.Info(); {
-		case err != nil || info.Size() == 0:
-		case c.IgnoreOlder > 0 && isPlausible(time.Now()) && time.Since(info.ModTime()) > c.IgnoreOlder.Std():
+	oldest := time.Now()
+	err := newFilter(c).walk(ctx, c, ".", func() { steps.Add(1) }, func(_ string, info fs.FileInfo, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case info.Size() == 0:
+		case c.IgnoreOlder > 0 && plugins.ClockIsSet(time.Now()) && time.Since(info.ModTime()) > c.IgnoreOlder.Std():
 			old++
 		case !c.appends() && plugins.Size(info.Size()) > c.MaxSize:
 			large++

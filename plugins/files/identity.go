@@ -5,24 +5,31 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"os"
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"stationgate/plugins/bulletin"
 )
 
-// A growing file is known by its content, never by its inode: inodes are reused, and shares make them up.
-
 const (
-	readSize      = 256 << 10
-	verifyWholeTo = 8 << 20 // a larger file that has grown is checked only at both ends
-	mostDonors    = 64
+	readSize        = 256 << 10
+	verifyPerMinute = 8 << 20 // bounds how much of a larger, growing file is read again to notice a rewrite
+	mostDonors      = 64
 )
 
+func verifyWithin(size int64) time.Duration { return time.Duration(size/verifyPerMinute) * time.Minute }
+
+// before returns up to n bytes that end at an offset, or fewer if they cannot be read.
+func (s *source) before(end, n int64) []byte {
+	p := make([]byte, min(n, end))
+	read, _ := s.ReadAt(p, end-int64(len(p)))
+	return p[:read]
+}
+
 // chunks visits the bytes of a file between two offsets, until visit returns false.
-func (r *reader) chunks(file *os.File, from, to int64, visit func([]byte) bool) error {
+func (r *reader) chunks(file *source, from, to int64, visit func([]byte) bool) error {
 	for from < to {
 		r.watchdog.work()
 		want := int(min(to-from, readSize))
@@ -38,7 +45,7 @@ func (r *reader) chunks(file *os.File, from, to int64, visit func([]byte) bool) 
 }
 
 // leads reports whether the file's bytes after one span give the checksum of a longer one.
-func (r *reader) leads(file *os.File, from, to span) (bool, error) {
+func (r *reader) leads(file *source, from, to span) (bool, error) {
 	err := r.chunks(file, from.End, to.End, func(p []byte) bool {
 		from = span{from.End + int64(len(p)), checksum(from.Sum, p)}
 		return true
@@ -47,31 +54,34 @@ func (r *reader) leads(file *os.File, from, to span) (bool, error) {
 }
 
 // continues reports whether a file still starts with what a record says was sent.
-func (r *reader) continues(file *os.File, size int64, rec record, thorough bool) (bool, error) {
-	if size < rec.Sent.End || rec.Head.End == 0 && rec.Sent.End > 0 {
+func (r *reader) continues(file *source, rec *record, thorough bool) (bool, error) {
+	if file.Size < rec.Sent.End || rec.Head.End == 0 && rec.Sent.End > 0 {
 		return false, nil
 	}
 	if same, err := r.leads(file, rec.Last, rec.Sent); !same || err != nil {
 		return false, err
 	}
-	if thorough || rec.Sent.End <= verifyWholeTo || size == rec.Size {
+	if thorough {
 		return r.leads(file, span{}, rec.Last)
 	}
 	return r.leads(file, span{}, rec.Head)
 }
 
-// fingerprint returns the span up to the end of a file's first frame, or none.
-func (r *reader) fingerprint(file *os.File, info fs.FileInfo) (head span, err error) {
-	cutter, err := r.newCutter(info)
+// fingerprint returns the span up to the end of a file's first frame, or none, and the time of its first timed one.
+func (r *reader) fingerprint(file *source) (head span, first int64, err error) {
+	cutter, err := r.newCutter(file, nil)
 	if err != nil {
-		return head, err
+		return head, first, err
 	}
 	var sum uint32
-	err = r.chunks(file, 0, info.Size(), func(p []byte) bool {
+	err = r.chunks(file, 0, file.Size, func(p []byte) bool {
 		for part := range slices.Chunk(p, 4096) {
 			cutter.Feed(part, func(piece bulletin.Piece) {
 				if sum = checksum(sum, piece.Raw); piece.Class == bulletin.Frame && head.End == 0 {
 					head = span{piece.End, sum}
+				}
+				if at := piece.Bulletin.Observed; piece.Class == bulletin.Frame && first == 0 && !at.IsZero() {
+					first = at.Unix()
 				}
 			})
 			if head.End > 0 {
@@ -80,7 +90,7 @@ func (r *reader) fingerprint(file *os.File, info fs.FileInfo) (head span, err er
 		}
 		return true
 	})
-	return head, err
+	return head, first, err
 }
 
 type donor struct {
@@ -107,14 +117,14 @@ func (r *reader) donors(rel string, head span) (found []donor, err error) {
 
 // inherit returns the record of the file that this one was renamed or copied from. Equal content
 // does not show that, since readings recur. In doubt it is another file, and at worst a repeat.
-func (r *reader) inherit(rel string, file *os.File, info fs.FileInfo, donors []donor) (best record, err error) {
+func (r *reader) inherit(rel string, file *source, donors []donor) (best record, err error) {
 	for _, d := range donors {
 		if d.Sent.End <= best.Sent.End {
 			continue
 		}
-		if same, err := r.continues(file, info.Size(), d.record, true); err != nil {
+		if same, err := r.continues(file, &d.record, true); err != nil {
 			return record{}, err
-		} else if same && r.descends(rel, info, d) {
+		} else if same && r.descends(rel, file, &d) {
 			best = d.record
 		}
 	}
@@ -122,13 +132,35 @@ func (r *reader) inherit(rel string, file *os.File, info fs.FileInfo, donors []d
 }
 
 // descends reports whether a file is a rotation of its donor, or the donor itself under another name.
-func (r *reader) descends(rel string, info fs.FileInfo, d donor) bool {
-	if isNamedAfter(rel, d.rel) {
-		return path.Ext(d.rel) != "" || !r.stillHas(d)
+func (r *reader) descends(rel string, file *source, d *donor) bool {
+	births, distinctive := d.Birth != 0 && file.Birth != 0, d.isDistinctive()
+	switch {
+	case births && d.Birth == file.Birth && d.Inode == file.Inode:
+		return true
+	case isNamedAfter(rel, d.rel) && births && d.Birth != file.Birth && !distinctive:
+		return r.isCopy(rel, d)
+	case isNamedAfter(rel, d.rel):
+		return path.Ext(d.rel) != "" || !r.holds(d.rel, &d.record)
+	case births && d.Birth != file.Birth && !distinctive:
+		return false
 	}
 	// A rename keeps the mtime, but one in whole seconds may be shared by chance.
-	mtime := info.ModTime()
-	return info.Size() == d.Size && mtime.UnixNano() == d.Mtime && mtime.Nanosecond() != 0 && !r.stillHas(d)
+	return file.Size == d.Size && file.Mtime == d.Mtime && file.Mtime%int64(time.Second) != 0 && !r.holds(d.rel, &d.record)
+}
+
+// isCopy reports whether a new file with a rotation's name is a copy of its donor, and no later
+// file with equal readings. That is so if the donor is still in its place, and has no other new copy.
+func (r *reader) isCopy(rel string, d *donor) bool {
+	original, err := r.open(d.rel)
+	if err != nil {
+		return false
+	}
+	defer original.Close()
+	if heir, taken := r.copies[d.rel]; original.Birth != d.Birth || taken && heir != rel {
+		return false
+	}
+	r.copies[d.rel] = rel
+	return true
 }
 
 func isNamedAfter(rel, original string) bool {
@@ -136,13 +168,14 @@ func isNamedAfter(rel, original string) bool {
 	return ok && suffix != "" && rotationSuffix.FindString(suffix) == suffix
 }
 
-// stillHas errs towards yes, since that sends a repeat rather than skipping anything.
-func (r *reader) stillHas(d donor) bool {
-	file, info, err := r.open(d.rel)
+// holds reports whether a file starts with what a record says was sent. It errs towards yes, since
+// that sends a repeat rather than skipping anything.
+func (r *reader) holds(rel string, rec *record) bool {
+	file, err := r.open(rel)
 	if err != nil {
 		return !errors.Is(err, fs.ErrNotExist)
 	}
 	defer file.Close()
-	same, err := r.continues(file, info.Size(), d.record, false)
+	same, err := r.continues(file, rec, rec.Sent.End <= verifyPerMinute)
 	return same || err != nil
 }

@@ -26,8 +26,9 @@ type watch struct {
 	filter *filter
 	index  *index
 	news   *news
-	cutoff time.Time     // files last changed before this are ignored
-	home   atomic.Uint64 // the folder's inode, which tells a share from the bare mount point beneath it
+	first  firstStart                // once the run has started, only the scanner uses it
+	cutoff atomic.Pointer[time.Time] // files last changed before this were old at the first start
+	home   atomic.Uint64             // the folder's inode, which tells a share from the bare mount point beneath it
 }
 
 func (in *input) Run(ctx context.Context, intake plugins.Intake) error {

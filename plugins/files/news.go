@@ -47,7 +47,7 @@ type news struct {
 	forReader, forScanner chan struct{}
 
 	mu       sync.Mutex
-	hints    map[string]struct{} // paths that may have changed
+	hints    map[string]event // paths that may have changed
 	backlog  *backlog
 	sweeping bool // a backlog is with the reader, so another sweep would only find the same
 	folders  []string
@@ -68,14 +68,24 @@ func (n *news) tell(whom chan struct{}, change func()) {
 	}
 }
 
-func (n *news) hint(rel string) {
+// event is a set of things that were seen to happen to a file.
+type event uint8
+
+const (
+	appeared  event = 1 << iota // or changed in a way that is not known
+	written                     // its content, or its mtime alone
+	touched                     // its times, mode or owner
+	truncated                   // below what had been sent
+)
+
+func (n *news) hint(rel string, e event) {
 	full := false
 	n.tell(n.forReader, func() {
 		if n.hints == nil {
-			n.hints = map[string]struct{}{}
+			n.hints = map[string]event{}
 		}
 		if full = len(n.hints) >= mostWaiting; !full {
-			n.hints[rel] = struct{}{}
+			n.hints[rel] |= e
 		}
 	})
 	if full {
@@ -95,7 +105,7 @@ func (n *news) backlogDone(again bool) {
 	n.tell(n.forScanner, func() { n.sweeping, n.sweep = false, n.sweep || again })
 }
 
-func (n *news) takeForReader() (hints map[string]struct{}, b *backlog) {
+func (n *news) takeForReader() (hints map[string]event, b *backlog) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	hints, b, n.hints, n.backlog = n.hints, n.backlog, nil, nil

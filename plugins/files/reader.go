@@ -9,6 +9,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"stationgate/plugins"
 )
 
 // reader takes in the files that the scanner points to: those that have just changed first, then the backlog.
@@ -23,6 +25,7 @@ type reader struct {
 	looked   time.Time // when the links were last followed
 	buf      []byte
 	held     map[heldFrame]struct{}
+	copies   map[string]string // for a file, the copy of it that the present backlog has found
 
 	batch, spare batch
 	accepting    chan error          // not nil while the spare batch is in the intake
@@ -36,6 +39,12 @@ type waiting struct {
 	since   time.Time // it has had its stamp since then
 	due     time.Time
 	trouble *trouble
+	events  event // since its record was last brought up to date
+
+	// Only in append mode:
+	unverified time.Time         // since when only the ends of what was sent have been checked
+	unsent     *plugins.Bulletin // a last row that waits for its end
+	unsentAt   time.Time
 }
 
 const (
@@ -47,7 +56,7 @@ const (
 )
 
 func newReader(w *watch) *reader {
-	return &reader{watch: w, waiting: map[string]*waiting{}, sent: map[string]*waiting{}, held: map[heldFrame]struct{}{}}
+	return &reader{watch: w, waiting: map[string]*waiting{}, sent: map[string]*waiting{}, held: map[heldFrame]struct{}{}, copies: map[string]string{}}
 }
 
 func (r *reader) run(ctx context.Context) error {
@@ -85,11 +94,14 @@ func (r *reader) nextDue() (next time.Time, found bool) {
 
 func (r *reader) turn(ctx context.Context) error {
 	hints, found := r.news.takeForReader()
-	for rel := range hints {
-		r.notice(rel)
+	for rel, e := range hints {
+		r.notice(rel, e)
 	}
 	if r.now = time.Now(); found != nil {
 		r.backlog, r.resumeAt, r.progress = found, r.now, false
+	}
+	if r.backlog == nil {
+		clear(r.copies)
 	}
 	var due []*waiting
 	for _, f := range r.waiting {
@@ -108,6 +120,11 @@ func (r *reader) turn(ctx context.Context) error {
 			return err
 		}
 	}
+	if r.backlog != nil { // it may name one of those files, whose record must be stored by then
+		if err := r.flush(ctx); err != nil {
+			return err
+		}
+	}
 	if err := r.workOff(ctx); err != nil {
 		return err
 	}
@@ -119,14 +136,14 @@ func (r *reader) turn(ctx context.Context) error {
 }
 
 // notice puts a hinted path on the waiting list.
-func (r *reader) notice(rel string) {
+func (r *reader) notice(rel string, e event) {
 	r.watchdog.work()
 	info, err := os.Lstat(r.full(rel))
 	f := r.waiting[rel]
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 	case err == nil && info.IsDir():
-		if r.filter.folder(rel) {
+		if e != touched && r.filter.folder(rel) {
 			r.news.askFolder(rel)
 		}
 	case !r.filter.file(rel), f != nil && f.trouble != nil:
@@ -137,6 +154,7 @@ func (r *reader) notice(rel string) {
 			f = &waiting{sighting: sighting{rel: rel}, noticed: time.Now()}
 			r.waiting[rel] = f
 		}
+		f.events |= e
 		if f.since = (time.Time{}); err == nil {
 			f.sighting = r.sight(rel, info.ModTime().UnixNano(), stampOf(info))
 		}
@@ -210,30 +228,35 @@ func (r *reader) take(ctx context.Context, f *waiting) (wait time.Duration, err 
 		return 0, err
 	}
 	r.watchdog.work()
-	file, info, err := r.open(f.rel)
+	file, err := r.open(f.rel)
 	if err == nil {
 		defer file.Close()
 	}
 	if errors.Is(err, fs.ErrNotExist) || r.isOwn(f.rel) {
+		r.holdUnsent(f)
 		return 0, nil
 	} else if err != nil {
 		return 0, r.unreadable(f.rel, err)
 	}
-	if now := stampOf(info); now != f.stamp {
-		f.sighting, f.since = r.sight(f.rel, info.ModTime().UnixNano(), now), r.now
+	if now := stampOf(file.info); now != f.stamp {
+		f.sighting, f.since = r.sight(f.rel, file.Mtime, now), r.now
 	} else if f.trouble != nil && f.trouble.lasting {
 		return 0, f.trouble
 	}
-	switch {
-	case !info.Mode().IsRegular():
+	if !file.info.Mode().IsRegular() {
 		return 0, nil
-	case info.ModTime().Before(r.cutoff):
-		r.index.set(f.rel, f.stamp)
-		return 0, nil
-	case r.appends():
-		return r.follow(ctx, f, file, info)
 	}
-	return r.takeWhole(f, file, info)
+	had, err := r.recordOf(f.rel)
+	if err != nil {
+		return 0, err
+	}
+	if stays, err := r.staysIgnored(f, file, &had); stays || err != nil {
+		return 0, err
+	}
+	if r.appends() {
+		return r.follow(ctx, f, file, had)
+	}
+	return r.takeWhole(f, file, had)
 }
 
 // isOwn is asked once a file is open, since a link may have been pointed elsewhere after the file was found.
@@ -246,16 +269,16 @@ func (r *reader) isOwn(rel string) bool {
 }
 
 // open follows no link, which could lead out of the folder, and does not wait on a pipe or on another's lease.
-func (r *reader) open(rel string) (*os.File, fs.FileInfo, error) {
-	file, err := os.OpenFile(r.full(rel), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+func (w *watch) open(rel string) (*source, error) {
+	file, err := os.OpenFile(w.full(rel), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	info, err := file.Stat()
 	if err != nil {
-		return nil, nil, errors.Join(err, file.Close())
+		return nil, errors.Join(err, file.Close())
 	}
-	return file, info, nil
+	return &source{file, versionOf(int(file.Fd()), "", info), info}, nil
 }
 
 func (r *reader) unreadable(rel string, err error) error {

@@ -102,6 +102,8 @@ func (s *scanner) pace(took time.Duration, entries int) (every, rest time.Durati
 	return cmp.Or(s.Rescan.Std(), localRescan), 1000 * min(took, time.Duration(entries)*time.Millisecond)
 }
 
+var notified = map[fsnotify.Op]event{fsnotify.Create: appeared, fsnotify.Write: written, fsnotify.Chmod: touched, fsnotify.Write | fsnotify.Chmod: written}
+
 // listen turns notifications into hints, until the watcher is closed.
 func (s *scanner) listen() {
 	for {
@@ -113,8 +115,8 @@ func (s *scanner) listen() {
 			rel, err := filepath.Rel(string(s.Dir), event.Name)
 			if rel == "." && !event.Has(fsnotify.Chmod) {
 				s.news.askSweep()
-			} else if err == nil && event.Has(fsnotify.Create|fsnotify.Write) {
-				s.news.hint(rel)
+			} else if err == nil && rel != "." && notified[event.Op] != 0 {
+				s.news.hint(rel, notified[event.Op])
 			}
 		case err, open := <-s.watcher.Errors:
 			if !open {
@@ -152,7 +154,7 @@ func (s *scanner) glance(ctx context.Context, asked []string, sweepFollows bool)
 	} else {
 		s.keepOldest() // the reader may start on the first before it has the last
 		for _, f := range s.found.files {
-			s.news.hint(f.rel)
+			s.news.hint(f.rel, appeared)
 		}
 	}
 	s.found = backlog{}
@@ -162,7 +164,7 @@ func (s *scanner) glance(ctx context.Context, asked []string, sweepFollows bool)
 			delete(s.recent, rel)
 		} else if now := stampOf(info); now != f.stamp {
 			s.recent[rel] = sighting{rel: rel, mtime: info.ModTime().UnixNano(), stamp: now}
-			s.news.hint(rel)
+			s.news.hint(rel, appeared)
 		}
 	}
 }
@@ -243,7 +245,7 @@ func (s *scanner) read(ctx context.Context, rel string, deep bool) (subfolders [
 		return nil, err
 	}
 	defer dir.Close()
-	state, err := s.enter(rel, dir)
+	state, err := s.enter(ctx, rel, dir)
 	if err != nil {
 		return nil, err
 	}
@@ -275,9 +277,16 @@ func (s *scanner) read(ctx context.Context, rel string, deep bool) (subfolders [
 }
 
 // enter starts to watch a folder before it is listed, so that nothing can fall between the two.
-func (s *scanner) enter(rel string, dir *os.File) (*folder, error) {
+func (s *scanner) enter(ctx context.Context, rel string, dir *os.File) (*folder, error) {
 	info, err := dir.Stat()
 	if err != nil {
+		return nil, err
+	}
+	if rel == "." {
+		s.guard.look(s.Config)
+		s.home.Store(system(info).Ino)
+	}
+	if err := s.surveyIfNew(ctx, rel, dir, info); err != nil {
 		return nil, err
 	}
 	f := s.folders[rel]
@@ -286,36 +295,17 @@ func (s *scanner) enter(rel string, dir *os.File) (*folder, error) {
 		f = &folder{device: system(info).Dev, inode: system(info).Ino}
 		s.folders[rel] = f
 	}
-	if rel == "." {
-		s.guard.look(s.Config)
-		s.home.Store(f.inode)
-	}
 	// Adding it again costs little, and a folder made anew may have been given its old inode.
 	watched := s.watcher != nil && s.watcher.Add(s.full(rel)) == nil
 	now := stampOf(info)
-	f.deaf, f.unsettled, f.stamp = !watched || !isLocal(dir), f.stamp != now, now
+	f.deaf, f.unsettled, f.stamp = !watched || !fileSystemOf(dir).isLocal(), f.stamp != now, now
 	return f, nil
-}
-
-// isLocal reports whether every change to a folder passes through this kernel, which then tells of it.
-func isLocal(dir *os.File) bool {
-	const zfsMagic = 0x2fc12fc1
-	var st unix.Statfs_t
-	if unix.Fstatfs(int(dir.Fd()), &st) != nil {
-		return false
-	}
-	switch uint32(st.Type) {
-	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, zfsMagic,
-		unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, unix.MSDOS_SUPER_MAGIC, unix.EXFAT_SUPER_MAGIC:
-		return true
-	}
-	return false
 }
 
 func (s *scanner) compare(dir int, rel, name string, had stamp, deaf bool) {
 	var st unix.Stat_t
 	if err := unix.Fstatat(dir, name, &st, unix.AT_SYMLINK_NOFOLLOW); err != nil {
-		s.news.hint(rel) // the reader says why, or finds it gone
+		s.news.hint(rel, appeared) // the reader says why, or finds it gone
 		return
 	}
 	mtime := st.Mtim.Nano()
@@ -323,11 +313,7 @@ func (s *scanner) compare(dir int, rel, name string, had stamp, deaf bool) {
 	if deaf {
 		s.remember(sighting{rel: rel, mtime: mtime, stamp: now})
 	}
-	switch {
-	case now == had:
-	case time.Unix(0, mtime).Before(s.cutoff):
-		s.index.set(rel, now)
-	default:
+	if now != had {
 		if s.found.files = append(s.found.files, s.sight(rel, mtime, now)); len(s.found.files) > mostWaiting*5/4 {
 			s.keepOldest()
 		}

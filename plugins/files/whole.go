@@ -21,8 +21,8 @@ import (
 )
 
 // takeWhole takes a file as one bulletin, once it is whole.
-func (r *reader) takeWhole(f *waiting, file *os.File, info fs.FileInfo) (wait time.Duration, err error) {
-	switch size := plugins.Size(info.Size()); {
+func (r *reader) takeWhole(f *waiting, file *source, had record) (wait time.Duration, err error) {
+	switch size := plugins.Size(file.Size); {
 	case size > r.MaxSize:
 		problem := fmt.Sprintf("%q has %d bytes, which is over the limit of %v for a bulletin", r.full(f.rel), size, r.MaxSize)
 		return 0, &trouble{alarm: tooLarge, problem: problem, lasting: true}
@@ -32,7 +32,7 @@ func (r *reader) takeWhole(f *waiting, file *os.File, info fs.FileInfo) (wait ti
 	case !r.still(f, settle):
 		return settle, nil
 	}
-	body := slices.Grow(r.buf[:0], int(info.Size()))[:info.Size()]
+	body := slices.Grow(r.buf[:0], int(file.Size))[:file.Size]
 	if len(body) <= readSize {
 		r.buf = body
 	}
@@ -45,19 +45,26 @@ func (r *reader) takeWhole(f *waiting, file *os.File, info fs.FileInfo) (wait ti
 	}
 
 	name := path.Base(f.rel)
-	had, err := r.recordOf(f.rel)
-	if err != nil {
-		return 0, err
+	now := record{version: had.version, Stamp: f.stamp, Facts: had.Facts &^ ignored, Sent: span{file.Size, checksum(0, body)}, Revision: had.Revision}
+	b := r.Whole(name, body, file.info.ModTime())
+	send := had.Sent != now.Sent
+	if !send && b.Observed.IsZero() && b.Fault == "" { // only its being written makes it a new reading
+		send, _ = r.overwritten(&had, f, file)
+		send = send || r.replaced(&had, file)
 	}
-	now := record{Stamp: f.stamp, Home: r.home.Load(), Sent: span{info.Size(), checksum(0, body)}}
-	b := r.Whole(name, body, info.ModTime())
-	if had.Sent != now.Sent {
+	if send {
 		if wait := r.waitFor(name, body); !r.still(f, wait) {
 			return wait, nil
 		}
+		first := had.Sent.End == 0 || had.is(onlyHeld)
+		if now.set(onlyHeld, first && b.Fault != ""); !first {
+			now.Revision = nextRevision(had.Revision, file.version)
+		}
 		b.Path = f.rel
+		addRevision(&b, now.Revision)
 		r.batch.add(b)
 	}
+	r.note(&now, f, file.version)
 	r.batch.put(fileKey(f.rel), now.encode())
 	r.index.set(f.rel, f.stamp)
 	// Its writer may yet finish a file that is held, or add another bulletin after an end marker.
@@ -93,7 +100,7 @@ func (r *reader) removeSent() {
 			continue
 		case err != nil:
 		case stampOf(info) != f.stamp:
-			r.news.hint(f.rel)
+			r.news.hint(f.rel, appeared)
 			continue
 		case r.after() == Delete:
 			err = os.Remove(r.full(f.rel))

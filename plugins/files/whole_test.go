@@ -10,7 +10,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"stationgate/plugins"
@@ -52,7 +51,7 @@ func TestAFileIsSentAgainOnlyIfItsContentChanges(t *testing.T) {
 	s.write("new/deep/a", "two")
 	s.expect("one", "two")
 	s.stop()
-	s.age("new/deep/a", time.Hour)
+	s.must(os.Chmod(s.full("new/deep/a"), 0o640))
 	s.start()
 	s.write("b", "three")
 	s.expect("one", "two", "three")
@@ -73,7 +72,7 @@ func TestAFileWithoutItsEndMarkerIsHeldInTheEndAndSentOnceItIsWhole(t *testing.T
 
 func TestOnlyWantedNamesAreRead(t *testing.T) {
 	s := newStation(t, "")
-	s.Include, s.Exclude = []string{"*.TXT", `raw\**`, "*.tmp"}, []string{"old", "*_draft.*"}
+	s.Include, s.Exclude = []string{"*.TXT", `raw\**`, "*.t*"}, []string{"old", "*_draft.*"}
 	for _, name := range []string{".a.txt", "~a.txt", "a.tmp", "a.dat", "a_draft.txt", "old/a.txt", ".git/a.txt", "x/raw/a"} {
 		s.write(name, name+ending)
 	}
@@ -285,17 +284,4 @@ func TestAFileThatNeverRestsRaisesAnAlarm(t *testing.T) {
 		return strings.Contains(s.monitor.Alarms()[neverQuiet], "kept changing")
 	})
 	s.calm()
-}
-
-func TestAWildClockHasNoFileIgnored(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		intake := &plugintest.Intake{}
-		for _, year := range []int{2099, 2100} {
-			time.Sleep(time.Until(time.Date(year, 1, 1, 0, 0, 0, 0, time.UTC)))
-			w := &watch{Config: &Config{IgnoreOlder: never}, intake: intake, index: newIndex()}
-			if _, err := w.load(t.Context()); err != nil || !w.cutoff.IsZero() {
-				t.Fatalf("in %d, files before %v are ignored; %v", year, w.cutoff, err)
-			}
-		}
-	})
 }

@@ -25,5 +25,9 @@ func openArgument(cmd *cobra.Command, path string) (io.ReadCloser, bulletin.Sour
 		f.Close()
 		return nil, bulletin.Source{}, err
 	}
-	return f, bulletin.Source{Name: filepath.Base(path), Time: info.ModTime()}, nil
+	source := bulletin.Source{Name: filepath.Base(path), Time: info.ModTime()}
+	if info.Mode().IsRegular() {
+		source.Content = io.NewSectionReader(f, 0, info.Size())
+	}
+	return f, source, nil
 }
