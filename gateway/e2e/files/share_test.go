@@ -79,3 +79,28 @@ func TestAShareMayBeMountedLateAndComeAndGo(t *testing.T) {
 	attach()
 	s.expect("1", "2")
 }
+
+func TestIgnoreOlderAppliesToAShareThatIsMountedLateAndOnlyOnce(t *testing.T) {
+	t.Parallel()
+	s := newStation(t, lastWeek)
+	server := s.Mkdir("server")
+	mount(t, server, "tmpfs", "")
+	attach := func() {
+		rig.Must(t, unix.Mount(server, s.in(""), "", unix.MS_BIND, ""))
+		t.Cleanup(func() { _ = unix.Unmount(s.in(""), unix.MNT_DETACH) }) // it may be gone already
+	}
+	s.add("../server/archive", "archive"+ending)
+	s.setMtime("../server/archive", longAgo)
+	s.add("../server/recent", "recent"+ending)
+	s.Start().WaitUp()
+	time.Sleep(lull)
+	attach()
+	s.delivered(1)
+
+	rig.Must(t, unix.Unmount(s.in(""), unix.MNT_DETACH))
+	s.WaitStatus("an alarm", func(st rig.Status) bool { return st.Alarmed("is empty") })
+	s.add("../server/new", "new"+ending)
+	s.setMtime("../server/new", longAgo)
+	attach()
+	s.expectIDs("recent"+ending, "new"+ending)
+}

@@ -15,7 +15,7 @@ import (
 	"stationgate/plugins"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) { rig.MainWide(m) }
 
 // station is a daemon that watches the folder "in", and writes JSON lines to "out".
 type station struct {
