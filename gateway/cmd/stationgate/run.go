@@ -24,7 +24,8 @@ import (
 const stopLimit = 8500 * time.Millisecond
 
 func runCommand() *cobra.Command {
-	return &cobra.Command{
+	var prepare bool
+	cmd := &cobra.Command{
 		Use:   "run",
 		Short: "Run the gateway",
 		Long: `Run the gateway in the foreground, logging to stderr.
@@ -47,13 +48,17 @@ SIGTERM or Ctrl-C stops it within 10 seconds. SIGHUP reloads the config.`,
 				return err
 			}
 			s := &service{reloads: reloads, load: func() (*config.Config, error) { return loadConfig(cmd) }}
-			s.openLog(cfg.Log)
+			if s.openLog(cfg.Log); prepare {
+				return prepareSpool(ctx, cfg)
+			}
 			if err := refuseRoot(cfg); err != nil {
 				return err
 			}
 			return s.run(ctx, cfg)
 		},
 	}
+	cmd.Flags().BoolVar(&prepare, "prepare", false, "only make the spool's folder ready for the service, as its unit does before each start")
+	return cmd
 }
 
 func enforceStop() {

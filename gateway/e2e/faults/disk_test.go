@@ -4,6 +4,8 @@ package faults
 
 import (
 	"fmt"
+	"net"
+	"syscall"
 	"time"
 
 	"stationgate/gateway/e2e/rig"
@@ -16,21 +18,71 @@ var _ = register("disk", func(w *world) part {
 		w.kill()
 		disk.CutPower()
 	}
-	return part{config: fmt.Sprintf("[spool]\ndir = %q\n", disk.Dir+"/spool"), faults: []fault{
+	dir := disk.Dir + "/spool"
+	// inOutage leaves the spool with the only copy of what is accepted before, during and after a fault.
+	inOutage := func(strike func()) func() {
+		return func() {
+			w.link.Set(rig.Conditions{Refuse: true})
+			w.link.Reset()
+			w.flow(200 * time.Millisecond)
+			strike()
+			w.link.Heal()
+		}
+	}
+	return part{config: fmt.Sprintf("[spool]\ndir = %q\n", dir), faults: []fault{
 		{name: "power cut", short: 3, full: 100, strike: func() {
 			w.flow(150 * time.Millisecond)
 			cutPower()
 			w.daemon.Start()
 		}},
-		// With the link down, the spool has the only copy of what was last accepted.
 		{name: "power cut in an outage", short: 3, full: 100, strike: func() {
-			w.link.Set(rig.Conditions{Refuse: true})
-			w.link.Reset()
-			w.flow(200 * time.Millisecond)
-			cutPower()
-			w.link.Heal()
+			inOutage(cutPower)()
 			w.daemon.Start()
 		}},
+		{name: "disk mounted late", short: 1, full: 20, strike: func() {
+			// What waited on the absent disk would rightly arrive after newer bulletins, so none may wait.
+			w.quiet.Store(true)
+			time.Sleep(1500 * time.Millisecond)
+			w.daemon.WaitStatus("the backlog to drain", rig.Status.Drained)
+			w.daemon.Stop()
+			disk.Unmount()
+			w.daemon.Start()
+			w.quiet.Store(false)
+			inOutage(func() {
+				disk.Mount()
+				w.suffer(time.Second)
+				awaitListener(w)
+			})()
+		}},
+		{name: "disk mounted over", short: 1, full: 20, strike: inOutage(func() {
+			other := rig.NewDisk(w.t, 64<<20)
+			other.Unmount()
+			other.Dir = disk.Dir
+			other.Mount()
+			w.suffer(time.Second)
+			awaitListener(w)
+			other.Unmount()
+			awaitListener(w)
+		})},
+		{name: "disk read-only", short: 1, full: 20, strike: inOutage(func() {
+			w.kill()
+			disk.Remount("ro")
+			w.daemon.Launch()
+			awaitAlarm(w, "read-only")
+			w.flow(500 * time.Millisecond)
+			disk.Remount("rw")
+			awaitListener(w)
+		})},
+		{name: "disk dropped and brought back", short: 1, full: 20, strike: inOutage(func() {
+			// The daemon is frozen while the folder beneath shows, or newer bulletins would rightly pass those on the disk.
+			disk.Fail()
+			awaitAlarm(w, "spool gone")
+			w.daemon.Signal(syscall.SIGSTOP)
+			disk.Unmount()
+			disk.Replug()
+			w.daemon.Signal(syscall.SIGCONT)
+			awaitListener(w)
+		})},
 		{name: "disk full", short: 1, full: 20, strike: func() {
 			disk.Fill()
 			w.suffer(time.Second)
@@ -38,3 +90,20 @@ var _ = register("disk", func(w *world) part {
 		}},
 	}}
 })
+
+func awaitAlarm(w *world, text string) {
+	w.t.Helper()
+	rig.Eventually(w.t, "the alarm "+text, func() bool {
+		s, err := w.daemon.TryStatus()
+		return err == nil && s.Alarmed(text)
+	})
+}
+
+// awaitListener waits until the daemon runs on the disk that is now mounted, where its socket is.
+func awaitListener(w *world) {
+	w.t.Helper()
+	rig.Eventually(w.t, "the daemon to follow the disk", func() bool {
+		conn, err := net.Dial("unix", w.daemon.Socket)
+		return err == nil && conn.Close() == nil
+	})
+}

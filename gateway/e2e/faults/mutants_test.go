@@ -27,7 +27,7 @@ var mutants = []mutant{
 
 var runMutants = flag.Bool("mutants", false, "build the mutants, and require the short run to catch each")
 
-// Without -mutants this only checks that they still apply to the source, since a run that loses
+// Without -mutants or -full this only checks that they still apply to the source, since a run that loses
 // bulletins takes minutes to give up on them.
 func TestTheRunCatchesAGatewayThatCheats(t *testing.T) {
 	for _, m := range mutants {
@@ -39,7 +39,7 @@ func TestTheRunCatchesAGatewayThatCheats(t *testing.T) {
 			if n := strings.Count(string(source), m.old); n != 1 {
 				t.Fatalf("%s has %q %d times, and the mutant needs it once", m.file, m.old, n)
 			}
-			if *runMutants {
+			if *runMutants || *full {
 				mustLose(t, buildWith(t, original, strings.Replace(string(source), m.old, m.by, 1)), m.parts)
 			}
 		})

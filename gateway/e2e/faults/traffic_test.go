@@ -49,7 +49,12 @@ func (w *world) pace(ctx context.Context, d time.Duration) bool {
 	if w.province.Tally().Missing > 500 {
 		d *= 10
 	}
-	return pause(ctx, d)
+	for pause(ctx, d) {
+		if !w.quiet.Load() {
+			return true
+		}
+	}
+	return false
 }
 
 // call connects to whichever run of the daemon is up, and calls f.

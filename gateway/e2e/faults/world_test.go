@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -56,6 +57,7 @@ type world struct {
 	province *rig.Ledger
 	ledgers  map[string]*rig.Ledger // by sink
 	kills    int
+	quiet    atomic.Bool // holds the traffic back
 }
 
 // window is the AMQP sink's. It is small so that the bound on repeats says something.
