@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"stationgate/gateway/commands"
 	"stationgate/spool"
 )
 
@@ -20,6 +21,8 @@ type disk struct {
 	former []*spool.Spool // those whose backlog has yet to move into spool, oldest first
 	next   *spool.Spool   // the one that the path now leads to
 	alarms *reporter
+
+	commands *commands.Executor // takes over the former spools' journals
 }
 
 // WatchDisk returns nil when ctx ends, or when the spool's path leads to another folder that can be
@@ -67,7 +70,11 @@ func (g *Gateway) Reopen() (*Gateway, error) {
 func (d *disk) takeOver() {
 	for ; len(d.former) > 0; d.former = d.former[1:] {
 		from := d.former[0]
-		if err := d.spool.TakeOver(from); err != nil && from.Failure() == nil {
+		err := d.commands.Adopt(scope{from, commandsScope}.Scan)
+		if err == nil {
+			err = d.spool.TakeOver(from, commandsScope)
+		}
+		if err != nil && from.Failure() == nil {
 			d.alarms.Alarm("moving", "part of the backlog is still in the folder that was at the spool's path before: "+err.Error(),
 				"it follows as soon as it can; restore the link, or free disk space")
 			return

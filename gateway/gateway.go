@@ -72,10 +72,11 @@ func assemble(cfg *config.Config, log *slog.Logger, sp *spool.Spool, former []*s
 		inputs: map[string]*input{}, routes: map[string]*route{}, dropped: sp.Usage().Dropped, discarded: sp.Usage().Discarded,
 	}
 	g.disk = &disk{spool: sp, former: former, alarms: g.alarms.of("spool")}
-	g.disk.takeOver()
 	g.plan.Store(newPlan(cfg))
-	if g.ledger, err = gaps.Open(scope{sp, gapsScope}); err == nil {
-		g.commands, err = commands.Open(commandHost{g, scope{sp, commandsScope}}, log)
+	if g.commands, err = commands.Open(commandHost{g, scope{sp, commandsScope}}, log); err == nil {
+		g.disk.commands = g.commands
+		g.disk.takeOver()
+		g.ledger, err = gaps.Open(scope{sp, gapsScope})
 	}
 	if err != nil {
 		return nil, errors.Join(err, g.Close())

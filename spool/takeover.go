@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -16,8 +17,8 @@ const (
 
 // TakeOver moves into s all that another spool owes or holds, in order, and then closes the other.
 // Nothing is struck off there until it is synced here, so after an error it can be called again.
-// Older delivered records stay behind.
-func (s *Spool) TakeOver(from *Spool) error {
+// Older delivered records stay behind. The caller has already merged the state under the prefix merged.
+func (s *Spool) TakeOver(from *Spool, merged string) error {
 	from.writing.Lock()
 	defer from.writing.Unlock()
 	s.folder.await(from.folder.mount)
@@ -25,7 +26,7 @@ func (s *Spool) TakeOver(from *Spool) error {
 		return err
 	}
 	from.folder.await(s.folder.mount)
-	if err := s.takeState(from); err != nil {
+	if err := s.takeState(from, merged); err != nil {
 		return err
 	}
 	from.finish()
@@ -57,15 +58,22 @@ func (s *Spool) TakeOver(from *Spool) error {
 // takeState moves the state, unless s has its own. Two states that grew apart cannot be merged, and
 // the one that s has speaks only of records that s has stored: at worst, something is read again.
 // It needs from.writing.
-func (s *Spool) takeState(from *Spool) error {
+func (s *Spool) takeState(from *Spool, merged string) error {
 	errHasState := errors.New("has state")
-	own := s.Scan("", func(string, []byte) error { return errHasState })
+	own := s.Scan("", func(key string, _ []byte) error {
+		if strings.HasPrefix(key, merged) {
+			return nil
+		}
+		return errHasState
+	})
 	if own != nil && !errors.Is(own, errHasState) {
 		return own
 	}
 	values, deletes := map[string][]byte{}, map[string][]byte{}
 	err := from.Scan("", func(key string, value []byte) error {
-		values[key], deletes[key] = value, nil
+		if deletes[key] = nil; !strings.HasPrefix(key, merged) {
+			values[key] = value
+		}
 		return nil
 	})
 	if err == nil && own == nil {
