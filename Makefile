@@ -67,7 +67,8 @@ bench-more: build ## measure backlogs, commands, inspect and large folders
 
 faults: build ## break everything at random, and check that nothing accepted is lost
 	@.ci/install servers
-	$(BLACK_BOX) -timeout 2h -v -tags $(SERVER_TAGS) -run TestNothingAcceptedIsLost ./gateway/e2e/faults -args -full $(ARGS)
+	$(BLACK_BOX) -timeout 2h -v -tags $(SERVER_TAGS) -run 'TestNothingAcceptedIsLost|Cheats' ./gateway/e2e/faults -args -full $(ARGS)
+	$(BLACK_BOX) -timeout 20m -v ./gateway/e2e/readings -args -full $(ARGS)
 
 soak: build ## run for long, and check that memory, descriptors and disk use stay flat
 	@.ci/install servers

@@ -76,7 +76,7 @@ var _ = register("disk", func(w *world) part {
 		{name: "disk dropped and brought back", short: 1, full: 20, strike: inOutage(func() {
 			// The daemon is frozen while the folder beneath shows, or newer bulletins would rightly pass those on the disk.
 			disk.Fail()
-			awaitAlarm(w, "spool gone")
+			awaitAlarm(w, "input/output error")
 			w.daemon.Signal(syscall.SIGSTOP)
 			disk.Unmount()
 			disk.Replug()

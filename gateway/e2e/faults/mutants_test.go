@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,13 +17,13 @@ import (
 
 // mutant is the gateway with one safeguard taken out. It exists only in a temporary folder.
 type mutant struct {
-	name, parts   string
-	file, old, by string
+	name, parts  string
+	pkg, old, by string
 }
 
 var mutants = []mutant{
-	{"without syncs", "disk", "spool/boltfile.go", "&bolt.Options{", "&bolt.Options{NoSync: true, "},
-	{"without confirms", "link", "sinks/amqp/lane.go", "case f.confirm.Wait():", "case true:"},
+	{"without syncs", "disk", "spool", "&bolt.Options{", "&bolt.Options{NoSync: true, "},
+	{"without confirms", "link", "sinks/amqp", "case f.confirm.Wait():", "case true:"},
 }
 
 var runMutants = flag.Bool("mutants", false, "build the mutants, and require the short run to catch each")
@@ -33,17 +34,31 @@ func TestTheRunCatchesAGatewayThatCheats(t *testing.T) {
 	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
 			t.Parallel()
-			original := filepath.Join(rig.Root(), m.file)
-			source, err := os.ReadFile(original)
-			rig.Must(t, err)
-			if n := strings.Count(string(source), m.old); n != 1 {
-				t.Fatalf("%s has %q %d times, and the mutant needs it once", m.file, m.old, n)
-			}
-			if *runMutants || *full {
-				mustLose(t, buildWith(t, original, strings.Replace(string(source), m.old, m.by, 1)), m.parts)
+			original, source := m.find(t)
+			if *runMutants || *full && (*chosen == "" || slices.Contains(strings.Split(*chosen, ","), m.parts)) {
+				mustLose(t, buildWith(t, original, strings.Replace(source, m.old, m.by, 1)), m.parts)
 			}
 		})
 	}
+}
+
+// find returns the one file of the package that has the mutant's text.
+func (m mutant) find(t *testing.T) (path, source string) {
+	t.Helper()
+	files, err := filepath.Glob(filepath.Join(rig.Root(), m.pkg, "*.go"))
+	rig.Must(t, err)
+	found := 0
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		rig.Must(t, err)
+		if n := strings.Count(string(text), m.old); n > 0 && !strings.HasSuffix(file, "_test.go") {
+			path, source, found = file, string(text), found+n
+		}
+	}
+	if found != 1 {
+		t.Fatalf("%s has %q %d times, and the mutant needs it once", m.pkg, m.old, found)
+	}
+	return path, source
 }
 
 // buildWith builds the gateway as if the file at path held source.

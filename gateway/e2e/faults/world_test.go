@@ -39,6 +39,9 @@ type fault struct {
 
 var registry = map[string]func(*world) part{}
 
+// elsewhere names the parts of `make faults` that are packages of their own, and are given the same flags.
+var elsewhere = []string{"cluster", "readings"}
+
 // register adds a part. build runs once, before the daemon starts.
 func register(name string, build func(*world) part) bool {
 	registry[name] = build
@@ -147,8 +150,11 @@ func (w *world) build() (parts []part, strikes []fault) {
 		names = slices.Compact(slices.Sorted(strings.SplitSeq("base,"+*chosen, ",")))
 	}
 	for _, name := range names {
+		if slices.Contains(elsewhere, name) {
+			continue
+		}
 		if registry[name] == nil {
-			w.t.Fatalf("-parts: %q is not one of %v", name, slices.Sorted(maps.Keys(registry)))
+			w.t.Fatalf("-parts: %q is not one of %v", name, append(slices.Sorted(maps.Keys(registry)), elsewhere...))
 		}
 		p := registry[name](w)
 		parts, w.config = append(parts, p), w.config+"\n"+p.config
