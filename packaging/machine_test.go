@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -29,11 +30,27 @@ type machine struct {
 	t    *testing.T
 	root string
 	init string // the process id of its systemd, as seen from outside
+	stop func()
 }
 
 func boot(t *testing.T) *machine {
 	t.Helper()
 	m := &machine{t: t, root: cleanRoot(t)}
+	m.start()
+	m.await("systemd to boot", "systemctl is-system-running | grep -E 'running|degraded'")
+	return m
+}
+
+func (m *machine) reboot() {
+	m.t.Helper()
+	m.stop()
+	m.start()
+}
+
+// start returns once the machine's systemd answers.
+func (m *machine) start() {
+	t := m.t
+	t.Helper()
 	args := []string{"--quiet", "--register=no", "--private-network", "--console=passive", "--boot", "--directory", m.root}
 	if _, err := os.Stat("/run/systemd/system"); err != nil {
 		args = append(args, "--keep-unit") // there is no systemd out here to make it a unit
@@ -41,15 +58,17 @@ func boot(t *testing.T) *machine {
 	log := filepath.Join(t.TempDir(), "nspawn.log")
 	nspawn, err := rig.Spawn(exec.Command("systemd-nspawn", args...), log)
 	rig.Must(t, err)
-	t.Cleanup(func() {
+	m.stop = sync.OnceFunc(func() {
 		if t.Failed() {
 			journal, _ := m.try("journalctl --no-pager --lines 80")
 			t.Logf("the journal ends:\n%s", journal)
 		}
 		nspawn.Signal(syscall.SIGTERM) // which shuts the container down
 		rig.Eventually(t, "the container to stop", func() bool { return !nspawn.Running() })
+		m.init = ""
 	})
-	rig.Eventually(t, "systemd to boot", func() bool {
+	t.Cleanup(m.stop)
+	rig.Eventually(t, "systemd to start", func() bool {
 		if !nspawn.Running() {
 			t.Fatalf("systemd-nspawn ended: %s", run(t, "cat", log))
 		}
@@ -61,9 +80,8 @@ func boot(t *testing.T) *machine {
 			}
 		}
 		state, _ := m.try("systemctl is-system-running")
-		return state == "running" || state == "degraded"
+		return state == "starting" || state == "running" || state == "degraded"
 	})
-	return m
 }
 
 func (m *machine) try(script string) (string, error) {

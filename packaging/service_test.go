@@ -71,7 +71,7 @@ func TestTheDebFromInstallToPurge(t *testing.T) {
 		{"stops when frozen", stops},
 		{"removing and purging keep the backlog", removes},
 	} {
-		passed := t.Run(step.name, func(t *testing.T) { step.do(t, &machine{t, m.root, m.init}) })
+		passed := t.Run(step.name, func(t *testing.T) { step.do(t, &machine{t, m.root, m.init, m.stop}) })
 		if !passed {
 			return
 		}

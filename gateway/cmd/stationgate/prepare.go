@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -21,9 +22,12 @@ import (
 const mountPatience = 20 * time.Second
 
 // prepareSpool does, as root, what the service may not. It waits for the spool's disk, makes the
-// folder, and moves into it any backlog that was accepted while the disk was not mounted.
+// folder, and opens any spool that the disk covers. It moves that backlog as the service's user.
 func prepareSpool(ctx context.Context, cfg *config.Config) error {
-	dir := string(cfg.Spool.Dir)
+	dir, err := filepath.Abs(string(cfg.Spool.Dir))
+	if err != nil {
+		return err
+	}
 	// An empty unit that requires the folder's mounts starts once they are there, however they are declared.
 	ctx, cancel := context.WithTimeout(ctx, mountPatience)
 	defer cancel()
@@ -31,20 +35,24 @@ func prepareSpool(ctx context.Context, cfg *config.Config) error {
 	if out, err := wait.CombinedOutput(); err != nil {
 		slog.Warn("starting without waiting longer for the spool's disk", "error", err, "systemd", string(out))
 	}
+	if os.Getenv("USER") != serviceUser {
+		return nil // a drop-in has chosen another user, whose folders must stay theirs
+	}
 	// Plugins may keep their files in the default folder, wherever the spool is.
-	home := string(config.Default().Spool.Dir)
-	if err := provideFolder(home, true); err != nil {
+	if err := errors.Join(provideFolder(string(config.Default().Spool.Dir), true), provideFolder(dir, false)); err != nil {
 		slog.Warn("cannot give the service its folder", "error", err)
 	}
-	if err := provideFolder(dir, false); err != nil {
-		return err
-	}
 	covered := spool.Covered(dir)
-	if len(covered) == 0 {
-		return nil
-	}
 	if err := becomeServiceUser(); err != nil {
 		return err
+	}
+	// Root may have followed a link to these, so only the user's own are used.
+	covered = slices.DeleteFunc(covered, func(root *os.Root) bool {
+		info, err := root.Stat(".")
+		return err != nil || int(info.Sys().(*syscall.Stat_t).Uid) != os.Getuid()
+	})
+	if len(covered) == 0 {
+		return nil
 	}
 	g, err := gateway.Open(cfg, slog.Default(), covered...)
 	if err != nil {
@@ -53,19 +61,33 @@ func prepareSpool(ctx context.Context, cfg *config.Config) error {
 	return g.Close()
 }
 
-// provideFolder makes a missing folder for the service's user. With claim, it also gives that user
-// a folder that belongs to root, such as the top of a new disk, and all that is in it.
-func provideFolder(dir string, claim bool) error {
-	uid, _, err := ownerOf(dir)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		defer syscall.Umask(syscall.Umask(0o022))                                                        // the user must be able to pass through the parents
-		if err := errors.Join(os.MkdirAll(filepath.Dir(dir), 0o755), os.Mkdir(dir, 0o750)); err != nil { //nolint:gosec // as above
-			return err
+// provideFolder gives the service's user a folder that is missing, or is root's and empty, as a mount
+// point or a new disk is. With always, it gives the folder whoever owns it, and all that is in it.
+// It does nothing where the path has a link in it, or anyone but root could put one there.
+func provideFolder(dir string, always bool) error {
+	for above := filepath.Dir(dir); above != "/"; above = filepath.Dir(above) {
+		if !onlyRootWrites(above) {
+			return nil
 		}
-		return exec.Command("chown", "--no-dereference", serviceUser+":", dir).Run() //nolint:gosec,noctx // no shell reads it, and the unit has a deadline
-	case err == nil && claim && uid == 0:
-		return errors.Join(os.Chmod(dir, 0o750), exec.Command("chown", "-RH", serviceUser+":", dir).Run()) //nolint:gosec,noctx // as above
 	}
-	return err
+	defer syscall.Umask(syscall.Umask(0o022))       // the user must be able to pass through the parents
+	if err := os.MkdirAll(dir, 0o755); err != nil { //nolint:gosec // as above
+		return err
+	}
+	if info, err := os.Lstat(dir); err != nil || !info.IsDir() || ownedByService(dir) {
+		return err
+	}
+	entries, err := os.ReadDir(dir)
+	inUse := slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() != "lost+found" })
+	if err != nil || !always && (inUse || !onlyRootWrites(dir)) {
+		return err
+	}
+	return errors.Join(os.Chmod(dir, 0o750), exec.Command("chown", "-hRP", serviceUser+":", dir).Run()) //nolint:gosec,noctx // no shell reads it, and the unit has a deadline
+}
+
+// onlyRootWrites is also true of a missing path. It is false of a link, whose mode lets everyone write.
+func onlyRootWrites(path string) bool {
+	var stat syscall.Stat_t
+	err := syscall.Lstat(path, &stat)
+	return errors.Is(err, fs.ErrNotExist) || err == nil && stat.Uid == 0 && stat.Mode&0o022 == 0
 }

@@ -25,8 +25,12 @@ func refuseRoot(cfg *config.Config) error {
 }
 
 func rootOnServiceSpool(cfg *config.Config) bool {
-	uid, _, err := ownerOf(string(cfg.Spool.Dir))
-	if err != nil || uid == 0 || os.Geteuid() != 0 {
+	return os.Geteuid() == 0 && ownedByService(string(cfg.Spool.Dir))
+}
+
+func ownedByService(path string) bool {
+	uid, _, err := ownerOf(path)
+	if err != nil || uid == 0 {
 		return false
 	}
 	owner, err := user.LookupId(strconv.Itoa(uid))
