@@ -41,12 +41,11 @@ type Gateway struct {
 // Open opens and locks the spool, and takes over the backlog of any folders from spool.Covered.
 // Nothing is read or sent until Run.
 func Open(cfg *config.Config, log *slog.Logger, covered ...*os.Root) (*Gateway, error) {
-	alarms := health.NewAlarms(log)
-	d, err := disk.Open(cfg.Spool, covered, alarms.Of("spool"))
+	d, err := disk.Open(cfg.Spool, covered, log)
 	if err != nil {
 		return nil, err
 	}
-	return assemble(cfg, log, d, alarms)
+	return assemble(cfg, log, d)
 }
 
 // WatchDisk returns nil when ctx ends, or when the spool's path leads to another disk. In that case,
@@ -55,29 +54,31 @@ func (g *Gateway) WatchDisk(ctx context.Context) error { return g.disk.Watch(ctx
 
 // Reopen returns a gateway on the disk that WatchDisk found. It replaces g, and has its backlog.
 func (g *Gateway) Reopen() (*Gateway, error) {
-	alarms := health.NewAlarms(g.log)
-	g.disk.Move(alarms.Of("spool"))
-	return assemble(g.Config(), g.log, g.disk, alarms)
+	g.disk.Move()
+	return assemble(g.Config(), g.log, g.disk)
 }
 
-func assemble(cfg *config.Config, log *slog.Logger, d *disk.Disk, alarms *health.Alarms) (_ *Gateway, err error) {
-	sp := d.Spool
-	g := &Gateway{log: log, disk: d, spool: sp}
+func assemble(cfg *config.Config, log *slog.Logger, d *disk.Disk) (_ *Gateway, err error) {
+	sp, alarms := d.Spool, health.NewAlarms(log)
+	g := &Gateway{log: log, disk: d, spool: sp, writer: ingest.NewWriter(cfg, sp, alarms.Of("spool"))}
+	g.parts = &parts{writer: g.writer}
+	g.store = stored.New(sp, g.writer, g.parts.recall, log)
+	host := &commandHost{Scope: sp.Scope(ingest.CommandsScope), parts: g.parts, spool: sp, store: g.store}
+	if g.commands, err = commands.Open(host, log); err != nil {
+		return nil, errors.Join(err, g.Close())
+	}
+	// Another folder's journal, or a damaged one, may know more of a waiting command.
+	if d.TakeOver(g.commands, alarms.Of("spool")) || len(sp.Damaged()) > 0 {
+		g.commands.Distrust()
+	}
+
+	// What follows reads the spool's state, which may just have come from another folder.
 	if g.ledger, err = gaps.Open(sp.Scope(ingest.GapsScope)); err != nil {
 		return nil, errors.Join(err, g.Close())
 	}
-	g.writer = ingest.NewWriter(cfg, sp, g.ledger, alarms.Of("spool"))
-	g.parts = &parts{writer: g.writer}
 	g.health = health.New(alarms, g.parts, sp, g.ledger)
-	g.store = stored.New(sp, g.writer, g.parts.recall, log)
-	if g.commands, err = commands.Open(commandHost{sp.Scope(ingest.CommandsScope), g.parts, sp, g.writer, g.health, g.store, g.ledger}, log); err != nil {
-		return nil, errors.Join(err, g.Close())
-	}
+	g.writer.Ledger, host.ledger, host.health = g.ledger, g.ledger, g.health
 	g.delivery = &delivery.Shared{Spool: sp, Config: g.Config, Hold: g.writer.Hold, Command: g.commands.Take}
-
-	if len(sp.Damaged()) > 0 || d.TookOver { // another folder's journal may know more of a waiting command
-		g.commands.Distrust()
-	}
 	if err := g.ledger.Prune(func(input string) bool { _, configured := cfg.Inputs[input]; return configured }); err != nil {
 		log.Warn("the gaps of removed inputs are kept until the next start", "error", err)
 	}

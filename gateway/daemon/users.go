@@ -26,8 +26,12 @@ func refuseRoot(cfg *config.Config) error {
 
 // RootOnServiceSpool reports whether root is running on a spool that belongs to the service.
 func RootOnServiceSpool(cfg *config.Config) bool {
-	uid, _, err := OwnerOf(string(cfg.Spool.Dir))
-	if err != nil || uid == 0 || os.Geteuid() != 0 {
+	return os.Geteuid() == 0 && ownedByService(string(cfg.Spool.Dir))
+}
+
+func ownedByService(path string) bool {
+	uid, _, err := OwnerOf(path)
+	if err != nil || uid == 0 {
 		return false
 	}
 	owner, err := user.LookupId(strconv.Itoa(uid))

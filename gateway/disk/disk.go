@@ -5,12 +5,15 @@ package disk
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"time"
 
+	"stationgate/gateway/commands"
 	"stationgate/gateway/config"
 	"stationgate/gateway/envelope"
 	"stationgate/gateway/health"
+	"stationgate/gateway/ingest"
 	"stationgate/plugins"
 	"stationgate/spool"
 )
@@ -23,30 +26,29 @@ const (
 
 // Disk is the spool that is in use, and any others that have been at its path.
 type Disk struct {
-	Spool    *spool.Spool
-	TookOver bool // it has been given the backlog of another folder
+	Spool *spool.Spool
 
 	settings config.Spool
 	former   []*spool.Spool // those whose backlog has yet to move into Spool, oldest first
 	next     *spool.Spool   // the one that the path now leads to
 	alarms   *health.Reporter
+	commands *commands.Executor // takes over the former spools' journals
 }
 
-// Open opens and locks the spool, and takes over the backlog of any folders from spool.Covered.
-func Open(settings config.Spool, covered []*os.Root, alarms *health.Reporter) (*Disk, error) {
+// Open opens and locks the spool, and any folders from spool.Covered, whose backlog TakeOver then moves into it.
+func Open(settings config.Spool, covered []*os.Root, log *slog.Logger) (*Disk, error) {
 	sp, err := open(settings)
 	if err != nil {
 		return nil, err
 	}
-	d := &Disk{next: sp, settings: settings}
+	d := &Disk{Spool: sp, settings: settings}
 	for _, root := range covered {
 		if hidden, err := spool.OpenCovered(root, Limits(settings)); err == nil {
 			d.former = append(d.former, hidden)
 		} else {
-			alarms.Log.Error("a spool beneath the mounted disk cannot be opened", "error", err)
+			log.Error("a spool beneath the mounted disk cannot be opened", "error", err)
 		}
 	}
-	d.Move(alarms)
 	return d, nil
 }
 
@@ -103,20 +105,26 @@ func (d *Disk) Watch(ctx context.Context) error {
 	return nil
 }
 
-// Move makes the folder that Watch found the one in use, and moves the backlog there.
-func (d *Disk) Move(alarms *health.Reporter) {
-	if d.Spool != nil {
-		d.former = append(d.former, d.Spool)
-	}
-	d.Spool, d.next, d.alarms, d.TookOver = d.next, nil, alarms, len(d.former) > 0
+// Move makes the folder that Watch found the one in use. TakeOver then moves the backlog there.
+func (d *Disk) Move() { d.Spool, d.next, d.former = d.next, nil, append(d.former, d.Spool) }
+
+// TakeOver moves the backlog and the commands of the former spools into Spool, and reports whether there are any.
+// What it cannot move yet, Watch does.
+func (d *Disk) TakeOver(executor *commands.Executor, alarms *health.Reporter) (found bool) {
+	d.commands, d.alarms, found = executor, alarms, len(d.former) > 0
 	d.takeOver()
+	return found
 }
 
 // takeOver moves what it can of the former spools' backlog. A disk that has failed keeps its own until it is back.
 func (d *Disk) takeOver() {
 	for ; len(d.former) > 0; d.former = d.former[1:] {
 		from := d.former[0]
-		if err := d.Spool.TakeOver(from); err != nil && from.Failure() == nil {
+		err := d.commands.Adopt(from.Scope(ingest.CommandsScope).Scan)
+		if err == nil {
+			err = d.Spool.TakeOver(from, ingest.CommandsScope)
+		}
+		if err != nil && from.Failure() == nil {
 			d.alarms.Alarm("moving", "part of the backlog is still in the folder that was at the spool's path before: "+err.Error(),
 				"it follows as soon as it can; restore the link, or free disk space")
 			return

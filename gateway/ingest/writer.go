@@ -30,15 +30,16 @@ const (
 
 // Writer is the way into the spool. Its methods may be called from any goroutine.
 type Writer struct {
+	Ledger *gaps.Ledger // must be set before an input starts
+
 	spool  *spool.Spool
-	ledger *gaps.Ledger
 	alarms *health.Reporter
 	routes atomic.Pointer[Routes]
 }
 
 // NewWriter returns a writer that reports the spool's failures to alarms.
-func NewWriter(cfg *config.Config, sp *spool.Spool, ledger *gaps.Ledger, alarms *health.Reporter) *Writer {
-	w := &Writer{spool: sp, ledger: ledger, alarms: alarms}
+func NewWriter(cfg *config.Config, sp *spool.Spool, alarms *health.Reporter) *Writer {
+	w := &Writer{spool: sp, alarms: alarms}
 	w.SetConfig(cfg)
 	return w
 }
@@ -94,7 +95,7 @@ func (w *Writer) Commit(batch spool.Batch) error {
 func (w *Writer) commitWithSlots(input string, batch spool.Batch, slots []plugins.Bulletin) error {
 	if len(slots) > 0 {
 		tried := false
-		err := w.ledger.Record(input, slots, func(changes map[string][]byte) error {
+		err := w.Ledger.Record(input, slots, func(changes map[string][]byte) error {
 			tried, batch.State = true, w.spool.Scope(GapsScope).AddTo(maps.Clone(batch.State), changes)
 			return w.Commit(batch)
 		})
