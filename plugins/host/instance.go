@@ -74,14 +74,14 @@ func (p *Program) start(ctx context.Context, env plugins.Env, role protocol.Role
 	// leaves none behind.
 	defer os.RemoveAll(sockets)
 
-	cmd := exec.Command(path, p.Command[1:]...)
+	h := &instance{env: env, leeway: p.Leeway, output: newOutput(env.Log, cmp.Or(p.quota, newQuota()), secrets)}
+	h.ctx, h.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
+	h.process = newProcess(path, p.Command[1:], h.output)
+	cmd := h.process.cmd
 	cmd.Dir, cmd.Env = p.base, []string{"PATH=" + defaultPath, "LANG=C.UTF-8"}
 	for name, value := range p.Env {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
-	h := &instance{env: env, leeway: p.Leeway, output: newOutput(env.Log, cmp.Or(p.quota, newQuota()), secrets)}
-	h.ctx, h.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
-	h.process = newProcess(cmd, h.output)
 	h.client = plugin.NewClient(h.clientConfig(sockets))
 
 	if err = h.connect(ctx); err == nil {
@@ -182,7 +182,8 @@ func (h *instance) dial() error {
 
 // explainStart puts go-plugin's errors in terms that a plugin's author can act on.
 func (h *instance) explainStart(err error) error {
-	switch fields := strings.Split(h.process.handshakeLine(), "|"); {
+	handshake, _ := h.process.printed.Load().(string)
+	switch fields := strings.Split(handshake, "|"); {
 	case err == nil:
 		return nil
 	case h.process.ID() == "":

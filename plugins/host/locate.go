@@ -40,10 +40,8 @@ func (p *Program) resolve(path string) string {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(p.base, path)
 	}
-	if absolute, err := filepath.Abs(path); err == nil {
-		return absolute
-	}
-	return path
+	absolute, _ := filepath.Abs(path) // It fails only without a working folder.
+	return cmp.Or(absolute, path)
 }
 
 // find searches the plugin's PATH, not the gateway's, so that a check in a shell agrees with the service.

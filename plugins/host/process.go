@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -21,22 +22,22 @@ import (
 // that a child can hold open for ever, kills no children, and hands over output unchecked.
 type process struct {
 	cmd    *exec.Cmd
+	stop   context.CancelFunc // kills the process, or keeps it from starting
 	output *output
 
 	handshake       *io.PipeReader // all that go-plugin gets to see of the output
 	handshakeWriter *io.PipeWriter
 	exited          chan struct{} // closed once it is dead, with its children, and its output is read
 
-	mu      sync.Mutex
-	pid     int    // 0 until it has started
-	stopped bool   // even if it has not started yet
-	printed string // its handshake line
+	pid     atomic.Int64 // 0 until it has started
+	printed atomic.Value // its handshake line, once it has printed one
 }
 
-func newProcess(cmd *exec.Cmd, out *output) *process {
+func newProcess(path string, args []string, out *output) *process {
+	ctx, stop := context.WithCancel(context.Background())
+	p := &process{cmd: exec.CommandContext(ctx, path, args...), stop: stop, output: out, exited: make(chan struct{})}
 	// A group of its own keeps a terminal's signals from it, and lets its children be killed with it.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	p := &process{cmd: cmd, output: out, exited: make(chan struct{})}
+	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	p.handshake, p.handshakeWriter = io.Pipe()
 	return p
 }
@@ -72,10 +73,11 @@ func (p *process) run(started chan<- error) error {
 	parentPipe, stdout, stderr := pipes[0], pipes[1], pipes[2]
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = parentPipe.r, stdout.w, stderr.w
 	p.cmd.ExtraFiles = []*os.File{parentPipe.r} // for children whose standard input is replaced
-	pid, err := p.launch()
-	if err != nil {
+	if err := p.cmd.Start(); err != nil {
 		return err
 	}
+	pid := p.cmd.Process.Pid
+	p.pid.Store(int64(pid))
 	if err := killGroupOnClose(parentPipe.r, pid); err != nil {
 		p.output.log.Debug("the plugin's children may outlive a killed gateway", "error", err)
 	}
@@ -100,29 +102,6 @@ func (p *process) run(started chan<- error) error {
 	return nil
 }
 
-func (p *process) launch() (pid int, err error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.stopped {
-		return 0, errClosed
-	}
-	if err := p.cmd.Start(); err != nil {
-		return 0, err
-	}
-	p.pid = p.cmd.Process.Pid
-	return p.pid, nil
-}
-
-// stop kills the process, or keeps it from starting.
-func (p *process) stop() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.stopped = true
-	if p.pid != 0 {
-		_ = p.cmd.Process.Kill() // it may be dead already
-	}
-}
-
 // killGroupOnClose has the kernel kill a process group when the pipe's other end closes, as it does
 // however the gateway dies. Pdeathsig would reach only the plugin, and not its children.
 func killGroupOnClose(pipe *os.File, group int) error {
@@ -138,20 +117,11 @@ func killGroupOnClose(pipe *os.File, group int) error {
 // Other lines are logged.
 func (p *process) claimHandshake(line string) bool {
 	line, ok := parseHandshake(line)
-	if !ok || p.handshakeLine() != "" {
+	if !ok || !p.printed.CompareAndSwap(nil, line) {
 		return false
 	}
-	p.mu.Lock()
-	p.printed = line
-	p.mu.Unlock()
 	_, _ = io.WriteString(p.handshakeWriter, line+"\n") // go-plugin reads until the pipe closes
 	return true
-}
-
-func (p *process) handshakeLine() string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.printed
 }
 
 // parseHandshake cuts a handshake to its first five fields: a certificate in the sixth would crash go-plugin.
@@ -203,12 +173,10 @@ func (p *process) Name() string { return p.cmd.Path }
 
 // ID is empty until the process has started, which tells go-plugin that there is nothing to kill.
 func (p *process) ID() string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.pid == 0 {
+	if p.pid.Load() == 0 {
 		return ""
 	}
-	return strconv.Itoa(p.pid)
+	return fmt.Sprint(p.pid.Load())
 }
 
 func (*process) Diagnose(context.Context) string { return "" }
