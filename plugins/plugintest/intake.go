@@ -21,7 +21,7 @@ type Intake struct {
 	refusal   error
 	full      bool
 	calls     int
-	changed   chan struct{} // closed at the next change
+	changed   sync.Cond
 }
 
 // Accept implements plugins.Intake.
@@ -104,27 +104,21 @@ func (in *Intake) change(do func()) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	do()
-	if in.changed != nil {
-		close(in.changed)
-		in.changed = nil
-	}
+	in.changed.Broadcast()
 }
 
 func (in *Intake) await(ctx context.Context, ready func() bool) error {
-	for {
-		in.mu.Lock()
-		if in.changed == nil {
-			in.changed = make(chan struct{})
-		}
-		done, changed := ready(), in.changed
-		in.mu.Unlock()
-		if done {
-			return nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
+	defer context.AfterFunc(ctx, func() { in.change(func() {}) })()
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.changed.L == nil {
+		in.changed.L = &in.mu
+	}
+	for !ready() {
+		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
+		in.changed.Wait()
 	}
+	return nil
 }

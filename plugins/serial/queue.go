@@ -30,12 +30,14 @@ type queue struct {
 	positions       []plugins.Position // to be stored with them
 	size            int
 	added, accepted uint64
-	taken           time.Time     // when the batch under way was taken
-	moved           chan struct{} // if not nil, closed when a batch is taken or accepted
+	taken           time.Time // when the batch under way was taken
+	moved           sync.Cond // signals that a batch was taken or accepted
 }
 
 func newQueue(monitor plugins.Monitor) *queue {
-	return &queue{monitor: monitor, patience: stalledAfter, ready: make(chan struct{}, 1), taken: time.Now()}
+	q := &queue{monitor: monitor, patience: stalledAfter, ready: make(chan struct{}, 1), taken: time.Now()}
+	q.moved.L = &q.mu
+	return q
 }
 
 // add queues a bulletin, or counts it as lost. Call wake after adding all that are ready.
@@ -75,22 +77,15 @@ func (q *queue) wake() {
 
 // await waits until done returns true, or ctx ends. The caller holds mu, which is released meanwhile.
 func (q *queue) await(ctx context.Context, done func() bool) bool {
-	for !done() {
-		if ctx.Err() != nil {
-			return false
-		}
-		if q.moved == nil {
-			q.moved = make(chan struct{})
-		}
-		moved := q.moved
-		q.mu.Unlock()
-		select {
-		case <-moved:
-		case <-ctx.Done():
-		}
+	defer context.AfterFunc(ctx, func() {
 		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.moved.Broadcast()
+	})()
+	for !done() && ctx.Err() == nil {
+		q.moved.Wait()
 	}
-	return true
+	return done()
 }
 
 // awaitAccepted waits until all that was added so far is accepted.
@@ -111,10 +106,7 @@ func (q *queue) swap(done []plugins.Bulletin) (next []plugins.Bulletin, position
 	q.accepted += uint64(len(done))
 	next, q.waiting, q.size, q.taken = q.waiting, done[:0], 0, time.Now()
 	positions, q.positions = q.positions, nil
-	if q.moved != nil {
-		close(q.moved)
-		q.moved = nil
-	}
+	q.moved.Broadcast()
 	return next, positions
 }
 
@@ -136,8 +128,7 @@ func (q *queue) run(ctx context.Context, intake plugins.Intake, stop func(error)
 }
 
 func (q *queue) flush(ctx context.Context, intake plugins.Intake, batch []plugins.Bulletin, positions []plugins.Position) error {
-	for open := true; open; {
-		_, open = <-q.ready
+	for range q.ready { // Wait until the reader has ended.
 	}
 	rest, newer := q.swap(nil)
 	if batch = append(batch, rest...); newer != nil {
