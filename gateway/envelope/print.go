@@ -17,9 +17,8 @@ type Style struct {
 	Rename, Add map[string]string
 }
 
-// Printer writes out envelopes. It is for one goroutine.
+// Printer writes out envelopes.
 type Printer struct {
-	names  [plugins.Fields]string
 	rename map[string]string
 	added  []plugins.Header
 	layout string // of times, for package time
@@ -33,11 +32,7 @@ var layoutParts = strings.NewReplacer("yyyy", "2006", "MM", "01", "dd", "02", "H
 
 // NewPrinter returns a printer in the given style.
 func NewPrinter(style Style) *Printer {
-	p := &Printer{rename: style.Rename, added: sortedHeaders(style.Add), layout: cmp.Or(GoLayout(style.TimeLayout), plugins.TimeLayout)}
-	for f := range p.names {
-		p.names[f] = p.name(plugins.Field(f).String())
-	}
-	return p
+	return &Printer{rename: style.Rename, added: sortedHeaders(style.Add), layout: cmp.Or(GoLayout(style.TimeLayout), plugins.TimeLayout)}
 }
 
 func (p *Printer) name(standard string) string { return cmp.Or(p.rename[standard], standard) }
@@ -82,7 +77,7 @@ func (p *Printer) Print(s *Sealed, ticket uint64, now time.Time) plugins.Envelop
 
 	headers := make([]plugins.Header, 0, len(values)+len(s.Aux)+len(p.added))
 	for f, value := range values {
-		headers = append(headers, plugins.Header{Name: p.names[f], Value: value})
+		headers = append(headers, plugins.Header{Name: p.name(plugins.Field(f).String()), Value: value})
 	}
 	for _, frame := range s.Aux {
 		headers = append(headers, plugins.Header{Name: p.name(plugins.AuxPrefix + frame.Name), Value: frame.Value})

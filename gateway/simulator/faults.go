@@ -41,7 +41,7 @@ type Faults struct {
 	Missing      func(at time.Time) bool // slots that the device never recorded
 }
 
-// faultNames are the faults that the command line can ask for.
+// faultNames turns on each fault by its name.
 var faultNames = map[string]func(*Faults){
 	"cr":             func(f *Faults) { f.LineEnd = "\r" },
 	"lf":             func(f *Faults) { f.LineEnd = "\n" },

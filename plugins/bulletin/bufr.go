@@ -65,16 +65,12 @@ func measureMessage(p []byte, limit int, end ending) (n int, problem string) {
 
 // nextBUFR finds the first message at or after from. With maybe, the index is where to look again.
 func nextBUFR(w []byte, from int, end ending) (int, tristate) {
-	for ; ; from++ {
-		i := bytes.IndexByte(w[from:], bufrTag[0])
-		if i < 0 {
-			return len(w), undecided(end)
-		}
-		from += i
+	for ; from < len(w); from++ {
 		if found := startsBUFR(w[from:], end); found != no {
 			return from, found
 		}
 	}
+	return len(w), undecided(end)
 }
 
 func (s *bufrScanner) scan(c *Cutter, w []byte, end ending) int {

@@ -96,11 +96,9 @@ func (s *customScanner) unclosed(c *Cutter, p []byte, inside bool) int {
 func (s *customScanner) frame(c *Cutter, p []byte, tail int) int {
 	body := p[s.lead : len(p)-tail]
 	if c.overrun && s.start == "" {
-		c.piece = Piece{}
 		return c.take(Noise, len(p))
 	}
 	if len(body) == 0 {
-		c.piece = Piece{}
 		return c.take(Filler, len(p))
 	}
 	c.piece.Bulletin.Body = body
@@ -144,7 +142,8 @@ func validatePattern(pattern, layout, zone string) error {
 	return validateLayout(cmp.Or(layout, compactLayout))
 }
 
-// captured is the groups of a match. Those of one name are joined in order, and those that it lacks are nil.
+// captured is what a pattern's groups matched. Groups with the same name are joined in order. A field is
+// nil if no group gave it.
 type captured struct {
 	station, stamp, device []byte
 	stampEnd               int
@@ -164,7 +163,7 @@ func (k *capture) find(p []byte) (found captured, ok bool) {
 			found.device = join(found.device, text)
 		case "time":
 			found.stamp = join(found.stamp, text, groupJoint)
-			// What may follow a time follows the time of day, which is the group with a colon if any has one.
+			// AM, PM or a zone would follow the time of day. That is the group with a colon, or else the last group.
 			if bytes.IndexByte(text, ':') >= 0 || bytes.IndexByte(found.stamp, ':') < 0 {
 				found.stampEnd = match[2*i+1]
 			}

@@ -273,8 +273,9 @@ func (c *Cutter) label(b *plugins.Bulletin, overrun bool) {
 // numbersRows reports whether equal timed frames are separate readings, rather than one that is repeated.
 func (c *Cutter) numbersRows() bool { return c.source.isFile() && !c.namesSource && !c.recordsRows }
 
+// take makes the next n bytes a piece that is no frame, and drops whatever was noted about them.
 func (c *Cutter) take(class Class, n int) int {
-	c.piece.Class = class
+	c.piece = Piece{Class: class}
 	return n
 }
 

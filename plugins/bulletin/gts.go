@@ -20,13 +20,14 @@ type gtsScanner struct {
 	tail    int    // where the last such message ends
 
 	// What the wrapper before the bulletin said.
-	until    int64 // the stream offset at which it ends
-	numbered bool  // a line with a sequence number stood before it
+	until    int64 // the stream offset at which the bulletin ends
+	numbered bool  // a line with a sequence number stood before the bulletin
 
 	runs  []dayRun
 	found func(dayTime) // when reading ahead, it is given each heading's time, and nothing is dated
 }
 
+// opening is what a bulletin starts with, which decides what ends it.
 type opening int
 
 const (
@@ -289,8 +290,8 @@ func (s *gtsScanner) close(c *Cutter, p []byte, whole bool) int {
 	return len(p)
 }
 
-// isBinary reports whether a bulletin holds data in which any byte may pass for a marker.
-// Text from a teleprinter line has the odd control character too.
+// isBinary reports whether a bulletin holds binary data, in which any byte may look like a marker. A few
+// control characters do not count, since text from a teleprinter line has them too.
 func isBinary(p []byte) bool {
 	const gribTag, fewest, share = "\nGRIB", 4, 32
 	if _, rest, _ := bytes.Cut(p, []byte(gribTag)); len(rest) > 0 && rest[0] < ' ' && !isLineEnd(rest[0]) {

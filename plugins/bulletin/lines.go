@@ -33,7 +33,6 @@ func (s linesScanner) scan(c *Cutter, w []byte, end ending) int {
 	}
 	sound := b.Fault == ""
 	if s.capture.identify(c, w[:n]); sound && b.Fault != "" && c.source.isFile() && c.isRemark(w[:n]) {
-		c.piece = Piece{}
 		return c.take(Filler, n)
 	}
 	c.pastTitles = c.pastTitles || b.Fault == ""

@@ -57,7 +57,7 @@ func isPlausible(mtime time.Time) bool {
 type dayRun struct {
 	offset int64
 	first  dayTime
-	limit  int64 // the Unix time that its headings are not after
+	limit  int64 // its headings get the latest date that is not after this Unix time
 	sure   int64 // a heading after this Unix time could as well be a month older, and gets no date
 }
 

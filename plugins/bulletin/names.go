@@ -29,10 +29,8 @@ func (r NameRule) validate() error {
 	if _, err := path.Match(r.Match, ""); err != nil {
 		return fmt.Errorf("match: %q is not a wildcard: a bracket is left open", r.Match)
 	}
-	if r.Timezone != "" {
-		if _, err := zones.get(r.Timezone, loadZone); err != nil {
-			return fmt.Errorf("timezone: %w", err)
-		}
+	if _, err := zones.get(r.Timezone, loadZone); err != nil {
+		return fmt.Errorf("timezone: %w", err)
 	}
 	return validatePattern(r.Pattern, r.TimeLayout, r.Timezone)
 }

@@ -64,11 +64,9 @@ func (s Settings) Validate() error {
 	if format != "" && !slices.Contains(Formats(), format) {
 		errs = append(errs, fmt.Errorf("format: %q is not one of %s", s.Format, strings.Join(Formats(), ", ")))
 	}
-	if s.Timezone != "" {
-		if _, err := zones.get(s.Timezone, loadZone); err != nil {
-			errs = append(errs, fmt.Errorf("timezone: %w", err))
-		}
-	} else if format == TOA5 {
+	if _, err := zones.get(s.Timezone, loadZone); err != nil {
+		errs = append(errs, fmt.Errorf("timezone: %w", err))
+	} else if s.Timezone == "" && format == TOA5 {
 		errs = append(errs, errors.New(`timezone: required, since a TOA5 file does not say which zone its logger keeps; such as "UTC", "+02:00" or "Europe/Berlin"`))
 	}
 	if !slices.Contains([]string{"", "verify", "ignore"}, strings.ToLower(s.Checksum)) {
@@ -87,12 +85,6 @@ func (s Settings) Validate() error {
 			errs = append(errs, fmt.Errorf("names: rule %d: %w", i+1, err))
 		}
 	}
-	return errors.Join(append(errs, s.validateCustom()...)...)
-}
-
-func (s Settings) validateCustom() []error {
-	var errs []error
-	format := s.format()
 	switch marked := s.Start != "" || s.End != ""; {
 	case format == Custom && !marked && s.IdleGap == 0:
 		errs = append(errs, errors.New(`format: "custom" needs start, end or idle_gap to tell where a bulletin ends`))
@@ -104,18 +96,13 @@ func (s Settings) validateCustom() []error {
 	if s.Pattern != "" && format != Custom && format != Lines {
 		errs = append(errs, errors.New(`pattern: applies only to the formats "lines" and "custom"; for file names use names`))
 	}
-	if err := validatePattern(s.Pattern, s.TimeLayout, s.Timezone); err != nil {
-		errs = append(errs, err)
-	}
-	return errs
+	return errors.Join(append(errs, validatePattern(s.Pattern, s.TimeLayout, s.Timezone))...)
 }
 
 // Location is the zone of the times inside frames: by default Beijing time for cma, otherwise UTC.
 func (s Settings) Location() *time.Location {
-	if s.Timezone != "" {
-		if zone, err := zones.get(s.Timezone, loadZone); err == nil {
-			return zone
-		}
+	if zone, err := zones.get(s.Timezone, loadZone); err == nil && s.Timezone != "" {
+		return zone
 	}
 	if s.format() == CMA {
 		return beijing

@@ -14,13 +14,13 @@ const (
 	toa5Layout      = "yyyy-MM-dd HH:mm:ss"
 )
 
-// toa5Scanner reads Campbell tables, in TOA5 or the older TOACI1. The header lives in the cutter's
-// memory, to outlast a restart.
+// toa5Scanner reads Campbell tables, in TOA5 or the older TOACI1. It keeps the header in the cutter's
+// saved state, so that the header outlasts a restart.
 type toa5Scanner struct {
 	// The piece that is being read.
-	lines     int // that have ended
-	lineStart int // of the line that has not
-	quoted    bool
+	lines     int  // how many of its lines have ended
+	lineStart int  // where the unfinished line starts
+	quoted    bool // a quote is open
 
 	// What the header says.
 	columns    int // 0 until the header has been looked at
@@ -43,7 +43,7 @@ func headerLines(p []byte) int {
 	return 0
 }
 
-// firstLine matches a header's first line, which a logger that restarts writes straight after a torn one.
+// firstLine matches a header's first line. A logger that restarts may write it straight after half a row.
 var firstLine = regexp.MustCompile(`(?:"TOA5"|TOA5)(?:[,;\t][^,;\t]*){7}|(?:"TOACI1"|TOACI1)(?:[,;\t][^,;\t]*){2}`)
 
 // headerWithin returns where a header starts in a line, not before from, or -1.
@@ -110,7 +110,7 @@ func (s *toa5Scanner) scan(c *Cutter, w []byte, end ending) int {
 	}
 }
 
-// header takes a header's lines and their line ends, or what there is of them before something else starts.
+// header takes a header with its line ends. p has fewer lines than wanted if something else cut it short.
 func (s *toa5Scanner) header(c *Cutter, p []byte, wanted int) int {
 	c.saved.Header, s.columns = nil, 0
 	switch {
@@ -141,7 +141,7 @@ func (s *toa5Scanner) readHeader(c *Cutter) {
 	s.columns, _ = s.split(s.names, func(_ int, name []byte) { names = append(names, strings.ToUpper(string(unquote(name)))) })
 	s.timeColumn = max(slices.Index(names, "TIMESTAMP"), slices.Index(names, "TMSTAMP"))
 	if s.timeColumn < 0 && len(lines) > 2 && bytes.HasPrefix(bytes.TrimPrefix(lines[2], []byte(`"`)), []byte("TS")) {
-		s.timeColumn = 0 // it was renamed, and its unit tells what it is
+		s.timeColumn = 0 // The column was renamed, but its unit, TS, shows that it is the time.
 	}
 	c.recordsRows = slices.Contains(names, "RECORD") || slices.Contains(names, "RECNBR")
 	s.lineEnd = header[len(lines[0]):][:1]
@@ -153,7 +153,6 @@ func (s *toa5Scanner) readHeader(c *Cutter) {
 
 func (s *toa5Scanner) row(c *Cutter, p []byte) int {
 	if len(bytes.Trim(p, ",; \t\x00\x1a"+bom)) == 0 {
-		c.piece = Piece{}
 		return c.take(Filler, len(p)) // a spreadsheet's empty row
 	}
 	if c.saved.Header == nil {

@@ -174,12 +174,6 @@ func (d *envelopeDecoder) string(b []byte) string {
 func (d *envelopeDecoder) decode(e *plugins.Envelope, attempt *uint64, data []byte) error {
 	e.Headers = make([]plugins.Header, 0, max(len(d.names), plugins.Fields))
 	for named := 0; len(data) > 0; {
-		// Nearly every field is a short value, which needs no general parsing.
-		if len(data) >= 2 && data[0] == tagValue && data[1] < 0x80 && int(data[1])+2 <= len(data) {
-			end := int(data[1]) + 2
-			e.Headers, data = append(e.Headers, plugins.Header{Value: d.string(data[2:end])}), data[end:]
-			continue
-		}
 		tag, number, value, rest, err := nextField(data)
 		if data = rest; err != nil {
 			return err
