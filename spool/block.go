@@ -1,9 +1,9 @@
 package spool
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
-	"slices"
 	"sync"
 	"time"
 
@@ -25,6 +25,8 @@ type block struct {
 	codec  byte
 	size   int    // of the records once unpacked
 	packed []byte // each record's data, with its length
+
+	shared [][]byte // the unpacked records of a large block, which live as long as any Item of it
 }
 
 // place is the index of a block's first record in one sink's queue.
@@ -40,7 +42,8 @@ type key struct {
 }
 
 const (
-	blockBytes = 32 << 10 // a block is closed once it holds this much
+	blockBytes = 32 << 10  // a block is closed once it holds this much
+	largeBytes = 128 << 10 // a record of this size is shared rather than copied
 	// MaxRecord is the largest record.
 	MaxRecord = 16 << 20
 
@@ -65,69 +68,49 @@ func newCodecs() codecs {
 	})}
 }
 
-// pack sets the block's records, using scratch for the result. Large records are where the disk
-// goes, so they get zstd; small ones come in the greatest numbers, so they get the faster S2, as
-// all do in a hurry.
-func (b *block) pack(c codecs, records, scratch []byte, hurry bool) (grown []byte) {
-	b.size = len(records)
+// pack returns the block as an entry, with the records that the parts make up together. Large records take
+// most of the disk, so they get zstd. Small ones come in the greatest numbers, so they get the faster S2.
+func (b *block) pack(c codecs, parts ...[]byte) []byte {
+	for _, part := range parts {
+		b.size += len(part)
+	}
+	p := make([]byte, 0, 256+20*len(b.keys)+b.size+b.size/256)
 	switch {
-	case len(records) < 2<<10:
-		b.codec, b.packed = plainCodec, records
-		return scratch
-	case len(records)/len(b.keys) < 2<<10 || hurry:
-		b.codec, b.packed = s2Codec, s2.Encode(scratch[:cap(scratch)], records)
+	case b.size < 2<<10:
+		b.codec = plainCodec
+		p = append(b.appendEntry(p), parts[0]...)
+	case b.size/len(b.keys) < 2<<10:
+		b.codec = s2Codec
+		p = b.appendEntry(p)
+		p = append(p, s2.Encode(p[len(p):cap(p)], parts[0])...)
 	default:
-		b.codec, b.packed = zstdCodec, c.encoder().EncodeAll(records, scratch[:0])
+		b.codec = zstdCodec
+		p = b.appendEntry(p)
+		for _, part := range parts {
+			p = c.encoder().EncodeAll(part, p) // A decoder joins the frames.
+		}
 	}
-	return b.packed
+	return p
 }
 
-// unpacked is the records of a block.
-type unpacked struct {
-	buf  []byte
-	data [][]byte // each record's, within buf
-}
-
-var unpackeds = sync.Pool{New: func() any { return new(unpacked) }}
-
-func newUnpacked() *unpacked { return unpackeds.Get().(*unpacked) }
-
-// recycle leaves a large buffer to the collector, or each small block after it would hold on to it.
-func (u *unpacked) recycle() {
-	if u.buf = u.buf[:0]; cap(u.buf) <= bulkBytes {
-		unpackeds.Put(u)
-	}
-}
-
-// unpack uses what memory u has.
-func (b *block) unpack(c codecs, u *unpacked) error {
-	u.buf = slices.Grow(u.buf[:0], b.size+16) // the slack lets zstd copy in wide steps
-	var err error
+// unpack returns the data of each record, in memory that is never used again for anything else.
+func (b *block) unpack(c codecs) (records [][]byte, err error) {
+	buf := b.packed
 	switch b.codec {
-	case plainCodec:
-		u.buf = append(u.buf, b.packed...)
 	case s2Codec:
 		if n, err := s2.DecodedLen(b.packed); err != nil || n != b.size {
-			return errDamaged
+			return nil, errDamaged
 		}
-		u.buf, err = s2.Decode(u.buf[:b.size], b.packed)
+		buf, err = s2.Decode(nil, b.packed)
 	case zstdCodec:
-		u.buf, err = c.decoder().DecodeAll(b.packed, u.buf)
+		buf, err = c.decoder().DecodeAll(b.packed, make([]byte, 0, b.size+16)) // The slack lets zstd copy in wide steps.
 	}
-	if err != nil {
-		return err
+	r := wire.Reader{Rest: buf}
+	records = make([][]byte, len(b.keys))
+	for i := range records {
+		records[i] = r.Bytes()
 	}
-	return u.split(len(b.keys))
-}
-
-// split finds the n records in buf.
-func (u *unpacked) split(n int) error {
-	r := wire.Reader{Rest: u.buf}
-	u.data = slices.Grow(u.data[:0], n)
-	for range n {
-		u.data = append(u.data, r.Bytes())
-	}
-	return r.Err
+	return records, cmp.Or(err, r.Err)
 }
 
 // appendEntry appends the block as an entry that is yet to be sealed.
@@ -183,3 +166,6 @@ func (b *block) indexIn(sink string) (uint64, bool) {
 
 // hourOf numbers the hour of a Unix time so that earlier times, before 1970 too, get lower numbers.
 func hourOf(unix int64) uint64 { return (uint64(unix) + math.MaxInt64 + 1) / 3600 }
+
+// startOf returns the first Unix time of an hour that hourOf has numbered.
+func startOf(hour uint64) int64 { return int64(hour*3600 - math.MaxInt64 - 1) }

@@ -31,17 +31,18 @@ func (f *folder) createBolt(name string, mapSize int, fill func(*bolt.Tx) error)
 	temp := name + tempSuffix
 	_ = f.Remove(temp) // left by a crash, if it is there at all
 	db, err := f.openBolt(temp, mapSize, false)
-	if err != nil {
-		return nil, errors.Join(err, ignoreMissing(f.Remove(temp)))
+	if err == nil {
+		err = db.Update(fill)
 	}
-	if err = db.Update(fill); err == nil {
+	if err == nil {
 		err = f.Rename(temp, name)
 	}
 	if err == nil {
 		err = f.lock.Sync()
 	}
 	if err != nil {
-		return nil, errors.Join(err, db.Close(), ignoreMissing(f.Remove(temp)))
+		closeBolt(db)
+		return nil, errors.Join(err, ignoreMissing(f.Remove(temp)))
 	}
 	return db, nil
 }
@@ -66,6 +67,9 @@ func guard(use func() error) (err error) {
 
 // closeBolt does not wait for ever, since a panic can leave bbolt's locks held.
 func closeBolt(db *bolt.DB) {
+	if db == nil {
+		return
+	}
 	done := make(chan struct{})
 	go func() {
 		defer close(done)

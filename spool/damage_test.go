@@ -26,7 +26,7 @@ func intactSpool(t *testing.T) string {
 	}
 	must(t, s.Append(Batch{State: positions}))
 	fill(t, s, 0, damageRecords, 3)
-	if len(segmentFiles(s.dir)) < 3 {
+	if len(segmentFiles(s.folder.dir)) < 3 {
 		t.Fatal("too few segments")
 	}
 	return crashCopy(t, s, t.TempDir())
@@ -145,7 +145,7 @@ func TestFilesThatAreDamagedWhileOpenAreReplaced(t *testing.T) {
 	dir := intactSpool(t)
 	s := open(t, dir, smallSegments)
 	fill(t, s, damageRecords, damageRecords+60, 3)
-	must(t, os.Truncate(s.folder.path(s.active.name), 3*pageSize))
+	must(t, os.Truncate(s.folder.path(s.writer.value.active.name), 3*pageSize))
 	must(t, os.Truncate(filepath.Join(dir, stateFile), 2*pageSize))
 	if _, err := s.Get("file/0007"); err == nil {
 		t.Fatal("a key was read from a file that does not have it")
@@ -162,11 +162,11 @@ func TestFilesThatAreDamagedWhileOpenAreReplaced(t *testing.T) {
 func TestAnUnfinishedCommitLeavesNoTrace(t *testing.T) {
 	s := open(t, t.TempDir(), forever)
 	fill(t, s, 0, 30, 3)
-	before, err := os.ReadFile(s.folder.path(s.active.name))
+	before, err := os.ReadFile(s.folder.path(s.writer.value.active.name))
 	must(t, err)
 	fill(t, s, 30, 60, 30)
 	dir := crashCopy(t, s, t.TempDir())
-	after, err := os.ReadFile(s.folder.path(s.active.name))
+	after, err := os.ReadFile(s.folder.path(s.writer.value.active.name))
 	must(t, err)
 	copy(after, before[:2*pageSize])
 	must(t, os.WriteFile(segmentFiles(dir)[0], after, 0o600))
@@ -182,7 +182,7 @@ func TestARecordThatContainsASegmentIsNotMistakenForOne(t *testing.T) {
 	inner, err := os.ReadFile(segmentFiles(intactSpool(t))[1])
 	must(t, err)
 	var found int
-	carve(bytes.NewReader(inner), int64(len(inner)), 1, func(entry, int64) { found++ })
+	findEntries(bytes.NewReader(inner), int64(len(inner)), 1, func(entry, int64) { found++ })
 	if found > 0 {
 		t.Fatalf("%d entries of segment 2 were taken for segment 1's", found)
 	}

@@ -6,7 +6,7 @@
 // [Spool.Append] stores records, each once, together with changes to a key-value state, and returns
 // when they are synced. A record names the sinks that it is owed to, and takes the next index in
 // each one's [Queue]. A queue remembers which indexes it still owes; a [Cursor] reads them, and
-// [Spool.Settle] strikes them off. Settling reaches the disk a moment later, so a crash repeats
+// [Spool.Settle] takes them off the queue. Settling reaches the disk a moment later, so a crash repeats
 // records but never loses one.
 //
 // # Files
@@ -14,7 +14,17 @@
 // The log is a series of segments, each a bbolt file of bounded size, and space is freed by
 // unlinking one. A segment holds entries that carry their own length and CRC: blocks of records,
 // state changes, and a head with every queue's position. When a segment is finished, its state
-// changes and a summary of it are folded into state.db.
+// changes and a summary of it are saved in state.db, which is called a checkpoint.
+//
+// # Parts
+//
+// Each part guards its own data, and calls only those that come after it in this list.
+//
+//   - writer makes every change on disk. One goroutine at a time has it.
+//   - space has the limits, and says how much room they leave.
+//   - segments has the list of segments and their indexes, and reads blocks.
+//   - queues has the head, and state has the key-value state.
+//   - folder reaches the files, and keeps the record of damage.
 //
 // # Hazards
 //

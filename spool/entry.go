@@ -69,9 +69,9 @@ func parseEntry(p []byte, segment uint64) (entry, error) {
 	return entry{p[3], le.Uint32(p[8:]), le.Uint32(p[12:]), le.Uint32(p[16:]), p[entryHeader:]}, nil
 }
 
-// carve visits every intact entry in a file, stale copies included. A payload is valid only during
+// findEntries visits every intact entry in a file, stale copies included. A payload is valid only during
 // the visit.
-func carve(file io.ReaderAt, size int64, segment uint64, visit func(e entry, at int64)) {
+func findEntries(file io.ReaderAt, size int64, segment uint64, visit func(e entry, at int64)) {
 	var window []byte // the file's bytes from at on
 	buf := make([]byte, min(size, 256<<10))
 	for at := int64(0); at+entryHeader <= size; {

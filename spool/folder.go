@@ -20,26 +20,14 @@ type folder struct {
 	mount string // the mount point of its disk when it was opened; empty if it was already covered
 	lock  *os.File
 	info  fs.FileInfo
-}
 
-// makeFolder is os.MkdirAll, made to outlast a power cut.
-func makeFolder(dir string) error {
-	if _, err := os.Stat(dir); !os.IsNotExist(err) {
-		return err
-	}
-	parent := filepath.Dir(dir)
-	if err := makeFolder(parent); err != nil {
-		return err
-	}
-	if err := os.Mkdir(dir, 0o750); err != nil && !os.IsExist(err) {
-		return err
-	}
-	return syncOpened(os.Open(parent))
+	damage exclusive[map[string]time.Time] // damaged files that are not in the damaged folder, and when each was found
 }
 
 // lockFolder closes root if it fails.
 func lockFolder(root *os.Root) (f *folder, err error) {
 	f = &folder{Root: root, dir: root.Name()}
+	f.damage.value = map[string]time.Time{}
 	if f.lock, err = root.Open("."); err == nil {
 		f.info, err = f.lock.Stat()
 	}
@@ -76,9 +64,8 @@ func (f *folder) path(name string) string { return filepath.Join(f.dir, name) }
 
 func (f *folder) list(name string) ([]fs.DirEntry, error) { return fs.ReadDir(f.FS(), name) }
 
-func (f *folder) sync(name string) error { return syncOpened(f.Open(name)) }
-
-func syncOpened(file *os.File, err error) error {
+func (f *folder) sync(name string) error {
+	file, err := f.Open(name)
 	if err != nil {
 		return err
 	}

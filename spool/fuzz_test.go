@@ -13,15 +13,15 @@ var coders = newCodecs()
 func FuzzDecode(f *testing.F) {
 	for _, size := range []int{10, 900, 5000} {
 		b := block{kind: "k", places: []place{{"s", 7}}, keys: make([]key, 3)}
-		b.pack(coders, bytes.Repeat(append([]byte{byte(size) | 0x80, byte(size >> 7)}, make([]byte, size)...), 3), nil, false)
-		f.Add(b.appendEntry(nil)[entryHeader:])
+		entry := b.pack(coders, bytes.Repeat(append([]byte{byte(size) | 0x80, byte(size >> 7)}, make([]byte, size)...), 3))
+		f.Add(entry[entryHeader:])
 	}
 	f.Add((&head{queues: map[Queue]*queue{minute: {9, spans{{1, 3}}, nil}}}).append(nil))
 	f.Add(appendChanges(nil, map[string][]byte{"a": {1}, "b": nil}))
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		if b, err := decodeBlock(payload); err == nil {
-			if u := new(unpacked); b.unpack(coders, u) == nil && len(u.data) != len(b.keys) {
-				t.Fatalf("%d records for %d keys", len(u.data), len(b.keys))
+			if data, err := b.unpack(coders); err == nil && len(data) != len(b.keys) {
+				t.Fatalf("%d records for %d keys", len(data), len(b.keys))
 			}
 		}
 		if h, err := decodeHead(payload); err == nil {
@@ -34,7 +34,7 @@ func FuzzDecode(f *testing.F) {
 				t.Fatalf("%+v became %+v, %v", m, again, err)
 			}
 		}
-		(&state{recent: map[string]value{}}).apply(payload, 1)
+		new(changeSet).apply(payload, 1)
 	})
 }
 
@@ -44,7 +44,7 @@ func FuzzDamage(f *testing.F) {
 	must(f, err)
 	fill(f, s, 0, 30, 3)
 	must(f, s.Close())
-	intact, err := os.ReadFile(segmentFiles(s.dir)[0])
+	intact, err := os.ReadFile(segmentFiles(s.folder.dir)[0])
 	must(f, err)
 	intact = intact[:readBolt(bytes.NewReader(intact), int64(len(intact))).pages*pageSize]
 
@@ -60,13 +60,13 @@ func FuzzDamage(f *testing.F) {
 			t.Fatalf("%d records, and no damage reported", found.records)
 		}
 		for _, ref := range found.index.blocks {
-			e, err := readEntry(reader, 1, ref.location, new([]byte))
+			e, err := readEntry(reader, 1, ref.location)
 			must(t, err)
 			b, err := decodeBlock(e.payload)
 			must(t, err)
-			var u unpacked
-			must(t, b.unpack(coders, &u))
-			if !bytes.Equal(u.data[0], record(int(ref.from/60), 500).Data) {
+			data, err := b.unpack(coders)
+			must(t, err)
+			if !bytes.Equal(data[0], record(int(ref.from/60), 500).Data) {
 				t.Fatal("a wrong record")
 			}
 		}

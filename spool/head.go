@@ -22,14 +22,34 @@ type queue struct {
 	givenUp spans // settled, but not delivered
 }
 
-// head is all that changes in place. Each commit rewrites it.
+// extend makes the indexes from the tail up to a new tail owed.
+func (q *queue) extend(tail uint64) {
+	q.owed.add(span{q.tail, tail})
+	q.tail = max(q.tail, tail)
+}
+
+// settle returns how many of the indexes were owed.
+func (q *queue) settle(indexes spans, outcome Outcome) int64 {
+	owed := q.owed.within(indexes)
+	for _, r := range owed {
+		q.owed.remove(r)
+		if outcome == GivenUp {
+			q.givenUp.add(r)
+		}
+	}
+	return owed.count()
+}
+
+type counters struct {
+	seq                      uint64 // the next record's
+	dropped, lost, discarded int64  // see Usage
+}
+
+// head is the part of the spool that changes in place. Each commit rewrites it.
 type head struct {
-	seq       uint64 // the next record's
-	entries   uint32 // in the segment that holds this head
-	dropped   int64
-	lost      int64
-	discarded int64 // it is encoded last, and the first release left it out
-	queues    map[Queue]*queue
+	counters
+	entries uint32 // in the segment that holds this head
+	queues  map[Queue]*queue
 
 	age    time.Duration
 	boot   string        // the kernel's id of this boot
@@ -56,15 +76,14 @@ func (h *head) append(p []byte) []byte {
 
 func decodeHead(payload []byte) (*head, error) {
 	r := wire.Reader{Rest: payload}
-	h := &head{
-		seq: r.Uint(), entries: uint32(r.Uint()), dropped: int64(r.Uint()), lost: int64(r.Uint()),
-		age: time.Duration(r.Uint()), uptime: time.Duration(r.Uint()), boot: r.Text(), queues: map[Queue]*queue{},
-	}
+	h := &head{queues: map[Queue]*queue{}}
+	h.seq, h.entries, h.dropped, h.lost = r.Uint(), uint32(r.Uint()), int64(r.Uint()), int64(r.Uint())
+	h.age, h.uptime, h.boot = time.Duration(r.Uint()), time.Duration(r.Uint()), r.Text()
 	for range r.Count() {
 		name := readQueue(&r)
 		h.queues[name] = &queue{r.Uint(), readSpans(&r), readSpans(&r)}
 	}
-	if len(r.Rest) > 0 {
+	if len(r.Rest) > 0 { // The first release did not write this.
 		h.discarded = int64(r.Uint())
 	}
 	return h, r.Err
@@ -77,7 +96,7 @@ func (q Queue) append(p []byte) []byte {
 func readQueue(r *wire.Reader) Queue { return Queue{r.Text(), r.Text()} }
 
 // resume moves the head's clock to now. Time with the daemon stopped counts only within one boot,
-// where the kernel vouches for it.
+// where the kernel's uptime measures it.
 func (h *head) resume() {
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, no such time counts
 	var now unix.Timespec

@@ -42,7 +42,7 @@ func (m *model) append(t *rapid.T) {
 	batch := Batch{State: map[string][]byte{}}
 	for range rapid.IntRange(0, 12).Draw(t, "records") {
 		m.next++
-		r := record(m.next, rapid.SampledFrom([]int{8, 500, 9700, 40000}).Draw(t, "size"))
+		r := record(m.next, rapid.SampledFrom([]int{8, 500, 9700, 40000, largeBytes}).Draw(t, "size"))
 		r.Kind = rapid.SampledFrom([]string{"x", "y"}).Draw(t, "kind")
 		r.Sinks = rapid.SampledFrom([][]string{{"a"}, {"b"}, {"a", "b"}, {"a", "b"}, {Held}}).Draw(t, "sinks")
 		for _, sink := range r.Sinks {
@@ -108,23 +108,26 @@ func TestTheSpoolAgreesWithItsModel(t *testing.T) {
 		m := &model{root: t.TempDir(), owed: map[Queue][][]byte{}, state: map[string][]byte{}}
 		m.open(rt, m.root+"/0")
 		defer func() { _ = m.spool.Close() }()
-		writing := func(do func()) {
-			m.spool.writing.Lock()
-			defer m.spool.writing.Unlock()
-			do()
+		writing := func(do func(*writer)) {
+			defer m.spool.writer.unlock()
+			do(m.spool.writer.lock())
 		}
 		rt.Repeat(map[string]func(*rapid.T){
 			"":       m.check,
 			"append": m.append,
 			"settle": m.settle,
 			"drain":  m.settle,
-			"roll":   func(*rapid.T) { writing(m.spool.finish) },
+			"roll":   func(*rapid.T) { writing((*writer).finish) },
 			"evict": func(*rapid.T) {
-				writing(func() { m.spool.reclaim(func(*segment) bool { return true }, func() bool { return false }) })
+				writing(func(w *writer) {
+					for _, s := range w.choose(w.isDelivered) {
+						w.retire(s, nil)
+					}
+				})
 			},
 			"reopen": func(t *rapid.T) {
 				must(t, m.spool.Close())
-				m.open(t, m.spool.dir)
+				m.open(t, m.spool.folder.dir)
 			},
 			"kill": func(t *rapid.T) {
 				must(t, m.spool.Sync())

@@ -45,7 +45,7 @@ func (f *folder) await(mount string) {
 // folder beneath it. It goes by /etc/fstab, and by what has been mounted there before.
 func (s *Spool) MissingMount() string {
 	noted, _ := s.folder.ReadFile(awaitedFile) // there is none until a disk has come or gone
-	for _, at := range []string{string(noted), mountOf(s.dir, "/etc/fstab")} {
+	for _, at := range []string{string(noted), mountOf(s.folder.dir, "/etc/fstab")} {
 		if s.folder.mount != "" && len(at) > len(s.folder.mount) {
 			return at
 		}
@@ -56,7 +56,7 @@ func (s *Spool) MissingMount() string {
 // Displaced reports whether the spool's path has ceased to lead to the open folder, as it does when
 // a disk is mounted or unmounted there. The spool goes on working where it is.
 func (s *Spool) Displaced() bool {
-	info, err := os.Stat(s.dir)
+	info, err := os.Stat(s.folder.dir)
 	return err != nil || !os.SameFile(info, s.folder.info)
 }
 

@@ -1,9 +1,14 @@
 package spool
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"math"
 	"time"
+	"weak"
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
@@ -18,32 +23,31 @@ const readPatience = 10 * time.Minute
 
 // view is a segment at one moment, good for reading blocks without the lock.
 type view struct {
-	seg      *segment
-	db       *bolt.DB
-	index    *index
-	rewrites int
+	seg   *segment
+	db    *bolt.DB
+	index *index
 }
 
 // view returns the segment with its index, scanning the file if it has none.
-func (s *Spool) view(seg *segment) (view, error) {
-	if v, ok := s.indexed(seg); ok {
+func (l *segments) view(seg *segment) (view, error) {
+	if v, ok := l.indexed(seg); ok {
 		return v, nil
 	}
-	s.scanning.Lock()
-	defer s.scanning.Unlock()
-	if v, ok := s.indexed(seg); ok {
+	l.scanning.Lock()
+	defer l.scanning.Unlock()
+	if v, ok := l.indexed(seg); ok {
 		return v, nil
 	}
-	found := s.scanSegment(seg, nil)
+	found := l.folder.scanSegment(seg, nil)
 	if found.damaged || found.readErr != nil {
-		if err := s.Failure(); err != nil {
+		if err := l.folder.failure(); err != nil {
 			return view{}, err
 		}
 	}
 
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if seg.evicted {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if seg.removed {
 		return view{seg: seg, index: newIndex()}, nil
 	}
 	if found.entries < seg.entries {
@@ -53,80 +57,119 @@ func (s *Spool) view(seg *segment) (view, error) {
 		if found.readErr != nil && time.Since(seg.unreadable) < readPatience {
 			return view{}, found.readErr
 		}
-		seg.summary, seg.listed = found.summary, false
-		seg.onlyCopy = !s.setAside(seg.name)
-		s.reconcile()
-		s.repeats.stale.Store(true)
-		s.tidySoon()
+		seg.summary, seg.onlyCopy = found.summary, !l.folder.keepDamaged(seg.name)
+		l.state.setSummary(seg.id, seg.encode())
+		l.queues.reconcile(l.all)
+		l.queues.Recheck()
+		l.maintenance.within(0)
 	}
 	seg.unreadable = time.Time{}
-	s.cacheIndex(seg, found.index)
-	return view{seg: seg, index: found.index, rewrites: seg.rewrites}, nil
+	l.all.cacheIndex(seg, found.index)
+	return view{seg: seg, index: found.index}, nil
 }
 
-func (s *Spool) indexed(seg *segment) (view, bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.uses++
-	seg.used = s.uses
-	return view{seg, seg.db, seg.index, seg.rewrites}, seg.index != nil
+func (l *segments) indexed(seg *segment) (view, bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.uses++
+	seg.used = l.uses
+	return view{seg, seg.db, seg.index}, seg.index != nil
 }
 
-// cachedBlocks bounds the indexes in memory, at some 80 bytes a block.
-const cachedBlocks = 30_000
+// locate finds the block of a queue's nth record.
+func (l *segments) locate(q Queue, n uint64) (view, blockRef, error) {
+	seg := l.containing(q, n)
+	if seg == nil {
+		return view{}, blockRef{}, errMoved
+	}
+	v, err := l.view(seg)
+	if err != nil {
+		return v, blockRef{}, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	ref, err := v.index.find(q, n)
+	return v, ref, err
+}
 
-// cacheIndex keeps an index, and drops the least recently used ones. It needs mu.
-func (s *Spool) cacheIndex(seg *segment, x *index) {
-	for {
-		var stalest *segment
-		total := len(x.blocks)
-		for _, other := range s.segments {
-			if other.index != nil && other.db == nil {
-				total += len(other.index.blocks)
-				if stalest == nil || other.used < stalest.used {
-					stalest = other
-				}
+// Waited returns how long the oldest record that is owed to a sink has been stored.
+func (s *Spool) Waited(sink string) (longest time.Duration) {
+	// Only the oldest segment that owes it anything has to be read, so firsts has the queues that start there.
+	oldest, firsts := uint64(math.MaxUint64), map[Queue]uint64{}
+	for _, kind := range s.Kinds(nil, sink) {
+		q := Queue{sink, kind}
+		run, owed := s.nextOwed(q, 0)
+		if seg := s.segments.containing(q, run.lo); owed && seg != nil && seg.id <= oldest {
+			if seg.id < oldest {
+				clear(firsts)
 			}
+			oldest, firsts[q] = seg.id, run.lo
 		}
-		if stalest == nil || total <= cachedBlocks {
-			seg.index = x
-			return
-		}
-		stalest.index = nil
 	}
+	for q, n := range firsts {
+		if _, ref, err := s.segments.locate(q, n); err == nil {
+			longest = max(longest, s.Age()-ref.age)
+		}
+	}
+	return longest
 }
 
-// block reads one block, whose packed bytes stay in buf. On damage it arranges for the segment to be scanned again.
-func (s *Spool) block(v view, where location, buf *[]byte) (*block, error) {
-	e, err := v.entry(s.folder, where, buf)
-	s.mu.Lock()
-	rewritten := v.rewrites != v.seg.rewrites
-	s.mu.Unlock()
-	switch {
-	case rewritten, errors.Is(err, bolterrors.ErrDatabaseNotOpen):
-		return nil, errMoved
-	case err == nil:
-		return decodeBlock(e.payload)
+// readBlock returns the block of a queue's nth record, and the data of its records. For as long as
+// anyone has a large block, whoever else asks for it gets the same one.
+func (l *segments) readBlock(q Queue, n uint64) (*block, [][]byte, error) {
+	v, ref, err := l.locate(q, n)
+	if err != nil {
+		return nil, nil, err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	var large map[uint64]weak.Pointer[block]
+	if ref.large {
+		large = *l.large.lock()
+		defer l.large.unlock()
+		if b := large[ref.seq].Value(); b != nil {
+			return b, b.shared, nil
+		}
+		maps.DeleteFunc(large, func(_ uint64, b weak.Pointer[block]) bool { return b.Value() == nil })
+	}
+	b, err := l.block(v, ref)
+	if err != nil {
+		return nil, nil, err
+	}
+	records, err := b.unpack(l.codecs)
+	if b.packed = nil; ref.large && err == nil {
+		b.shared, large[ref.seq] = records, weak.Make(b)
+	}
+	return b, records, err
+}
+
+// block reads one block. If the block is not there, the file has been
+// damaged or rewritten, so it arranges for the segment to be scanned again.
+func (l *segments) block(v view, ref blockRef) (*block, error) {
+	e, err := v.entry(l.folder, ref.location)
+	if errors.Is(err, bolterrors.ErrDatabaseNotOpen) {
+		return nil, errMoved
+	}
+	if b, malformed := decodeBlock(e.payload); err == nil && malformed == nil && b.seq == ref.seq {
+		return b, nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	if v.seg.db != nil {
-		v.seg.suspect = true
-		s.tidySoon()
-		return nil, fmt.Errorf("%s: %w", s.folder.path(v.seg.name), err)
+		v.seg.failed.Store(true)
+		l.maintenance.within(0)
+		return nil, fmt.Errorf("%s: %w", l.folder.path(v.seg.name), cmp.Or(err, errDamaged))
 	}
 	v.seg.index = nil
 	return nil, errMoved
 }
 
-func (v view) entry(f *folder, where location, buf *[]byte) (e entry, err error) {
+func (v view) entry(f *folder, where location) (e entry, err error) {
 	if v.db == nil {
 		file, err := f.Open(v.seg.name)
 		if err != nil {
 			return e, err
 		}
 		defer file.Close()
-		return readEntry(file, v.seg.id, where, buf)
+		return readEntry(file, v.seg.id, where)
 	}
 	err = guard(func() error {
 		return v.db.View(func(tx *bolt.Tx) error {
@@ -134,17 +177,16 @@ func (v view) entry(f *folder, where location, buf *[]byte) (e entry, err error)
 			if len(raw) != int(where.size) {
 				return errDamaged
 			}
-			*buf = append((*buf)[:0], raw...)
-			e, err = parseEntry(*buf, v.seg.id)
+			e, err = parseEntry(bytes.Clone(raw), v.seg.id)
 			return err
 		})
 	})
 	return e, err
 }
 
-// persist repeats a read for as long as segments change under it, within reason: a failing disk
+// retryMoved repeats a read for as long as segments change under it, within reason: a failing disk
 // can give other bytes each time.
-func persist(read func() error) (err error) {
+func retryMoved(read func() error) (err error) {
 	for range 8 {
 		if err = read(); !errors.Is(err, errMoved) {
 			break

@@ -1,19 +1,17 @@
 package spool
 
 import (
+	"errors"
 	"slices"
-	"sync/atomic"
 )
 
 // repeats is the duplicate check. The segments hold every record's ID, by time; this is the part
-// of them that is in memory: whole hours, loaded as records for them arrive. Spool.writing guards it.
+// of them that is in memory: whole hours, loaded as records for them arrive.
 type repeats struct {
 	ids   map[ID]uint32 // the sinks that each is stored for, as an index into sinks
 	sinks [][]string    // the first is empty
 	hours map[uint64]bool
 	limit int // forget everything beyond this many; 0 until the first commit after that
-
-	stale atomic.Bool // records have been lost or given up, and may be handed in again
 }
 
 const (
@@ -40,13 +38,10 @@ func (r *repeats) add(id ID, sinks []string) (lacking []string) {
 	return lacking
 }
 
-// Recheck makes the duplicate check forget the records that have been given up for every sink.
-func (s *Spool) Recheck() { s.repeats.stale.Store(true) }
-
 // trim runs between commits. The limit follows what one commit needs, or a crowded hour would be
 // loaded again for each.
-func (r *repeats) trim() {
-	if r.stale.Swap(false) {
+func (r *repeats) trim(stale bool) {
+	if stale {
 		r.reset()
 		return
 	}
@@ -61,15 +56,15 @@ func (r *repeats) trim() {
 }
 
 // withoutRepeats returns the record for those of its sinks that do not have it yet, or nil if all do.
-func (s *Spool) withoutRepeats(rec *Record) *Record {
+func (w *writer) withoutRepeats(rec *Record) *Record {
 	hour := hourOf(rec.Time)
-	if !s.repeats.hours[hour] {
+	if !w.repeats.hours[hour] {
 		if !rec.Unique {
 			return rec
 		}
-		s.loadHour(hour)
+		w.loadHour(rec.Time)
 	}
-	switch lacking := s.repeats.add(rec.ID, rec.Sinks); {
+	switch lacking := w.repeats.add(rec.ID, rec.Sinks); {
 	case !rec.Unique || len(lacking) == len(rec.Sinks):
 		return rec
 	case len(lacking) == 0:
@@ -83,58 +78,35 @@ func (s *Spool) withoutRepeats(rec *Record) *Record {
 
 // Has reports whether a record with this ID and Time is stored.
 func (s *Spool) Has(id ID, time int64) bool {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	if s.repeats.trim(); !s.closed && !s.repeats.hours[hourOf(time)] {
-		s.loadHour(hourOf(time))
+	w := s.writer.lock()
+	defer s.writer.unlock()
+	if w.repeats.trim(s.recheck.Swap(false)); !w.closed && !w.repeats.hours[hourOf(time)] {
+		w.loadHour(time)
 	}
-	return s.repeats.ids[id] > 0
+	return w.repeats.ids[id] > 0
 }
 
-// loadHour passes over what it cannot read: to send a record twice is the safe mistake.
-func (s *Spool) loadHour(hour uint64) {
-	s.repeats.hours[hour] = true
-	var segments []*segment
-	s.mu.Lock()
-	for _, seg := range slices.Backward(s.segments) {
-		if seg.hours.has(hour) {
-			segments = append(segments, seg)
-		}
-	}
-	s.mu.Unlock()
-	for _, seg := range segments {
-		_ = persist(func() error { return s.loadIDs(seg, hour) })
-	}
-}
-
-func (s *Spool) loadIDs(seg *segment, hour uint64) error {
-	v, err := s.view(seg)
-	if err != nil {
-		return err
-	}
-	var buf []byte
-	// Only the holder of Spool.writing adds to an index, so this needs no other lock.
-	for _, ref := range slices.Backward(v.index.blocks) {
-		if hourOf(ref.from) > hour || hourOf(ref.to) < hour || len(s.repeats.ids) >= mostIDs {
-			continue
-		}
-		b, err := s.block(v, ref.location, &buf)
-		if err != nil {
-			return err
-		}
-		var sinks []string
-		for _, at := range b.places {
-			sinks = append(sinks, at.sink)
-		}
-		s.mu.Lock()
-		for i, k := range b.keys {
-			if hourOf(k.time) == hour && slices.ContainsFunc(b.places, func(at place) bool {
-				return !s.head.queue(Queue{at.sink, b.kind}).givenUp.has(at.index + uint64(i))
-			}) {
-				s.repeats.add(k.id, sinks)
+// loadHour loads the IDs of the hour that a time lies in, newest first. It passes over what it cannot
+// read, because to send a record twice is the safe mistake.
+func (w *writer) loadHour(time int64) {
+	hour, errEnough := hourOf(time), errors.New("enough")
+	w.repeats.hours[hour] = true
+	search := Search{From: startOf(hour), To: startOf(hour+1) - 1, Descending: true}
+	for _, seg := range slices.Backward(w.segments.choose(search)) {
+		_ = w.segments.eachBlock(seg, search, anySeq, func(b *block) error {
+			if len(w.repeats.ids) >= mostIDs {
+				return errEnough
 			}
-		}
-		s.mu.Unlock()
+			var sinks []string
+			for _, at := range b.places {
+				sinks = append(sinks, at.sink)
+			}
+			for i, k := range b.keys {
+				if standing := w.queues.standing(b, i); hourOf(k.time) == hour && len(standing.Owed)+len(standing.Delivered) > 0 {
+					w.repeats.add(k.id, sinks)
+				}
+			}
+			return nil
+		})
 	}
-	return nil
 }

@@ -1,7 +1,6 @@
 package spool
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"io"
@@ -32,16 +31,16 @@ func (f *watchedFile) ReadAt(p []byte, at int64) (int, error) {
 	return n, err
 }
 
-// sighting is one copy of an entry.
-type sighting struct {
+// entryCopy is one copy of an entry.
+type entryCopy struct {
 	location
 	typ             byte
 	commit, attempt uint32
 }
 
 // scanSegment reads a segment without bbolt. It passes the state changes, in order, to apply.
-func (s *Spool) scanSegment(seg *segment, apply func(payload []byte)) *scan {
-	file, size, err := s.folder.openSized(seg.name)
+func (f *folder) scanSegment(seg *segment, apply func(payload []byte)) *scan {
+	file, size, err := f.openSized(seg.name)
 	if err != nil {
 		return &scan{summary: newSummary(), index: newIndex(), damaged: true, readErr: ignoreMissing(err)}
 	}
@@ -63,10 +62,10 @@ func scanFile(file io.ReaderAt, size int64, id uint64, apply func(payload []byte
 		committed, trusted = tree.commit+uint64(2-tree.metas), tree.commit
 	}
 
-	var seen []sighting
-	var newest sighting
-	carve(file, size, id, func(e entry, at int64) {
-		s := sighting{location{at, e.number, uint32(entryHeader + len(e.payload))}, e.typ, e.commit, e.attempt}
+	var seen []entryCopy
+	var newest entryCopy
+	findEntries(file, size, id, func(e entry, at int64) {
+		s := entryCopy{location{at, e.number, uint32(entryHeader + len(e.payload))}, e.typ, e.commit, e.attempt}
 		switch {
 		case uint64(e.commit) > committed:
 		case e.typ != headEntry:
@@ -88,44 +87,41 @@ func scanFile(file io.ReaderAt, size int64, id uint64, apply func(payload []byte
 	} else {
 		found.damaged = true
 	}
-	slices.SortFunc(seen, func(a, b sighting) int {
+	slices.SortFunc(seen, func(a, b entryCopy) int {
 		return cmp.Or(cmp.Compare(a.number, b.number), cmp.Compare(b.attempt, a.attempt))
 	})
-	seen = slices.CompactFunc(seen, func(a, b sighting) bool { return a.number == b.number })
+	seen = slices.CompactFunc(seen, func(a, b entryCopy) bool { return a.number == b.number })
 
-	var buf []byte
 	for _, s := range seen {
 		if s.number >= limit {
 			break
 		}
-		found.entries++
-		if s.typ == stateEntry && (apply == nil || uint64(s.commit) > trusted) {
-			continue
+		unwanted := s.typ == stateEntry && (apply == nil || uint64(s.commit) > trusted)
+		if unwanted || found.take(file, id, s.location, apply) == nil {
+			found.entries++
 		}
-		found.take(file, id, s, &buf, apply)
 	}
 	found.damaged = found.damaged || found.entries != limit
 	return found
 }
 
-func (found *scan) take(file io.ReaderAt, id uint64, s sighting, buf *[]byte, apply func([]byte)) {
-	e, err := readEntry(file, id, s.location, buf)
+// take reads an entry, and applies its state changes or adds its block.
+func (found *scan) take(file io.ReaderAt, id uint64, where location, apply func([]byte)) error {
+	e, err := readEntry(file, id, where)
 	if err == nil && e.typ == stateEntry && apply != nil {
-		apply(bytes.Clone(e.payload))
-		return
+		apply(e.payload)
+		return nil
 	}
 	b, err := decodeBlock(e.payload)
-	if err != nil {
-		found.entries--
-		return
+	if err == nil {
+		found.add(b)
+		found.index.add(b, where)
 	}
-	found.add(b)
-	found.index.add(b, s.location)
+	return err
 }
 
-// readEntry reads into buf, which it grows. So the payload lasts until buf is next used.
-func readEntry(file io.ReaderAt, id uint64, where location, buf *[]byte) (entry, error) {
-	*buf = slices.Grow((*buf)[:0], int(where.size))[:where.size]
-	readAround(file, *buf, where.at)
-	return parseEntry(*buf, id)
+func readEntry(file io.ReaderAt, id uint64, where location) (entry, error) {
+	buf := make([]byte, where.size)
+	readAround(file, buf, where.at)
+	return parseEntry(buf, id)
 }

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"math"
 	"sort"
+	"sync/atomic"
 	"time"
-	"unique"
 
 	bolt "go.etcd.io/bbolt"
 
@@ -20,34 +20,32 @@ const (
 
 var logBucket, headBucket = []byte("log"), []byte("head")
 
-// segment is one file of the log. Spool.mu guards its fields.
+// segment is one file of the log. Once it is listed, it changes only through [segments], apart from
+// the atomic fields and the writer's own.
 type segment struct {
 	id   uint64
 	name string
 	size int64
 	summary
 
-	db       *bolt.DB // set while this is the segment being written
-	attempts uint32
-	suspect  bool // reading or writing through db has failed
-
-	folded   bool // state.db has its state changes
-	listed   bool // state.db has its summary
-	evicted  bool
-	keptHeld bool // none of its held records is expendable
-	pins     int  // walks that have yet to read it, and must not lose it
-
-	compacted bool // a rewrite would gain nothing more
-	rewrites  int  // each makes the locations in earlier views wrong
-
-	unreadable time.Time // since when the disk has refused to give all of it
-	onlyCopy   bool      // it is damaged and could not be set aside, so it is never unlinked
+	db     *bolt.DB    // set while this is the active segment
+	failed atomic.Bool // reading or writing through db has failed
 
 	index *index // nil until it is needed, and again when it has not been for a while
 	used  uint64 // when the index was last needed
+
+	pins       atomic.Int32 // walks that have yet to read it, and must not lose it
+	unreadable time.Time    // since when the disk has refused to give all of it
+	onlyCopy   bool         // it is damaged and has no second name in the damaged folder, so it is never unlinked
+	removed    bool
+
+	// These are the writer's own.
+	attempts      uint32 // transactions so far, failed ones included
+	noneToDiscard bool   // none of its held records is expendable
+	compacted     bool   // a rewrite would gain nothing more
 }
 
-func (s *Spool) newSegment(id uint64) *segment {
+func newSegment(id uint64) *segment {
 	return &segment{id: id, name: fmt.Sprintf("%010d%s", id, segmentSuffix), summary: newSummary()}
 }
 
@@ -69,12 +67,8 @@ func (m *summary) add(b *block) {
 		m.oldest = b.age
 	}
 	m.records, m.endSeq, m.newest = m.records+int64(n), max(m.endSeq, b.seq+n), max(m.newest, b.age)
-	last := uint64(math.MaxUint64)
 	for _, k := range b.keys {
-		if hour := hourOf(k.time); hour != last {
-			m.hours.add(span{hour, hour + 1})
-			last = hour
-		}
+		m.hours.add(span{hourOf(k.time), hourOf(k.time) + 1})
 	}
 	for _, at := range b.places {
 		q := Queue{at.sink, b.kind}
@@ -114,7 +108,7 @@ type index struct {
 type blockRef struct {
 	location
 	count    uint32
-	kind     unique.Handle[string]
+	large    bool
 	seq      uint64
 	from, to int64 // the range of its records' times
 	age      time.Duration
@@ -134,7 +128,7 @@ type queueRef struct {
 func newIndex() *index { return &index{queues: map[Queue][]queueRef{}} }
 
 func (x *index) add(b *block, where location) {
-	ref := blockRef{where, uint32(len(b.keys)), unique.Make(b.kind), b.seq, math.MaxInt64, math.MinInt64, b.age}
+	ref := blockRef{where, uint32(len(b.keys)), b.size >= largeBytes, b.seq, math.MaxInt64, math.MinInt64, b.age}
 	for _, k := range b.keys {
 		ref.from, ref.to = min(ref.from, k.time), max(ref.to, k.time)
 	}
@@ -146,14 +140,13 @@ func (x *index) add(b *block, where location) {
 }
 
 // find returns the block that holds a queue's nth record.
-func (x *index) find(q Queue, n uint64) (blockRef, bool) {
+func (x *index) find(q Queue, n uint64) (blockRef, error) {
 	refs := x.queues[q]
 	i := sort.Search(len(refs), func(i int) bool { return refs[i].index > n }) - 1
-	if i < 0 {
-		return blockRef{}, false
+	if i < 0 || n >= refs[i].index+uint64(x.blocks[refs[i].block].count) {
+		return blockRef{}, errMoved
 	}
-	ref := x.blocks[refs[i].block]
-	return ref, n < refs[i].index+uint64(ref.count)
+	return x.blocks[refs[i].block], nil
 }
 
 func entryKey(number uint32) []byte { return binary.BigEndian.AppendUint32(nil, number) }

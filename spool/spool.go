@@ -1,12 +1,15 @@
 package spool
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
+
+	"stationgate/plugins/durable"
 )
 
 // Format is the version of the files that this release writes.
@@ -17,51 +20,34 @@ const formatPrefix = "format-"
 
 // Spool is an open spool. Its methods may be called from any goroutine.
 type Spool struct {
-	dir      string
+	*queues
+	*state
+	*space
 	folder   *folder
-	diskSize int64
-	opened   time.Time
-	codecs   codecs
-
-	// The locks, in the order in which they are taken.
-
-	writing sync.Mutex // held through every change on disk
-	closed  bool
-	ballast bool // its file is known to be there
-	repeats repeats
-
-	scanning sync.Mutex // one scan at a time bounds their memory
-
-	mu         sync.Mutex // never held during a read or a sync
-	limits     Limits
-	head       *head
-	unsaved    int // changes to head since it was written
-	saveFailed bool
-	state      state
-	segments   []*segment // oldest first
-	active     *segment   // nil until there is something to write
-	lastID     uint64
-	unlisted   []uint64 // evicted segments that state.db still lists
-	bytes      int64
-	uses       uint64
-	lastHolder map[Queue]*segment
-	warm       warm
-	waiting    []*request
-	lastBulk   time.Time // when a large batch last came
-	changed    chan struct{}
-	timer      *time.Timer
-	tidyAt     time.Time
-
-	damageMu    sync.Mutex
-	notSetAside map[string]time.Time // damaged files, and when each was found
+	segments *segments
+	writer   exclusive[writer]
+	waiting  exclusive[[]*request] // batches that wait for the writer
 }
+
+// exclusive holds a value that one goroutine at a time may use.
+type exclusive[T any] struct {
+	mu    sync.Mutex
+	value T
+}
+
+func (e *exclusive[T]) lock() *T {
+	e.mu.Lock()
+	return &e.value
+}
+
+func (e *exclusive[T]) unlock() { e.mu.Unlock() }
 
 // Open opens the spool in a folder, making it if need be. Damage is no reason to fail: see Damaged.
 func Open(dir string, limits Limits) (*Spool, error) {
-	if err := makeFolder(dir); err != nil {
+	if err := durable.MkdirAll(dir, 0o750); err != nil {
 		return nil, fmt.Errorf("spool: %w", err)
 	}
-	// The mount is looked up first. If another comes between the two, the later look tells.
+	// A disk may be mounted at any moment, so the mount is looked up both before and after opening.
 	mount := mountOf(dir, mountTable)
 	root, err := os.OpenRoot(dir)
 	if err != nil {
@@ -82,113 +68,124 @@ func OpenCovered(root *os.Root, limits Limits) (*Spool, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Spool{
-		dir: f.dir, folder: f, limits: limits, opened: time.Now(), diskSize: 1 << 40, codecs: newCodecs(),
-		head: &head{seq: 1, queues: map[Queue]*queue{}}, state: state{recent: map[string]value{}},
-		lastHolder: map[Queue]*segment{}, changed: make(chan struct{}), notSetAside: map[string]time.Time{},
+	s, next := &Spool{folder: f}, new(schedule)
+	next.timer = time.AfterFunc(maintainEvery, func() {
+		defer s.writer.unlock()
+		s.writer.lock().maintain()
+	})
+	s.queues = &queues{maintenance: next, opened: time.Now(), head: &head{counters: counters{seq: 1}, queues: map[Queue]*queue{}}}
+	s.state = &state{maintenance: next, folder: f}
+	s.segments = newSegments(f, s.queues, s.state, next)
+	diskSize, _, _ := f.disk()
+	s.space = &space{maintenance: next, folder: f, segments: s.segments, diskSize: cmp.Or(diskSize, 1<<40)}
+	s.limits.Store(&limits)
+
+	w := s.writer.lock()
+	defer s.writer.unlock()
+	*w = writer{maintenance: next, folder: f, queues: s.queues, state: s.state, segments: s.segments, space: s.space}
+	w.repeats.reset()
+	if err := w.load(); err != nil {
+		_ = w.close() // There is nothing to save.
+		return nil, fmt.Errorf("spool %s: %w", f.dir, err)
 	}
-	s.warm.room = make(chan struct{}, 1)
-	s.repeats.reset()
-	if size, _, _ := f.disk(); size > 0 {
-		s.diskSize = size
-	}
-	if err := s.load(); err != nil {
-		s.release()
-		return nil, fmt.Errorf("spool %s: %w", s.dir, err)
-	}
-	s.timer = time.AfterFunc(tidyEvery, s.tidy)
 	return s, nil
 }
 
-func (s *Spool) load() error {
-	files, err := s.folder.list(".")
+// load finds the segments and the newest head. No other goroutine has the spool yet, so it fills in
+// the other parts directly.
+func (w *writer) load() error {
+	files, err := w.folder.list(".")
 	if err != nil {
 		return err
 	}
-	if err := s.checkFormat(files); err != nil {
+	if err := w.folder.checkFormat(files); err != nil {
 		return err
 	}
-	// As with a segment, what a killed run left may not be on the disk yet. Reading will tell of a fault.
-	_ = s.folder.sync(stateFile)
-	own, err := s.openState(&s.state)
+	// What a killed run wrote may be readable, and not yet on the disk. If syncing fails, so will reading.
+	_ = w.folder.sync(stateFile)
+	own, err := w.state.open()
 	if err != nil {
 		return err
 	}
 	if h, err := decodeHead(own[latestHead].data); err == nil {
-		s.head, s.lastID = h, own[latestHead].segment
+		w.queues.head, w.lastID = h, own[latestHead].segment
 	}
-	headID := s.lastID // of the segment that s.head comes after
+	headID := w.lastID // The head was saved after this segment was finished.
+	if w.state.db != nil {
+		w.checkpointed = headID
+	}
 	delete(own, latestHead)
 	for _, file := range files {
 		if strings.HasSuffix(file.Name(), segmentSuffix+tempSuffix) {
-			_ = s.folder.Remove(file.Name()) // nothing was accepted into it
+			_ = w.folder.Remove(file.Name()) // Nothing was accepted into it.
 		}
 		id, err := strconv.ParseUint(strings.TrimSuffix(file.Name(), segmentSuffix), 10, 64)
-		seg := s.newSegment(id)
+		seg := newSegment(id)
 		if err != nil || seg.name != file.Name() {
 			continue
 		}
-		h, err := s.loadSegment(seg, own[summaryOf(id)].data, id <= headID && s.state.db != nil, id >= headID)
+		h, err := w.loadSegment(seg, own[summaryOf(id)].data, id >= headID)
 		if err != nil {
 			return err
 		}
 		if h != nil && id > headID {
-			s.head = h
+			w.queues.head = h
 		}
 		delete(own, summaryOf(id))
 	}
-	for _, v := range own {
-		s.unlisted = append(s.unlisted, v.segment)
+	for _, missing := range own {
+		w.state.setSummary(missing.segment, nil)
 	}
-	for _, seg := range s.segments {
-		if seg.newest > s.head.age {
-			s.head.age, s.head.boot = seg.newest, ""
+	h := w.queues.head
+	for _, seg := range w.segments.all {
+		if seg.newest > h.age {
+			h.age, h.boot = seg.newest, ""
 		}
 	}
-	s.head.resume()
-	if s.reconcile() > 0 && len(s.Damaged()) == 0 {
-		s.noteDamage("(a missing segment)")
+	h.resume()
+	if w.queues.reconcile(w.segments.all) > 0 && len(w.folder.damaged()) == 0 {
+		w.folder.noteDamage("(a missing segment)")
 	}
 	return nil
 }
 
 // loadSegment takes an older segment's summary from state.db if it can. Otherwise it scans the
 // segment, and returns its head.
-func (s *Spool) loadSegment(seg *segment, listed []byte, folded, newest bool) (*head, error) {
-	s.segments, s.lastID = append(s.segments, seg), max(s.lastID, seg.id)
-	s.resize(seg, s.folder.usedBy(seg.name))
-	seg.folded = folded
-	known, unknown := decodeSummary(listed)
-	if seg.listed = unknown == nil && folded; seg.listed && !newest {
-		seg.summary = known
+func (w *writer) loadSegment(seg *segment, savedSummary []byte, newest bool) (*head, error) {
+	w.lastID = max(w.lastID, seg.id)
+	w.segments.add(seg, w.folder.usedBy(seg.name))
+	saved, err := decodeSummary(savedSummary)
+	usable := err == nil && seg.id <= w.checkpointed
+	if usable && !newest {
+		seg.summary = saved
 		return nil, nil
 	}
-	// A kill can leave a commit that can be read and is not yet on the disk.
-	_ = s.folder.sync(seg.name) // as above
+	_ = w.folder.sync(seg.name) // See the sync of state.db in load.
 	var found *scan
 	for try := 0; try == 0 || (found.readErr != nil && try < 3); try++ {
 		time.Sleep(time.Duration(try) * 200 * time.Millisecond)
-		found = s.scanSegment(seg, func(p []byte) {
-			if !folded {
-				s.state.apply(p, seg.id)
+		found = w.folder.scanSegment(seg, func(p []byte) {
+			if seg.id > w.checkpointed {
+				w.state.apply(p, seg.id)
 			}
 		})
 	}
 	switch {
 	case os.IsPermission(found.readErr):
 		return nil, found.readErr
-	case found.readErr != nil && seg.listed:
-		seg.summary = known
+	case found.readErr != nil && usable:
+		seg.summary = saved
 		return nil, nil
 	case found.damaged:
-		seg.onlyCopy = !s.setAside(seg.name)
+		seg.onlyCopy = !w.folder.keepDamaged(seg.name)
 	}
-	seg.summary, seg.listed = found.summary, false
-	s.cacheIndex(seg, found.index)
+	seg.summary = found.summary
+	w.state.setSummary(seg.id, seg.encode())
+	w.segments.all.cacheIndex(seg, found.index)
 	return found.head, nil
 }
 
-func (s *Spool) checkFormat(files []os.DirEntry) error {
+func (f *folder) checkFormat(files []os.DirEntry) error {
 	marked := false
 	for _, file := range files {
 		text, ok := strings.CutPrefix(file.Name(), formatPrefix)
@@ -202,83 +199,30 @@ func (s *Spool) checkFormat(files []os.DirEntry) error {
 	}
 	// The folder is synced along with the first segment. If there is no room for this, there is
 	// none for a segment either, and the next start tries again.
-	err := s.folder.WriteFile(formatPrefix+strconv.Itoa(Format), nil, 0o640)
+	err := f.WriteFile(formatPrefix+strconv.Itoa(Format), nil, 0o640)
 	if isNoSpace(err) || isReadOnly(err) {
 		return nil
 	}
 	return err
 }
 
-// Age is a clock that never jumps and that goes on across restarts. It leaves out the time for
-// which the machine was off.
-func (s *Spool) Age() time.Duration { return s.head.age + time.Since(s.opened) }
-
-// NextSeq returns the Seq that the next record will get.
-func (s *Spool) NextSeq() uint64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.head.seq
-}
-
-// Changed returns a channel that is closed when records have been stored or deleted. Take it before
-// you look.
-func (s *Spool) Changed() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.changed
-}
-
-// announce needs mu.
-func (s *Spool) announce() {
-	close(s.changed)
-	s.changed = make(chan struct{})
-}
-
 // Prepare starts this run's segment, if there is room, so that the first record need not wait for that.
 func (s *Spool) Prepare() {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	if !s.closed && s.room() > s.segmentSize() {
-		_, _ = s.writable(false) // the first commit tries again, and says what is wrong
+	w := s.writer.lock()
+	defer s.writer.unlock()
+	if !w.closed && s.room() > s.segmentSize() {
+		_ = w.ensureActive(false) // The first commit tries again, and says what is wrong.
 	}
 }
 
 // Sync returns once all that has been settled is on disk.
 func (s *Spool) Sync() error {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	if s.closed {
-		return ErrClosed
-	}
-	return s.commit(nil)
+	defer s.writer.unlock()
+	return s.writer.lock().commit(nil)
 }
 
 // Close saves what has been settled, and unlocks the folder.
 func (s *Spool) Close() error {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	return s.close()
-}
-
-// close needs writing.
-func (s *Spool) close() error {
-	if s.closed {
-		return nil
-	}
-	s.closed = true
-	s.timer.Stop()
-	err := s.commit(nil)
-	if s.active != nil {
-		s.finish()
-		_ = s.fold() // it lets damage to this segment be counted; the next run folds it otherwise
-	}
-	s.release()
-	return err
-}
-
-func (s *Spool) release() {
-	if s.state.db != nil {
-		closeBolt(s.state.db)
-	}
-	s.folder.close()
+	defer s.writer.unlock()
+	return s.writer.lock().close()
 }

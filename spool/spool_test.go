@@ -78,9 +78,9 @@ func owed(t failer, s *Spool, q Queue) (items []Item) {
 
 // crashCopy is the folder as a kill would leave it.
 func crashCopy(t failer, s *Spool, to string) string {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	must(t, os.CopyFS(to, os.DirFS(s.dir)))
+	s.writer.lock()
+	defer s.writer.unlock()
+	must(t, os.CopyFS(to, os.DirFS(s.folder.dir)))
 	return to
 }
 
@@ -198,8 +198,8 @@ func TestRepeatsAreFoundAcrossRestartsInBoundedMemory(t *testing.T) {
 			if slices.ContainsFunc(batch.Records, func(r Record) bool { return r.Repeat != want }) {
 				t.Fatalf("round %d, from %d: Repeat is not %v", round, n, want)
 			}
-			if len(s.repeats.ids) > usualIDs+2*step {
-				t.Fatalf("%d ids in memory", len(s.repeats.ids))
+			if len(s.writer.value.repeats.ids) > usualIDs+2*step {
+				t.Fatalf("%d ids in memory", len(s.writer.value.repeats.ids))
 			}
 		}
 		must(t, s.Close())
@@ -324,9 +324,9 @@ func TestASearchReadsOnlyTheSegmentsItNeeds(t *testing.T) {
 		times = append(times, it.Record().Time/60)
 		return nil
 	}))
-	read := len(slices.DeleteFunc(slices.Clone(s.segments), func(seg *segment) bool { return seg.index == nil }))
-	if !slices.Equal(times, []int64{1002, 1001, 1000}) || read > 3 || len(s.segments) < 8 {
-		t.Fatalf("found %v, reading %d of %d segments", times, read, len(s.segments))
+	read := len(slices.DeleteFunc(slices.Clone(s.segments.all), func(seg *segment) bool { return seg.index == nil }))
+	if !slices.Equal(times, []int64{1002, 1001, 1000}) || read > 3 || len(s.segments.all) < 8 {
+		t.Fatalf("found %v, reading %d of %d segments", times, read, len(s.segments.all))
 	}
 }
 

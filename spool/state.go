@@ -9,20 +9,30 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	bolt "go.etcd.io/bbolt"
 
 	"stationgate/spool/wire"
 )
 
-// state is the key-value state. A change is committed in the log, beside its records, and waits in
-// recent until its segment is folded into the file. Spool.mu guards it.
+// state owns the key-value state and its file, state.db. A change is committed in the log, beside its
+// records, and waits in recent until the next checkpoint saves it in the file.
 type state struct {
-	db      *bolt.DB // nil until there is a sound file
-	recent  map[string]value
-	suspect bool // using db has failed, or it is open only for reading
+	folder      *folder
+	maintenance *schedule
+	failed      atomic.Bool // using db has failed, or it is open only for reading
 
-	sorted, added []string // the keys of recent; added are yet to be sorted in
+	mu     sync.Mutex
+	db     *bolt.DB // nil until there is a sound file
+	recent changeSet
+}
+
+// changeSet is the latest value of each key that has changed. Its zero value is empty.
+type changeSet struct {
+	values        map[string]value
+	sorted, added []string // its keys; added are yet to be sorted in
 }
 
 // value is nil data for a deleted key.
@@ -65,58 +75,75 @@ func appendChanges(p []byte, changes map[string][]byte) []byte {
 }
 
 // apply takes in what appendChanges wrote.
-func (st *state) apply(payload []byte, segment uint64) {
+func (c *changeSet) apply(payload []byte, segment uint64) {
 	for r := (wire.Reader{Rest: payload}); len(r.Rest) > 0; {
 		key, v := userKey+r.Text(), value{segment: segment}
 		if r.Uint() != 0 {
 			v.data = append([]byte{}, r.Bytes()...)
 		}
 		if r.Err == nil {
-			st.set(key, v)
+			c.set(key, v)
 		}
 	}
 }
 
-func (st *state) set(key string, v value) {
-	old, known := st.recent[key]
+func (c *changeSet) set(key string, v value) {
+	if c.values == nil {
+		c.values = map[string]value{}
+	}
+	old, known := c.values[key]
 	if !known {
-		st.added = append(st.added, key)
+		c.added = append(c.added, key)
 	}
 	if v.segment >= old.segment {
-		st.recent[key] = v
+		c.values[key] = v
 	}
 }
 
-// recentWith copies out what starts with prefix. It seeks, since an input may ask once for each of its files.
-func (st *state) recentWith(prefix string) map[string]value {
-	slices.Sort(st.added)
-	old, at := len(st.sorted), len(st.sorted)+len(st.added)
-	st.sorted = append(st.sorted, st.added...)
-	for _, key := range slices.Backward(st.added) {
-		i, _ := slices.BinarySearch(st.sorted[:old], key)
-		at -= copy(st.sorted[at-(old-i):at], st.sorted[i:old]) + 1
-		st.sorted[at], old = key, i
+// withPrefix copies out what starts with prefix. It seeks, since an input may ask once for each of its files.
+func (c *changeSet) withPrefix(prefix string) map[string]value {
+	// The added keys are merged into the sorted ones, from the back.
+	slices.Sort(c.added)
+	old, at := len(c.sorted), len(c.sorted)+len(c.added)
+	c.sorted = append(c.sorted, c.added...)
+	for _, key := range slices.Backward(c.added) {
+		i, _ := slices.BinarySearch(c.sorted[:old], key)
+		at -= copy(c.sorted[at-(old-i):at], c.sorted[i:old]) + 1
+		c.sorted[at], old = key, i
 	}
-	st.added = nil
+	c.added = nil
 
 	found := map[string]value{}
-	for i, _ := slices.BinarySearch(st.sorted, prefix); i < len(st.sorted) && strings.HasPrefix(st.sorted[i], prefix); i++ {
-		found[st.sorted[i]] = st.recent[st.sorted[i]]
+	for i, _ := slices.BinarySearch(c.sorted, prefix); i < len(c.sorted) && strings.HasPrefix(c.sorted[i], prefix); i++ {
+		found[c.sorted[i]] = c.values[c.sorted[i]]
 	}
 	return found
 }
 
-// openState opens the file if it is sound, and otherwise moves what can be read of it into recent.
-// It returns the spool's own keys. Unless the file is sound, every segment's changes must be applied.
-func (s *Spool) openState(st *state) (own map[string]value, err error) {
+func (st *state) apply(payload []byte, segment uint64) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	st.recent.apply(payload, segment)
+}
+
+// setSummary has the next checkpoint save a segment's summary, or delete it if that is nil.
+func (st *state) setSummary(segment uint64, summary []byte) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	st.recent.set(summaryOf(segment), value{summary, segment})
+}
+
+// openState opens state.db if it is sound, and returns the spool's own keys. Otherwise it moves the
+// users' keys that can be read into salvaged, and every segment's changes must be applied again.
+func (f *folder) openState(salvaged *changeSet) (db *bolt.DB, own map[string]value, err error) {
 	own = map[string]value{}
-	file, size, err := s.folder.openSized(stateFile)
+	file, size, err := f.openSized(stateFile)
 	if os.IsNotExist(err) || os.IsPermission(err) {
-		return own, ignoreMissing(err)
+		return nil, own, ignoreMissing(err)
 	}
 	if err != nil {
-		s.setAside(stateFile)
-		return own, nil
+		f.keepDamaged(stateFile)
+		return nil, own, nil
 	}
 	defer file.Close()
 	walk := func(keep func(key string, v value)) (sound bool) {
@@ -135,87 +162,57 @@ func (s *Spool) openState(st *state) (own map[string]value, err error) {
 		}
 	})
 	if sound {
-		st.db, err = s.folder.openBolt(stateFile, 0, false)
-		if isReadOnly(err) {
-			st.db, err = s.folder.openBolt(stateFile, 0, true)
-			st.suspect = err == nil
+		if db, err = f.openBolt(stateFile, 0, false); isReadOnly(err) {
+			db, err = f.openBolt(stateFile, 0, true)
 		}
 		if os.IsPermission(err) {
-			return nil, err
+			return nil, nil, err
 		}
-		if err == nil && guard(func() error { return st.db.View(touchBucket) }) == nil {
-			return own, nil
+		if err == nil && guard(func() error { return db.View(checkBucket) }) == nil {
+			return db, own, nil
 		}
-		if st.db != nil {
-			closeBolt(st.db)
-		}
+		closeBolt(db)
 	}
-	st.db, st.suspect = nil, false
-	s.setAside(stateFile)
+	f.keepDamaged(stateFile)
 	walk(func(key string, v value) {
 		if strings.HasPrefix(key, userKey) {
-			st.set(key, v)
+			salvaged.set(key, v)
 		}
 	})
-	return own, nil
+	return nil, own, nil
 }
 
-func touchBucket(tx *bolt.Tx) error {
+func checkBucket(tx *bolt.Tx) error {
 	if tx.Bucket(stateBucket) == nil {
 		return errDamaged
 	}
 	return nil
 }
 
-// mendState reopens or replaces a suspect file, once the disk can be written. It needs writing.
-func (s *Spool) mendState() error {
-	s.mu.Lock()
-	old, segments := s.state, slices.Clone(s.segments)
-	s.mu.Unlock()
-	if !old.suspect {
-		return nil
+// open opens the file. If that has to be replaced, the changes of the given segments are applied again.
+func (st *state) open(checkpointed ...*segment) (own map[string]value, err error) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	db, own, err := st.folder.openState(&st.recent)
+	if err != nil {
+		return nil, err
 	}
-	if err := s.folder.writable(); err != nil {
-		return err
-	}
-	closeBolt(old.db)
-	st := state{recent: maps.Clone(old.recent), added: slices.Collect(maps.Keys(old.recent))}
-	if _, err := s.openState(&st); err != nil {
-		return err
-	}
-	for _, seg := range segments {
-		if st.db == nil && seg.folded {
-			s.scanSegment(seg, func(p []byte) { st.apply(p, seg.id) })
+	st.db = db
+	st.failed.Store(db != nil && db.IsReadOnly())
+	for _, seg := range checkpointed {
+		if db == nil {
+			st.folder.scanSegment(seg, func(p []byte) { st.recent.apply(p, seg.id) })
 		}
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.state = st
-	for _, seg := range segments {
-		seg.listed = false
-	}
-	return nil
+	return own, nil
 }
 
-// fold writes recent, the head and the finished segments' summaries to the file. It needs writing,
-// and no segment may be active.
-func (s *Spool) fold() error {
-	if err := s.mendState(); err != nil {
-		return err
-	}
-	s.mu.Lock()
-	db, changes := s.state.db, maps.Clone(s.state.recent)
-	changes[latestHead] = value{s.encodeHead(0)[entryHeader:], s.lastID}
-	for _, id := range s.unlisted {
-		changes[summaryOf(id)] = value{}
-	}
-	segments := slices.Clone(s.segments)
-	for _, seg := range segments {
-		if !seg.listed {
-			changes[summaryOf(seg.id)] = value{seg.encode(), seg.id}
-		}
-	}
-	s.mu.Unlock()
+// save writes the recent changes and the head to the file. Only the writer may call it.
+func (st *state) save(head value) (err error) {
+	st.mu.Lock()
+	st.recent.set(latestHead, head)
+	db, changes := st.db, maps.Clone(st.recent.values)
+	st.mu.Unlock()
 
 	put := func(tx *bolt.Tx) error {
 		bucket, err := tx.CreateBucketIfNotExists(stateBucket)
@@ -231,62 +228,58 @@ func (s *Spool) fold() error {
 		}
 		return err
 	}
-	var err error
 	if db == nil {
-		db, err = s.folder.createBolt(stateFile, 0, put)
+		db, err = st.folder.createBolt(stateFile, 0, put)
 	} else {
 		err = guard(func() error { return db.Update(put) })
 	}
 	if err != nil {
-		return s.stateFailed(db, err)
+		return st.fail(db, err)
 	}
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.state, s.unlisted = state{db: db, recent: map[string]value{}}, nil
-	for _, seg := range segments {
-		seg.folded, seg.listed = true, true
-	}
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	st.db, st.recent = db, changeSet{}
 	return nil
 }
 
 func summaryOf(id uint64) string { return fmt.Sprintf("%s%d", summaryKey, id) }
 
-func (s *Spool) stateFailed(db *bolt.DB, err error) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if db != nil && db == s.state.db && !isNoSpace(err) {
-		s.state.suspect = true
-		s.tidySoon()
+// fail has the file mended soon, unless it has been replaced already or the disk is only full.
+func (st *state) fail(db *bolt.DB, err error) error {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	if db != nil && db == st.db && !isNoSpace(err) {
+		st.failed.Store(true)
+		st.maintenance.within(0)
 	}
-	return fmt.Errorf("%s: %w", s.folder.path(stateFile), err)
+	return fmt.Errorf("%s: %w", st.folder.path(stateFile), err)
 }
 
 // Get returns the value of a key of the state, or nil. The caller must not change it.
-func (s *Spool) Get(key string) ([]byte, error) {
+func (st *state) Get(key string) ([]byte, error) {
 	key = userKey + key
-	s.mu.Lock()
-	v, ok := s.state.recent[key]
-	db := s.state.db
-	s.mu.Unlock()
+	st.mu.Lock()
+	v, ok := st.recent.values[key]
+	db := st.db
+	st.mu.Unlock()
 	if ok {
 		return v.data, nil
 	}
-	found, err := s.readState(db, key, key, 1)
+	found, err := st.read(db, key, key, 1)
 	return found[key].data, err
 }
 
 // Scan visits, in order, the keys of the state that start with prefix. It holds no lock meanwhile.
-func (s *Spool) Scan(prefix string, visit func(key string, value []byte) error) error {
+func (st *state) Scan(prefix string, visit func(key string, value []byte) error) error {
 	const chunk = 1024
 	prefix = userKey + prefix
-	s.mu.Lock()
-	db, recent := s.state.db, s.state.recentWith(prefix)
-	s.mu.Unlock()
+	st.mu.Lock()
+	db, recent := st.db, st.recent.withPrefix(prefix)
+	st.mu.Unlock()
 	newer := slices.Sorted(maps.Keys(recent))
 
 	for from, last := prefix, false; !last; {
-		found, err := s.readState(db, prefix, from, chunk)
+		found, err := st.read(db, prefix, from, chunk)
 		if err != nil {
 			return err
 		}
@@ -307,8 +300,8 @@ func (s *Spool) Scan(prefix string, visit func(key string, value []byte) error) 
 	return nil
 }
 
-// readState copies out up to limit keys with the prefix, from a key on.
-func (s *Spool) readState(db *bolt.DB, prefix, from string, limit int) (map[string]value, error) {
+// read copies out up to limit keys with the prefix, from a key on.
+func (st *state) read(db *bolt.DB, prefix, from string, limit int) (map[string]value, error) {
 	found := map[string]value{}
 	if db == nil {
 		return found, nil
@@ -327,7 +320,7 @@ func (s *Spool) readState(db *bolt.DB, prefix, from string, limit int) (map[stri
 		})
 	})
 	if err != nil {
-		return nil, s.stateFailed(db, err)
+		return nil, st.fail(db, err)
 	}
 	return found, nil
 }

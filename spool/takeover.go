@@ -2,7 +2,6 @@ package spool
 
 import (
 	"errors"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -16,49 +15,42 @@ const (
 )
 
 // TakeOver moves into s all that another spool owes or holds, in order, and then closes the other.
-// Nothing is struck off there until it is synced here, so after an error it can be called again.
+// Nothing is settled there until it is synced here, so after an error it can be called again.
 // Older delivered records stay behind. The caller has already merged the state under the prefix merged.
 func (s *Spool) TakeOver(from *Spool, merged string) error {
-	from.writing.Lock()
-	defer from.writing.Unlock()
+	w := from.writer.lock()
+	defer from.writer.unlock()
 	s.folder.await(from.folder.mount)
 	if err := from.Failure(); err != nil {
 		return err
 	}
 	from.folder.await(s.folder.mount)
-	if err := s.takeState(from, merged); err != nil {
+	if err := s.takeState(w, merged); err != nil {
 		return err
 	}
-	from.finish()
-	from.mu.Lock()
-	lost := from.head.lost
-	segments := slices.DeleteFunc(slices.Clone(from.segments), func(seg *segment) bool {
-		owed, held := from.owedIn(seg)
-		age := from.Age() - seg.newest
-		return owed+held == 0 && age > recentlyStored && age < from.limits.Keep
-	})
-	from.mu.Unlock()
-	for _, seg := range segments {
-		if err := s.takeSegment(from, seg); err != nil {
+	w.finish()
+	lost := from.counters().lost
+	for _, status := range from.segments.list() {
+		if age := from.Age() - status.newest; status.owed+status.held == 0 && age > recentlyStored && age < from.limits.Load().Keep {
+			continue
+		}
+		if err := s.takeSegment(w, status.seg); err != nil {
 			return err
 		}
-		from.evict(seg)
+		w.evict(status.seg)
 	}
-	_ = from.close() // if it cannot be written, what has moved is repeated when it is next opened
+	_ = w.close() // If it cannot be written, what has moved is repeated when it is next opened.
 
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if lost = from.head.lost - lost; lost > 0 {
-		s.head.lost, s.unsaved = s.head.lost+lost, s.unsaved+1
-		s.noteDamage("(a segment of the folder that was here before)")
+	if lost = from.counters().lost - lost; lost > 0 {
+		s.update(func(h *head) { h.lost += lost })
+		s.folder.noteDamage("(a segment of the folder that was here before)")
 	}
 	return nil
 }
 
 // takeState moves the state, unless s has its own. Two states that grew apart cannot be merged, and
 // the one that s has speaks only of records that s has stored: at worst, something is read again.
-// It needs from.writing.
-func (s *Spool) takeState(from *Spool, merged string) error {
+func (s *Spool) takeState(from *writer, merged string) error {
 	errHasState := errors.New("has state")
 	own := s.Scan("", func(key string, _ []byte) error {
 		if strings.HasPrefix(key, merged) {
@@ -70,7 +62,7 @@ func (s *Spool) takeState(from *Spool, merged string) error {
 		return own
 	}
 	values, deletes := map[string][]byte{}, map[string][]byte{}
-	err := from.Scan("", func(key string, value []byte) error {
+	err := from.state.Scan("", func(key string, value []byte) error {
 		if deletes[key] = nil; !strings.HasPrefix(key, merged) {
 			values[key] = value
 		}
@@ -85,8 +77,8 @@ func (s *Spool) takeState(from *Spool, merged string) error {
 	return err
 }
 
-// takeSegment stores a segment's records in s, each standing with its sinks as it did. It needs from.writing.
-func (s *Spool) takeSegment(from *Spool, seg *segment) error {
+// takeSegment stores a segment's records in s, each standing with its sinks as it did.
+func (s *Spool) takeSegment(from *writer, seg *segment) error {
 	var batch Batch
 	var items []Item
 	var standings []Standing
@@ -97,23 +89,20 @@ func (s *Spool) takeSegment(from *Spool, seg *segment) error {
 		}
 		for i, it := range items {
 			for _, sink := range slices.Concat(standings[i].Owed, standings[i].Delivered) {
-				from.Settle(sink, []Item{it}, GivenUp)
+				from.queues.Settle(sink, []Item{it}, GivenUp)
 			}
 		}
 		batch.Records, items, standings, size = nil, nil, nil, 0
 		return nil
 	}
-	left := span{0, math.MaxUint64}
-	err := persist(func() error {
-		return from.walkSegment(seg, everything(false), &left, func(it Item, standing Standing) error {
-			rec := it.Record()
-			rec.Sinks = slices.Concat(standing.Owed, standing.Delivered)
-			batch.Records, items, standings = append(batch.Records, rec), append(items, it), append(standings, standing)
-			if size += len(rec.Data); size < int(min(moveBytes, s.segmentSize())) && len(items) < moveRecords {
-				return nil
-			}
-			return flush()
-		})
+	err := from.segments.walk(seg, everything(false), anySeq, func(it Item, standing Standing) error {
+		rec := it.Record()
+		rec.Sinks = slices.Concat(standing.Owed, standing.Delivered)
+		batch.Records, items, standings = append(batch.Records, rec), append(items, it), append(standings, standing)
+		if size += len(rec.Data); size < int(min(moveBytes, s.segmentSize())) && len(items) < moveRecords {
+			return nil
+		}
+		return flush()
 	})
 	if err == nil && len(items) > 0 {
 		err = flush()
@@ -121,30 +110,25 @@ func (s *Spool) takeSegment(from *Spool, seg *segment) error {
 	return errors.Join(err, s.Sync())
 }
 
-// appendMoved stores a batch in a commit of its own, and strikes its records off for the sinks that
+// appendMoved stores a batch in a commit of its own, and settles its records for the sinks that
 // have already had them.
 func (s *Spool) appendMoved(batch Batch, standings []Standing) error {
 	req := &request{Batch: batch}
-	for i := range batch.Records {
-		req.size += batch.Records[i].size()
-	}
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	if s.serve([]*request{req}); req.err != nil {
+	defer s.writer.unlock()
+	if s.writer.lock().serve([]*request{req}); req.err != nil {
 		return req.err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	fromEnd := map[Queue]uint64{} // the records are the last of their queues
-	for i, rec := range slices.Backward(batch.Records) {
-		for _, sink := range rec.Sinks {
-			name := Queue{sink, rec.Kind}
-			fromEnd[name]++
-			if q := s.head.queue(name); slices.Contains(standings[i].Delivered, sink) {
-				q.owed.remove(span{q.tail - fromEnd[name], q.tail - fromEnd[name] + 1})
-				s.unsaved++
+	s.update(func(h *head) {
+		fromEnd := map[Queue]uint64{} // The records are the last of their queues.
+		for i, rec := range slices.Backward(batch.Records) {
+			for _, sink := range rec.Sinks {
+				name := Queue{sink, rec.Kind}
+				fromEnd[name]++
+				if q := h.queue(name); slices.Contains(standings[i].Delivered, sink) {
+					q.settle(spans{{q.tail - fromEnd[name], q.tail - fromEnd[name] + 1}}, Delivered)
+				}
 			}
 		}
-	}
+	})
 	return nil
 }
