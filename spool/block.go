@@ -110,7 +110,10 @@ func (b *block) unpack(c codecs) (records [][]byte, err error) {
 	for i := range records {
 		records[i] = r.Bytes()
 	}
-	return records, cmp.Or(err, r.Err)
+	if err := cmp.Or(err, r.Err); err != nil {
+		return nil, err
+	}
+	return records, nil
 }
 
 // appendEntry appends the block as an entry that is yet to be sealed.

@@ -188,7 +188,7 @@ func (f *boltFile) walkPage(page []byte, depth int, visit func(key, value []byte
 		}
 		key, value := element[at:at+keySize], element[at+keySize:at+keySize+valueSize]
 		if i == 0 {
-			// The first key follows the last element, which vouches for their count.
+			// The first key follows the last element, which shows that their count is right.
 			first, f.sound = key, f.sound && at == uint64(count*elementSize)
 		}
 		switch {

@@ -83,7 +83,7 @@ func (c *Cursor) Take(from uint64, want func(Item) bool) error {
 		if !ok {
 			return nil
 		}
-		if c.block == nil || run.lo < c.first || run.lo >= c.first+uint64(len(c.data)) {
+		if run.lo < c.first || run.lo >= c.first+uint64(len(c.data)) {
 			if err := retryMoved(func() error { return c.load(from) }); err != nil {
 				return err
 			}
@@ -106,14 +106,10 @@ func (c *Cursor) Take(from uint64, want func(Item) bool) error {
 
 // load gets the block of the next record, if there still is one.
 func (c *Cursor) load(from uint64) (err error) {
-	run, ok := c.next(from)
-	if !ok {
-		return nil
+	if run, ok := c.next(from); ok {
+		if c.block, c.data, err = c.spool.segments.readBlock(c.queue, run.lo); err == nil {
+			c.first, _ = c.block.indexIn(c.queue.Sink)
+		}
 	}
-	if c.block, c.data, err = c.spool.segments.readBlock(c.queue, run.lo); err != nil {
-		c.block = nil
-		return err
-	}
-	c.first, _ = c.block.indexIn(c.queue.Sink)
-	return nil
+	return err
 }

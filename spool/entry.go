@@ -98,7 +98,7 @@ func findEntries(file io.ReaderAt, size int64, segment uint64, visit func(e entr
 	}
 }
 
-// readAround fills p, with zeros for the pages that the disk cannot give.
+// readAround fills p from a file. It leaves zeros for the pages that the disk cannot give.
 func readAround(file io.ReaderAt, p []byte, at int64) {
 	for len(p) > 0 {
 		n, err := file.ReadAt(p, at)

@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -171,21 +172,13 @@ const cachedBlocks = 30_000
 
 // cacheIndex keeps an index, and drops the least recently used ones.
 func (list segmentList) cacheIndex(seg *segment, x *index) {
-	for {
-		var stalest *segment
-		total := len(x.blocks)
-		for _, other := range list {
-			if other.index != nil && other.db == nil {
-				total += len(other.index.blocks)
-				if stalest == nil || other.used < stalest.used {
-					stalest = other
-				}
+	total := len(x.blocks)
+	for _, other := range slices.SortedFunc(slices.Values(list), func(a, b *segment) int { return cmp.Compare(b.used, a.used) }) {
+		if other.index != nil && other.db == nil {
+			if total += len(other.index.blocks); total > cachedBlocks {
+				other.index = nil
 			}
 		}
-		if stalest == nil || total <= cachedBlocks {
-			seg.index = x
-			return
-		}
-		stalest.index = nil
 	}
+	seg.index = x
 }

@@ -103,7 +103,7 @@ func (w *writer) load() error {
 	}
 	// What a killed run wrote may be readable, and not yet on the disk. If syncing fails, so will reading.
 	_ = w.folder.sync(stateFile)
-	own, err := w.state.open()
+	own, err := w.state.open(nil, 0)
 	if err != nil {
 		return err
 	}

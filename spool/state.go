@@ -189,8 +189,9 @@ func checkBucket(tx *bolt.Tx) error {
 	return nil
 }
 
-// open opens the file. If that has to be replaced, the changes of the given segments are applied again.
-func (st *state) open(checkpointed ...*segment) (own map[string]value, err error) {
+// open opens the file. If that has to be replaced, the changes of the listed segments up to checkpointed
+// are applied again. The next checkpoint saves all their summaries in any case.
+func (st *state) open(list []segmentStatus, checkpointed uint64) (own map[string]value, err error) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	db, own, err := st.folder.openState(&st.recent)
@@ -199,9 +200,9 @@ func (st *state) open(checkpointed ...*segment) (own map[string]value, err error
 	}
 	st.db = db
 	st.failed.Store(db != nil && db.IsReadOnly())
-	for _, seg := range checkpointed {
-		if db == nil {
-			st.folder.scanSegment(seg, func(p []byte) { st.recent.apply(p, seg.id) })
+	for _, s := range list {
+		if st.recent.set(summaryOf(s.seg.id), value{s.encode(), s.seg.id}); db == nil && s.seg.id <= checkpointed {
+			st.folder.scanSegment(s.seg, func(p []byte) { st.recent.apply(p, s.seg.id) })
 		}
 	}
 	return own, nil

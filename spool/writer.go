@@ -163,14 +163,8 @@ func (w *writer) mendState() error {
 	if err := w.folder.writable(); err != nil {
 		return err
 	}
-	var checkpointed []*segment
-	for _, status := range w.segments.list() {
-		if w.state.setSummary(status.seg.id, status.encode()); status.seg.id <= w.checkpointed {
-			checkpointed = append(checkpointed, status.seg)
-		}
-	}
 	closeBolt(w.state.db)
-	_, err := w.state.open(checkpointed...)
+	_, err := w.state.open(w.segments.list(), w.checkpointed)
 	return err
 }
 

@@ -35,6 +35,7 @@ func Run(ctx context.Context, version string, load func() (*config.Config, error
 	defer stop()
 	defer context.AfterFunc(ctx, enforceStop)()
 
+	limitGarbage()
 	cfg, err := load()
 	if err != nil {
 		return err

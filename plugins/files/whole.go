@@ -32,10 +32,9 @@ func (r *reader) takeWhole(f *waiting, file *source, had record) (wait time.Dura
 	case !r.still(f, settle):
 		return settle, nil
 	}
-	body := slices.Grow(r.buf[:0], int(file.Size))[:file.Size]
-	if len(body) <= readSize {
-		r.buf = body
-	}
+	// The file is read to where the batch will put it, so that a large one is in memory only once.
+	r.batch.bodies = slices.Grow(r.batch.bodies, int(file.Size))
+	body := r.batch.bodies[len(r.batch.bodies):][:file.Size]
 	_, readErr := io.ReadFull(file, body)
 	if after, err := file.Stat(); err == nil && stampOf(after) != f.stamp {
 		f.stamp, f.since = stampOf(after), r.now

@@ -4,13 +4,16 @@ import (
 	"bufio"
 	"bytes"
 	"crypto/rand"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
+	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
 
@@ -29,12 +32,46 @@ type lines struct {
 	synced    fs.FileInfo // the file whose name is known to be on disk
 }
 
-func (l *lines) encode(e *plugins.Envelope) []byte {
-	l.line = append(e.AppendJSON(l.line[:0]), '\n')
-	return l.line
+// pieceBytes is how much of a body is encoded at a time. It is a multiple of 3, so that pieces of base64 can be joined.
+const pieceBytes = 48 << 10
+
+// encode writes an envelope's line, and returns its size. It leaves errors for out to remember.
+// A large body goes in pieces, so that no sink needs memory for a copy of it.
+func (l *lines) encode(out io.Writer, e *plugins.Envelope) (size int64) {
+	emit := func(p []byte) {
+		n, _ := out.Write(p)
+		size += int64(n)
+	}
+	if len(e.Body) <= pieceBytes {
+		l.line = append(e.AppendJSON(l.line[:0]), '\n')
+		emit(l.line)
+		return size
+	}
+	labels, text, member := *e, utf8.Valid(e.Body), `,"body_base64":"`
+	if labels.Body = nil; text {
+		member = `,"body":"`
+	}
+	l.line = labels.AppendJSON(l.line[:0])
+	emit(append(l.line[:len(l.line)-len("}")], member...))
+	for rest := e.Body; len(rest) > 0; {
+		n := min(len(rest), pieceBytes)
+		if text {
+			for n < len(rest) && !utf8.RuneStart(rest[n]) {
+				n++
+			}
+			quoted, _ := json.Marshal(string(rest[:n])) // A string always marshals.
+			emit(quoted[1 : len(quoted)-1])
+		} else {
+			l.line = base64.StdEncoding.AppendEncode(l.line[:0], rest[:n])
+			emit(l.line)
+		}
+		rest = rest[n:]
+	}
+	emit([]byte("\"}\n"))
+	return size
 }
 
-func (l *lines) cost(e *plugins.Envelope) int64 { return int64(len(l.encode(e))) }
+func (l *lines) cost(e *plugins.Envelope) int64 { return l.encode(io.Discard, e) }
 
 func (l *lines) write(batch []plugins.Envelope) error {
 	for len(batch) > 0 {
@@ -65,8 +102,7 @@ func (l *lines) fill(batch []plugins.Envelope) (n int, err error) {
 	fresh := size == 0 || !os.SameFile(info, l.synced)
 	out := bufio.NewWriterSize(f, min(len(batch)<<11, 256<<10))
 	for ; n < len(batch) && size < l.roll; n++ {
-		written, _ := out.Write(l.encode(&batch[n])) // Flush returns the error
-		size += int64(written)
+		size += l.encode(out, &batch[n])
 	}
 	if err := errors.Join(out.Flush(), f.Sync()); err != nil {
 		return 0, err
