@@ -81,7 +81,7 @@ func closeBolt(db *bolt.DB) {
 	}
 }
 
-// boltFile reads version 2 of bbolt's format without trusting it.
+// boltFile reads version 2 of bbolt's format without trusting it. What cannot be read fails its checks.
 type boltFile struct {
 	io.ReaderAt
 	size int64
@@ -104,7 +104,7 @@ func readBolt(file io.ReaderAt, size int64) *boltFile {
 	f := &boltFile{ReaderAt: file, size: size, reached: map[uint64]bool{}}
 	for i := range int64(2) {
 		page := make([]byte, pageHeader+64)
-		readAround(file, page, i*pageSize)
+		_, _ = file.ReadAt(page, i*pageSize)
 		meta, sum := page[pageHeader:], fnv.New64a()
 		sum.Write(meta[:56])
 		if sum.Sum64() != le.Uint64(meta[56:]) || le.Uint64(page) != uint64(i) {
@@ -125,7 +125,7 @@ func (f *boltFile) page(id uint64) []byte {
 		return nil
 	}
 	page := make([]byte, pageSize)
-	readAround(f, page, int64(id)*pageSize)
+	_, _ = f.ReadAt(page, int64(id)*pageSize)
 	length := 1 + uint64(le.Uint32(page[12:]))
 	if le.Uint64(page) != id || length > end-id {
 		return nil
@@ -137,7 +137,7 @@ func (f *boltFile) page(id uint64) []byte {
 		f.reached[i] = true
 	}
 	page = append(page, make([]byte, (length-1)*pageSize)...)
-	readAround(f, page[pageSize:], int64(id+1)*pageSize)
+	_, _ = f.ReadAt(page[pageSize:], int64(id+1)*pageSize)
 	return page
 }
 

@@ -84,7 +84,7 @@ func findEntries(file io.ReaderAt, size int64, segment uint64, visit func(e entr
 				buf = make([]byte, need)
 			}
 			window = buf[:min(int64(len(buf)), size-at)]
-			readAround(file, window, at)
+			_, _ = file.ReadAt(window, at) // What cannot be read fails its CRC.
 			continue
 		}
 		if e, err := parseEntry(window[:need], segment); err == nil {
@@ -95,18 +95,5 @@ func findEntries(file io.ReaderAt, size int64, segment uint64, visit func(e entr
 			need = int64(len(window) - len(entryMagic) + 1)
 		}
 		window, at = window[need:], at+need
-	}
-}
-
-// readAround fills p from a file. It leaves zeros for the pages that the disk cannot give.
-func readAround(file io.ReaderAt, p []byte, at int64) {
-	for len(p) > 0 {
-		n, err := file.ReadAt(p, at)
-		if err == nil {
-			return
-		}
-		end := min(len(p), n+pageSize-int((at+int64(n))%pageSize))
-		clear(p[n:end])
-		p, at = p[end:], at+int64(end)
 	}
 }

@@ -1,8 +1,10 @@
 package spool
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -30,12 +32,7 @@ func lockFolder(root *os.Root) (f *folder, err error) {
 	f.damage.value = map[string]time.Time{}
 	if f.lock, err = root.Open("."); err == nil {
 		f.info, err = f.lock.Stat()
-	}
-	if err == nil {
-		err = awaitLock(f.lock)
-	}
-	if err == nil {
-		err = f.failure()
+		err = cmp.Or(err, awaitLock(f.lock), f.failure())
 	}
 	if err == nil {
 		return f, nil
@@ -72,17 +69,36 @@ func (f *folder) sync(name string) error {
 	return errors.Join(file.Sync(), file.Close())
 }
 
-func (f *folder) openSized(name string) (*os.File, int64, error) {
+// tolerantFile reads zeros for the pages that the disk cannot give, and remembers the failure.
+type tolerantFile struct {
+	*os.File
+	size int64
+	err  error
+}
+
+func (f *folder) openTolerant(name string) (*tolerantFile, error) {
 	file, err := f.Open(name)
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 	info, err := file.Stat()
 	if err != nil {
-		_ = file.Close() // only read
-		return nil, 0, err
+		return nil, errors.Join(err, file.Close())
 	}
-	return file, info.Size(), nil
+	return &tolerantFile{File: file, size: info.Size()}, nil
+}
+
+func (f *tolerantFile) ReadAt(p []byte, at int64) (done int, _ error) {
+	for done < len(p) {
+		n, err := f.File.ReadAt(p[done:], at+int64(done))
+		if err != nil && !errors.Is(err, io.EOF) {
+			f.err = err
+		}
+		bad := done + n
+		done = min(len(p), bad+pageSize-int((at+int64(bad))%pageSize))
+		clear(p[bad:done])
+	}
+	return done, nil
 }
 
 // control calls use with the folder's descriptor, unless that has been closed.
@@ -116,14 +132,6 @@ func (f *folder) failure() error {
 // refusal returns an error if the folder is read-only.
 func (f *folder) refusal() error {
 	return f.control(func(fd int) error { return unix.Faccessat(fd, ".", unix.W_OK, unix.AT_EACCESS) })
-}
-
-// writable returns nil if the disk answers and the folder may be changed.
-func (f *folder) writable() error {
-	if err := f.refusal(); err != nil {
-		return fmt.Errorf("%s: %w", f.dir, err)
-	}
-	return f.lock.Sync()
 }
 
 // isReadOnly is true for a read-only mount, and for a file that has been made immutable.

@@ -164,7 +164,7 @@ func (l *segments) block(v view, ref blockRef) (*block, error) {
 
 func (v view) entry(f *folder, where location) (e entry, err error) {
 	if v.db == nil {
-		file, err := f.Open(v.seg.name)
+		file, err := f.openTolerant(v.seg.name)
 		if err != nil {
 			return e, err
 		}

@@ -41,17 +41,10 @@ func (r *repeats) add(id ID, sinks []string) (lacking []string) {
 // trim runs between commits. The limit follows what one commit needs, or a crowded hour would be
 // loaded again for each.
 func (r *repeats) trim(stale bool) {
-	if stale {
+	if stale || (r.limit > 0 && len(r.ids) > r.limit) {
 		r.reset()
-		return
-	}
-	if r.limit == 0 {
+	} else if r.limit == 0 {
 		r.limit = max(usualIDs, 2*len(r.ids))
-	}
-	if len(r.ids) > r.limit {
-		clear(r.ids)
-		clear(r.hours)
-		r.limit = 0
 	}
 }
 

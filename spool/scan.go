@@ -2,7 +2,6 @@ package spool
 
 import (
 	"cmp"
-	"errors"
 	"io"
 	"math"
 	"slices"
@@ -17,20 +16,6 @@ type scan struct {
 	readErr error // the disk would not give all of it, so what is missing may be there yet
 }
 
-// watchedFile remembers a failure that its readers have worked around.
-type watchedFile struct {
-	io.ReaderAt
-	err error
-}
-
-func (f *watchedFile) ReadAt(p []byte, at int64) (int, error) {
-	n, err := f.ReaderAt.ReadAt(p, at)
-	if err != nil && !errors.Is(err, io.EOF) {
-		f.err = err
-	}
-	return n, err
-}
-
 // entryCopy is one copy of an entry.
 type entryCopy struct {
 	location
@@ -40,14 +25,13 @@ type entryCopy struct {
 
 // scanSegment reads a segment without bbolt. It passes the state changes, in order, to apply.
 func (f *folder) scanSegment(seg *segment, apply func(payload []byte)) *scan {
-	file, size, err := f.openSized(seg.name)
+	file, err := f.openTolerant(seg.name)
 	if err != nil {
 		return &scan{summary: newSummary(), index: newIndex(), damaged: true, readErr: ignoreMissing(err)}
 	}
 	defer file.Close()
-	watched := &watchedFile{ReaderAt: file}
-	found := scanFile(watched, size, seg.id, apply)
-	found.readErr = watched.err
+	found := scanFile(file, file.size, seg.id, apply)
+	found.readErr = file.err
 	return found
 }
 
@@ -122,6 +106,6 @@ func (found *scan) take(file io.ReaderAt, id uint64, where location, apply func(
 
 func readEntry(file io.ReaderAt, id uint64, where location) (entry, error) {
 	buf := make([]byte, where.size)
-	readAround(file, buf, where.at)
+	_, _ = file.ReadAt(buf, where.at) // What cannot be read fails its CRC.
 	return parseEntry(buf, id)
 }

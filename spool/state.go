@@ -137,7 +137,7 @@ func (st *state) setSummary(segment uint64, summary []byte) {
 // users' keys that can be read into salvaged, and every segment's changes must be applied again.
 func (f *folder) openState(salvaged *changeSet) (db *bolt.DB, own map[string]value, err error) {
 	own = map[string]value{}
-	file, size, err := f.openSized(stateFile)
+	file, err := f.openTolerant(stateFile)
 	if os.IsNotExist(err) || os.IsPermission(err) {
 		return nil, own, ignoreMissing(err)
 	}
@@ -147,7 +147,7 @@ func (f *folder) openState(salvaged *changeSet) (db *bolt.DB, own map[string]val
 	}
 	defer file.Close()
 	walk := func(keep func(key string, v value)) (sound bool) {
-		tree, intact := readBolt(file, size), true
+		tree, intact := readBolt(file, file.size), true
 		tree.walk(func(key, p []byte) {
 			v, err := decodeValue(key, p)
 			if intact = intact && err == nil; err == nil {

@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -160,8 +161,8 @@ func (w *writer) mendState() error {
 	if !w.state.failed.Load() {
 		return nil
 	}
-	if err := w.folder.writable(); err != nil {
-		return err
+	if err := cmp.Or(w.folder.refusal(), w.folder.lock.Sync()); err != nil {
+		return fmt.Errorf("%s: %w", w.folder.dir, err)
 	}
 	closeBolt(w.state.db)
 	_, err := w.state.open(w.segments.list(), w.checkpointed)
