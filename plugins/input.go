@@ -147,6 +147,14 @@ type PathResolver interface {
 	SetBase(dir string)
 }
 
+// FolderReader is an InputConfig that sends the files of a folder, and so could come upon the gateway's own.
+type FolderReader interface {
+	// Avoid names what must never be sent. own has the config file and the folders of the spool and the sinks,
+	// and secrets has the password and certificate files. It is called after Validate, and again at each reload,
+	// when the input may be running. Its errors read as Validate's do.
+	Avoid(own, secrets []string) error
+}
+
 // Previewer is an InputConfig that can show what it would make of a file, for "stationgate inspect".
 type Previewer interface {
 	// Preview visits each bulletin in the file, and tells noise of the bytes that belong to none. A bulletin

@@ -131,17 +131,15 @@ func (l *loader) keepOwnFromInputs() {
 	}
 }
 
-// Guard tells an input that watches a folder where the gateway's own files are. Those hold secrets, or
-// would be sent round for ever. The input may be one that runs on from an earlier config.
+// Guard tells an input that reads a folder where the gateway's own files are. Sending those would leak
+// secrets, or send each bulletin again without end. The input may be one that runs on from an earlier config.
 func (c *Config) Guard(input Input) error {
-	watcher, ok := input.Plugin.(interface {
-		Avoid(own, secrets []string) error
-	})
+	reader, ok := input.Plugin.(plugins.FolderReader)
 	if !ok {
 		return nil
 	}
 	// After a reload the spool in use may be another than the file names.
-	return watcher.Avoid(append(slices.Clip(c.own), string(c.Spool.Dir)), c.secrets)
+	return reader.Avoid(append(slices.Clip(c.own), string(c.Spool.Dir)), c.secrets)
 }
 
 // reject reports a value that could not be read. No further problem is reported for its key.

@@ -106,7 +106,7 @@ func (p *pass) piece(ctx context.Context, piece *bulletin.Piece) {
 	if p.batch.full() && p.err == nil {
 		p.state = p.cutter.State()
 		p.save()
-		p.err = p.handOver(ctx)
+		p.err = p.commit(ctx)
 	}
 }
 

@@ -7,17 +7,17 @@ import (
 	"stationgate/plugins"
 )
 
-// batch is one call to the intake. The reader fills one while the intake syncs the other.
+// batch is what the next call to the intake will hand over.
 type batch struct {
 	bulletins []plugins.Bulletin
 	positions []plugins.Position
 	bodies    []byte
 }
 
-// A batch costs two syncs, so on a card that takes 20 ms for each, its size sets the rate.
+// A batch costs two syncs. Its size therefore sets the rate on a slow card, and also the peak of memory.
 const (
-	batchBytes = 4 << 20
-	batchItems = 8192
+	batchBytes = 2 << 20
+	batchItems = 4096
 	// A batch that gets this long takes its full size at once. Growing in steps leaves five times that as garbage.
 	longBatch = 256
 )
@@ -40,46 +40,30 @@ func (b *batch) full() bool {
 	return len(b.bodies) >= batchBytes || max(len(b.bulletins), len(b.positions)) >= batchItems
 }
 
-func (r *reader) handOverIfFull(ctx context.Context) error {
+// commit returns once the batch is in the spool, and leaves it empty.
+func (r *reader) commit(ctx context.Context) error {
+	b := r.batch
+	if len(b.bulletins)+len(b.positions) == 0 {
+		return nil
+	}
+	r.batch = batch{bulletins: b.bulletins[:0], bodies: b.bodies[:0]}
+	r.watchdog.rest() // Waiting for a full spool must not pass for a hung share.
+	return r.intake.Accept(ctx, b.bulletins, b.positions)
+}
+
+func (r *reader) commitIfFull(ctx context.Context) error {
 	if !r.batch.full() {
 		return nil
 	}
-	return r.handOver(ctx)
+	return r.commit(ctx)
 }
 
-// handOver starts the intake on the batch, once it has finished with the one before.
-func (r *reader) handOver(ctx context.Context) error {
-	if err := r.await(); err != nil || len(r.batch.bulletins)+len(r.batch.positions) == 0 {
+// flush commits all that was read, and then moves or deletes the sources that are due.
+func (r *reader) flush(ctx context.Context) error {
+	if err := r.commit(ctx); err != nil {
 		return err
 	}
-	b, done := r.batch, make(chan error, 1)
-	r.batch, r.spare, r.accepting = batch{bulletins: r.spare.bulletins[:0], bodies: r.spare.bodies[:0]}, b, done
-	go func() { done <- r.intake.Accept(ctx, b.bulletins, b.positions) }()
-	return nil
-}
-
-func (r *reader) await() error {
-	if r.accepting == nil {
-		return nil
-	}
-	r.watchdog.rest() // a full spool is not a hung share
-	err := <-r.accepting
-	r.accepting = nil
-	return err
-}
-
-// flush returns once all that was read is accepted, and the sources that are due are moved or deleted.
-func (r *reader) flush(ctx context.Context) error {
-	for {
-		if err := r.handOver(ctx); err != nil {
-			return err
-		}
-		if err := r.await(); err != nil {
-			return err
-		}
-		if r.removeSent(); len(r.batch.positions) == 0 {
-			r.batch, r.spare = batch{}, batch{} // an idle input keeps no buffers
-			return nil
-		}
-	}
+	r.batch = batch{} // An idle input keeps no buffers.
+	r.removeSent()
+	return r.commit(ctx)
 }

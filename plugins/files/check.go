@@ -79,7 +79,6 @@ func (c *Config) checkFolders() error {
 func (c *Config) survey(ctx context.Context, steps *atomic.Int64) ([]string, error) {
 	var send, old, large, unnamed int
 	var size int64
-	c.guard.look(c)
 	oldest := time.Now()
 	err := newFilter(c).walk(ctx, c, ".", func() { steps.Add(1) }, func(_ string, info fs.FileInfo, err error) error {
 		switch {

@@ -57,7 +57,7 @@ func NewConfig() *Config {
 		Quiet:    plugins.Duration(5 * time.Second),
 		Patience: plugins.Duration(2 * time.Minute),
 		MaxSize:  plugins.MaxBulletin,
-		guard:    newGuard(),
+		guard:    &guard{paths: map[string]bool{}, lookups: map[string]*lookup[location]{}},
 	}
 }
 

@@ -12,17 +12,18 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"stationgate/plugins"
 )
 
 // filter decides by name which files and folders are read. Letter case never matters, as on Windows.
 type filter struct {
 	include, exclude []string
 	appends          bool
-	isOwn            func(rel string) bool
 }
 
 func newFilter(c *Config) *filter {
-	f := &filter{appends: c.appends(), isOwn: c.guard.isOwn}
+	f := &filter{appends: c.appends()}
 	for _, p := range c.Include {
 		f.include = append(f.include, cleanPattern(p))
 	}
@@ -71,7 +72,7 @@ func (f *filter) folder(rel string) bool {
 		parts := strings.Split(pattern, "/")
 		return slices.ContainsFunc(parts[:len(parts)-1], func(part string) bool { return spellsOut(part, name, 0) })
 	}
-	return (!isSystemFolder(name) || slices.ContainsFunc(f.include, named)) && !f.isOwn(rel) && !matches(f.exclude, rel)
+	return (!isSystemFolder(name) || slices.ContainsFunc(f.include, named)) && !matches(f.exclude, rel)
 }
 
 // spellsOut reports whether a pattern matches a path, and has the character at an index in so many words, not by a wildcard.
@@ -92,22 +93,18 @@ func unwanted(rel string) (at []int) {
 		start += len(folder) + 1
 	}
 	name := rel[start:]
-	if name[0] == '.' || name[0] == '~' || name == "thumbs.db" || name == "desktop.ini" {
+	byEnd := plugins.IsScratch("x" + name)
+	if plugins.IsScratch(name[:1]) || plugins.IsScratch(name) && !byEnd {
 		at = append(at, start)
 	}
-	if name[len(name)-1] == '~' || slices.Contains(unfinished, path.Ext(name)) {
+	if byEnd {
 		at = append(at, len(rel)-1)
 	}
 	return at
 }
 
-var (
-	unfinished = []string{".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".swp", ".lock"}
-	compressed = []string{".gz", ".bz2", ".xz", ".zst", ".zip"}
-)
-
 func isCompressed(name string) bool {
-	return slices.Contains(compressed, strings.ToLower(path.Ext(name)))
+	return slices.Contains([]string{".gz", ".bz2", ".xz", ".zst", ".zip"}, strings.ToLower(path.Ext(name)))
 }
 
 // reaches reports whether a scan would come to a file, and read it.
@@ -123,7 +120,7 @@ func (f *filter) reaches(rel string) bool {
 var rotationSuffix = regexp.MustCompile(`(?i)(?:[.-]\d+|\.bak|\.backup|\.old)+$`)
 
 func (f *filter) file(rel string) bool {
-	if f.appends && isCompressed(rel) || f.isOwn(rel) || matches(f.exclude, rel) {
+	if f.appends && isCompressed(rel) || matches(f.exclude, rel) {
 		return false
 	}
 	// A file that is rotated out of the patterns may end in rows that have not been read.
@@ -147,7 +144,7 @@ func (f *filter) includes(rel string) bool {
 
 // walk visits the ordinary files that are let through in and below a folder, and each folder that cannot be listed.
 func (f *filter) walk(ctx context.Context, c *Config, top string, step func(), visit func(rel string, info fs.FileInfo, err error) error) error {
-	root := c.full(top) + "/" // the slash follows a link to the folder
+	own, root := c.ownFiles(), c.full(top)+"/" // The slash makes WalkDir follow a link to the folder.
 	return filepath.WalkDir(root, func(full string, entry fs.DirEntry, err error) error {
 		step()
 		rel, _ := filepath.Rel(string(c.Dir), full) // it lies within
@@ -156,9 +153,9 @@ func (f *filter) walk(ctx context.Context, c *Config, top string, step func(), v
 			return ctx.Err()
 		case err != nil:
 			return visit(rel, nil, err)
-		case entry.IsDir() && full != root && !f.folder(rel):
+		case entry.IsDir() && (full != root && !f.folder(rel) || own.has(c.full(rel))):
 			return fs.SkipDir
-		case entry.Type().IsRegular() && f.file(rel):
+		case entry.Type().IsRegular() && f.file(rel) && !own.has(full):
 			if info, err := entry.Info(); err == nil {
 				return visit(rel, info, nil)
 			}

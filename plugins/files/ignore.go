@@ -64,7 +64,7 @@ func (w *watch) isOld(mtime int64) bool {
 // these patterns. An empty one may be a bare mount point, so it counts as done only while it stays the same folder.
 func (s *scanner) surveyIfNew(ctx context.Context, rel string, dir *os.File, info fs.FileInfo) error {
 	parent, unread := s.folders[filepath.Dir(rel)], slices.Contains(s.first.Unread, rel)
-	if s.IgnoreOlder == 0 || rel != "." && !unread && (parent == nil || parent.device == system(info).Dev) {
+	if s.IgnoreOlder == 0 || rel != "." && !unread && (parent == nil || parent.id.device == system(info).Dev) {
 		return nil
 	}
 	mount := fmt.Sprintf("%q %x %08x", rel, fileSystemOf(dir), checksum(0, fmt.Append(nil, s.Dir, s.Include, s.Exclude)))

@@ -3,120 +3,169 @@ package files
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
+	"os"
+	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
-	"sync/atomic"
+	"time"
 )
 
-// Avoid has the gateway's own files and folders passed over, also by an input that already runs.
-// A secret that the patterns let through is an error too: it would be sent as soon as the config ceased to name it.
+// Avoid implements plugins.FolderReader. A secret that the patterns let through is an error,
+// because it would be sent as soon as the config ceased to name it.
 func (c *Config) Avoid(own, secrets []string) (err error) {
-	c.guard.name(own, secrets)
+	g := c.guard
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	// A former password is still a secret, but a sink's former folder may be read again.
+	maps.DeleteFunc(g.paths, func(_ string, isSecret bool) bool { return !isSecret })
 	if c.Dir == "" {
-		return nil
+		return nil // Validate reports it.
 	}
-	c.guard.look(c)
-
-	dir := newWatched(c)
-	folders := dir.holds(own...)
+	dir := g.locate(string(c.Dir))
+	within := func(paths []string, areSecrets bool) (rels []string) {
+		for _, path := range paths {
+			rels = slices.Concat(rels, relative(string(c.Dir), path), relative(dir.path, g.add(path, areSecrets).path))
+		}
+		return rels
+	}
+	folders := within(own, false)
 	if slices.Contains(folders, ".") {
 		err = errors.New("dir: is also the spool's folder or a sink's, so what the gateway writes would be sent again; give each its own")
 	}
 	if c.MoveTo != "" {
-		movedTo := dir.holds(string(c.MoveTo))
-		if slices.Contains(movedTo, ".") && !c.movesInPlace() { // which Validate reports
+		movedTo := within([]string{string(c.MoveTo)}, false)
+		if slices.Contains(movedTo, ".") && !c.movesInPlace() { // Validate reports the case without a link.
 			err = errors.New("move_to: is the watched folder itself, through a link; name another, or a subfolder of it")
 		}
 		folders = append(folders, movedTo...)
 	}
-	patterns := newFilter(c)
-	patterns.isOwn = func(rel string) bool { return covers(folders, rel) }
-	for _, rel := range dir.holds(secrets...) {
-		if patterns.reaches(rel) {
+	for _, rel := range within(secrets, true) {
+		if newFilter(c).reaches(rel) && !slices.ContainsFunc(folders, func(folder string) bool { return relative(folder, rel) != nil }) {
 			err = fmt.Errorf("dir: holds the password or certificate file %q, which must never be sent; move that, or add it to exclude", rel)
 		}
 	}
 	return err
 }
 
-// guard knows which paths within the watched folder are the gateway's own. Links may be pointed
-// elsewhere at any time, so whoever is about to list or read looks again.
+// relative returns path as seen from dir, or nothing if it lies outside.
+func relative(dir, path string) []string {
+	if rel, err := filepath.Rel(dir, path); err == nil && filepath.IsLocal(rel) {
+		return []string{rel}
+	}
+	return nil
+}
+
+// guard knows the gateway's own files and folders by their device and inode, so it does not matter
+// by which link or mount the input comes to one.
 type guard struct {
-	within atomic.Pointer[[]string]
-
-	mu           sync.Mutex
-	own, secrets []string
-	// Where those have led. A folder is forgotten when the config is next loaded; an old password is still a secret.
-	ownPlaces, secretPlaces map[string]bool
+	mu      sync.Mutex
+	paths   map[string]bool // Each own path, and each that a link in one has led to, is true if it is a secret's.
+	lookups map[string]*lookup[location]
 }
 
-func newGuard() *guard {
-	g := &guard{ownPlaces: map[string]bool{}, secretPlaces: map[string]bool{}}
-	g.within.Store(new([]string))
-	return g
+// location is where a path leads.
+type location struct {
+	path string // It has no links in it, unless nothing is there.
+	id   fileID // It is zero if nothing is there.
 }
 
-func (g *guard) name(own, secrets []string) {
+func (g *guard) locate(path string) location {
+	if g.lookups[path] == nil {
+		g.lookups[path] = &lookup[location]{last: location{path: path}, ask: func(last location) location {
+			if id := idAt(path); id == last.id {
+				return last
+			} else if actual, err := filepath.EvalSymlinks(path); err == nil {
+				return location{actual, id}
+			}
+			return location{path: path}
+		}}
+	}
+	return g.lookups[path].answer()
+}
+
+// add also notes where the path leads, so that this stays unread when a link is pointed elsewhere.
+func (g *guard) add(path string, isSecret bool) location {
+	at := g.locate(path)
+	g.paths[path], g.paths[at.path] = g.paths[path] || isSecret, g.paths[at.path] || isSecret
+	return at
+}
+
+// ownFiles has the identity of what stood at each of the gateway's own paths at one moment.
+type ownFiles map[string]fileID
+
+// ownFiles looks each path up afresh, since a file may be replaced and its inode given to another.
+func (c *Config) ownFiles() ownFiles {
+	g := c.guard
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.own, g.secrets = own, secrets
-	clear(g.ownPlaces)
-}
-
-func (g *guard) look(c *Config) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for _, path := range g.own {
-		g.ownPlaces[links.follow(path)] = true
-	}
-	for _, path := range g.secrets {
-		g.secretPlaces[links.follow(path)] = true
-	}
-	dir := newWatched(c)
-	rels := slices.Concat(
-		below(dir.spelled, slices.Concat(g.own, g.secrets)...),
-		below(dir.actual, slices.Collect(maps.Keys(g.ownPlaces))...),
-		below(dir.actual, slices.Collect(maps.Keys(g.secretPlaces))...))
 	if c.MoveTo != "" {
-		rels = append(rels, dir.holds(string(c.MoveTo))...)
+		g.paths[filepath.Clean(string(c.MoveTo))] = false
 	}
-	slices.Sort(rels)
-	g.within.Store(new(slices.Compact(rels)))
-}
-
-func (g *guard) isOwn(rel string) bool { return covers(*g.within.Load(), rel) }
-
-// covers reports whether rel is one of the paths, or lies below one.
-func covers(paths []string, rel string) bool {
-	return slices.ContainsFunc(paths, func(path string) bool {
-		rest, found := strings.CutPrefix(rel, path)
-		return path == "." || found && (rest == "" || rest[0] == '/')
-	})
-}
-
-// watched is the folder as the config spells it, and with its links followed.
-type watched struct{ spelled, actual string }
-
-func newWatched(c *Config) watched { return watched{string(c.Dir), links.follow(string(c.Dir))} }
-
-// holds returns those of the paths that lie within the folder, either way.
-func (f watched) holds(paths ...string) []string {
-	rels := below(f.spelled, paths...)
-	for _, path := range paths {
-		rels = append(rels, below(f.actual, links.follow(path))...)
+	own := ownFiles{}
+	for path, isSecret := range g.paths {
+		own[path] = g.add(path, isSecret).id
 	}
-	return rels
+	return own
 }
 
-// below returns those of the paths that are spelled as within dir, as seen from it.
-func below(dir string, paths ...string) (rels []string) {
-	for _, path := range paths {
-		if rel, err := filepath.Rel(dir, path); err == nil && filepath.IsLocal(rel) {
-			rels = append(rels, rel)
+// has reports whether a path leads to one of the files or folders.
+func (o ownFiles) has(path string) bool {
+	id := idAt(path)
+	for ownPath, ownID := range o {
+		if path == ownPath || id == ownID && id != (fileID{}) {
+			return true
 		}
 	}
-	return rels
+	return false
+}
+
+// isOwn reports whether a path within the folder is, or lies below, one of the gateway's own.
+func (c *Config) isOwn(rel string) bool {
+	for own := c.ownFiles(); !own.has(c.full(rel)); rel = path.Dir(rel) {
+		if rel == "." {
+			return false
+		}
+	}
+	return true
+}
+
+// fileID tells a file or folder from all others that exist at the same time.
+type fileID struct{ device, inode uint64 }
+
+func idOf(info fs.FileInfo) fileID { return fileID{system(info).Dev, system(info).Ino} }
+
+// idAt follows links, and returns zero if the path leads nowhere.
+func idAt(path string) (id fileID) {
+	if info, err := os.Stat(path); err == nil {
+		id = idOf(info)
+	}
+	return id
+}
+
+// lookup repeats a question that may hang, as one about a path on a share does. While it hangs the
+// last answer stands, so a dead share costs one wait and one thread.
+type lookup[T any] struct {
+	ask     func(last T) T
+	last    T
+	pending chan T // It is not nil while a question is unanswered.
+}
+
+func (l *lookup[T]) answer() T {
+	if l.pending != nil {
+		if len(l.pending) == 0 {
+			return l.last
+		}
+		l.last = <-l.pending
+	}
+	l.pending = make(chan T, 1)
+	go func(answer chan T, last T) { answer <- l.ask(last) }(l.pending, l.last)
+	select {
+	case l.last = <-l.pending:
+		l.pending = nil
+	case <-time.After(time.Second):
+	}
+	return l.last
 }

@@ -24,8 +24,11 @@ func TestOwnFoldersAreKnownThroughLinksThatLeadNowhereYet(t *testing.T) {
 	}
 	s.Dir, s.MoveTo = plugins.Path(at("in")), plugins.Path(at("sent"))
 	s.must(s.Avoid([]string{at("data/spool"), at("out"), at("loop"), at("elsewhere")}, nil))
+	for _, rel := range []string{"spool/1.db", "outbox/a", "old/sent/a", "outbox2", "loop"} {
+		s.write("../data/"+rel, "made after the config was loaded")
+	}
 	for rel, want := range map[string]bool{"spool/1.db": true, "outbox": true, "old/sent": true, "old": false, "outbox2": false, "loop": false} {
-		if got := s.guard.isOwn(rel); got != want {
+		if got := s.isOwn(rel); got != want {
 			t.Errorf("%s is own: %v", rel, got)
 		}
 	}
@@ -121,6 +124,17 @@ func TestAFolderThatASinkHadIsAnAlarmUntilAReload(t *testing.T) {
 	s.must(s.Avoid([]string{link}, nil))
 	s.expect("a")
 	s.calm()
+}
+
+func TestASecretIsKnownUnderAnyName(t *testing.T) {
+	s := newStation(t, "")
+	password := s.full("../password")
+	s.write("../password", "secret")
+	s.must(s.Avoid(nil, []string{password}))
+	s.must(os.Link(password, s.full("a")))
+	s.write("b", "reading")
+	s.start()
+	s.expect("reading")
 }
 
 func TestAMoveThroughALinkThatLeadsNowhereNamesTheLink(t *testing.T) {

@@ -124,7 +124,7 @@ func (r *reader) forget(ctx context.Context) error {
 		if r.appends() && c.rewritten {
 			err = r.forgetSlots(c.rel, func(int64) bool { return false })
 		}
-		if err := errors.Join(err, r.handOverIfFull(ctx)); err != nil {
+		if err := errors.Join(err, r.commitIfFull(ctx)); err != nil {
 			return err
 		}
 	}

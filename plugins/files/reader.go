@@ -22,14 +22,11 @@ type reader struct {
 	resumeAt time.Time // when the backlog's next file can be ready
 	progress bool      // some file of this backlog has been dealt with
 	now      time.Time // the start of this turn, by which all of its files are judged alike
-	looked   time.Time // when the links were last followed
 	buf      []byte
 	held     map[heldFrame]struct{}
 	copies   map[string]string // for a file, the copy of it that the present backlog has found
-
-	batch, spare batch
-	accepting    chan error          // not nil while the spare batch is in the intake
-	sent         map[string]*waiting // to be moved or deleted once they are accepted, and due
+	batch    batch
+	sent     map[string]*waiting // to be moved or deleted once they are accepted, and due
 }
 
 // waiting is a file that is not yet dealt with.
@@ -50,7 +47,6 @@ type waiting struct {
 const (
 	settle       = 200 * time.Millisecond // lets a writer add the line end after an end marker
 	retryTrouble = 5 * time.Second
-	lookEvery    = 10 * time.Millisecond // within a turn; a look for each file would slow a backlog
 	mostTroubles = 1000
 	turnFiles    = 1000 // of the backlog, before new files get their turn
 )
@@ -212,7 +208,7 @@ func (r *reader) attend(ctx context.Context, f *waiting) error {
 	if err != nil {
 		return err
 	}
-	return r.handOverIfFull(ctx)
+	return r.commitIfFull(ctx)
 }
 
 func (r *reader) postpone(f *waiting, t *trouble) {
@@ -237,6 +233,10 @@ func (r *reader) take(ctx context.Context, f *waiting) (wait time.Duration, err 
 		return 0, nil
 	} else if err != nil {
 		return 0, r.unreadable(f.rel, err)
+	} else if idAt(r.full(f.rel)) != idOf(file.info) {
+		// The path has come to lead elsewhere, so isOwn may have judged another file than the open one.
+		f.since = r.now
+		return settle, nil
 	}
 	if now := stampOf(file.info); now != f.stamp {
 		f.sighting, f.since = r.sight(f.rel, file.Mtime, now), r.now
@@ -257,15 +257,6 @@ func (r *reader) take(ctx context.Context, f *waiting) (wait time.Duration, err 
 		return r.follow(ctx, f, file, had)
 	}
 	return r.takeWhole(f, file, had)
-}
-
-// isOwn is asked once a file is open, since a link may have been pointed elsewhere after the file was found.
-func (r *reader) isOwn(rel string) bool {
-	if r.looked.Before(r.now) || time.Since(r.looked) > lookEvery {
-		r.guard.look(r.Config)
-		r.looked = time.Now()
-	}
-	return r.guard.isOwn(rel)
 }
 
 // open follows no link, which could lead out of the folder, and does not wait on a pipe or on another's lease.

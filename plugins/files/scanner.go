@@ -29,16 +29,17 @@ type scanner struct {
 	recent   map[string]sighting // the newest files in deaf folders, which are the likeliest to change
 
 	// What the pass under way has found.
+	own     ownFiles
 	found   backlog
 	entries int
 	failure error
 }
 
 type folder struct {
-	device, inode uint64
-	stamp         stamp
-	deaf          bool // changes may come without a notification
-	unsettled     bool // a coarse mtime may hide a change just after the last listing
+	id        fileID
+	stamp     stamp
+	deaf      bool // changes may come without a notification
+	unsettled bool // a coarse mtime may hide a change just after the last listing
 }
 
 const (
@@ -67,17 +68,18 @@ func (s *scanner) run(ctx context.Context, newWatcher func() (*fsnotify.Watcher,
 		s.glance(ctx, []string{"."}, false) // after a restart, new names need not wait for a stat of every old file
 	}
 	var sweepAt time.Time
-	var passedOver []string // by the last sweep, as the gateway's own
+	var ownAtSweep ownFiles
 	for ctx.Err() == nil {
-		start, own := time.Now(), *s.guard.within.Load()
-		asked, sweep := s.news.takeForScanner(!start.Before(sweepAt) || s.folders["."] == nil || !slices.Equal(own, passedOver))
+		s.own = s.ownFiles()
+		start := time.Now()
+		asked, sweep := s.news.takeForScanner(!start.Before(sweepAt) || s.folders["."] == nil || !maps.Equal(s.own, ownAtSweep))
 		s.glance(ctx, asked, sweep)
 		every, rest := s.pace(time.Since(start), len(s.folders))
 		pause := max(every, rest/5)
 		if start = time.Now(); sweep {
 			s.sweep(ctx)
 			every, rest = s.pace(time.Since(start), s.entries)
-			pause, sweepAt, passedOver = every, time.Now().Add(max(glancesPerSweep*every, rest)), own
+			pause, sweepAt, ownAtSweep = every, time.Now().Add(max(glancesPerSweep*every, rest)), s.own
 		}
 		s.watchdog.rest()
 		select {
@@ -133,9 +135,8 @@ func (s *scanner) glance(ctx context.Context, asked []string, sweepFollows bool)
 	s.found, s.failure = backlog{}, nil
 	for rel, f := range s.folders {
 		s.watchdog.work()
-		info, err := os.Stat(s.full(rel))
-		switch {
-		case err != nil || !f.is(info):
+		switch info, err := os.Stat(s.full(rel)); {
+		case err != nil || f.id != idOf(info):
 			s.unwatch(rel)
 			s.news.askSweep()
 			sweepFollows = sweepFollows || rel == "."
@@ -169,11 +170,6 @@ func (s *scanner) glance(ctx context.Context, asked []string, sweepFollows bool)
 	}
 }
 
-func (f *folder) is(info fs.FileInfo) bool {
-	st := system(info)
-	return f.device == st.Dev && f.inode == st.Ino
-}
-
 func (s *scanner) unwatch(rel string) {
 	delete(s.folders, rel)
 	if s.watcher != nil {
@@ -192,7 +188,7 @@ func (s *scanner) sweep(ctx context.Context) {
 	switch home := s.home.Load(); {
 	case s.failure != nil:
 		s.env.Critical(alarm, s.failure.Error(), "check that the folder exists, that its share is mounted, and that the gateway's user may read it")
-	case s.guard.isOwn("."):
+	case s.own.has(s.full(".")):
 		s.env.Critical(alarm, fmt.Sprintf("through a link, %s is or was the spool's folder, a sink's or move_to, so nothing in it is read", s.Dir),
 			"give each a folder of its own, and run `stationgate reload`")
 	case s.entries == 0 && len(s.homes) > 0 && !s.homes[home]:
@@ -227,6 +223,9 @@ func (s *scanner) keepOldest() {
 
 // list looks through a folder: at everything below it if deep is set, else only at what is new.
 func (s *scanner) list(ctx context.Context, rel string, deep bool) {
+	if s.own.has(s.full(rel)) {
+		return
+	}
 	subfolders, err := s.read(ctx, rel, deep)
 	if err != nil && (rel == "." || !errors.Is(err, fs.ErrNotExist)) && s.failure == nil {
 		s.failure = fmt.Errorf("cannot read the folder %s: %w", s.full(rel), cause(err))
@@ -283,16 +282,15 @@ func (s *scanner) enter(ctx context.Context, rel string, dir *os.File) (*folder,
 		return nil, err
 	}
 	if rel == "." {
-		s.guard.look(s.Config)
 		s.home.Store(system(info).Ino)
 	}
 	if err := s.surveyIfNew(ctx, rel, dir, info); err != nil {
 		return nil, err
 	}
 	f := s.folders[rel]
-	if f == nil || !f.is(info) {
+	if f == nil || f.id != idOf(info) {
 		s.unwatch(rel)
-		f = &folder{device: system(info).Dev, inode: system(info).Ino}
+		f = &folder{id: idOf(info)}
 		s.folders[rel] = f
 	}
 	// Adding it again costs little, and a folder made anew may have been given its old inode.

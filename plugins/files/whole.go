@@ -18,6 +18,7 @@ import (
 
 	"stationgate/plugins"
 	"stationgate/plugins/bulletin"
+	"stationgate/plugins/durable"
 )
 
 // takeWhole takes a file as one bulletin, once it is whole.
@@ -119,7 +120,7 @@ func (r *reader) removeSent() {
 
 // move never overwrites: a name that is taken gets a number.
 func move(from, to string, info fs.FileInfo) error {
-	if err := os.MkdirAll(filepath.Dir(to), 0o750); err != nil {
+	if err := durable.MkdirAll(filepath.Dir(to), 0o750); err != nil {
 		_, why := plugins.Path(filepath.Dir(to)).Nearest()
 		return cmp.Or(why, err)
 	}
