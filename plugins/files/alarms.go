@@ -3,6 +3,7 @@ package files
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -23,7 +24,7 @@ type watchdog struct {
 }
 
 func newWatchdog(ctx context.Context, w *watch, id string) *watchdog {
-	d := &watchdog{monitor: w.env.Monitor, id: id}
+	d := &watchdog{monitor: w.env.Monitor, id: id, raised: true}
 	d.timer = time.AfterFunc(hungAfter, func() {
 		d.mu.Lock()
 		defer d.mu.Unlock()
@@ -32,8 +33,7 @@ func newWatchdog(ctx context.Context, w *watch, id string) *watchdog {
 			d.monitor.Critical(id, fmt.Sprintf("the folder %s does not answer", w.Dir), "check the share's server and the network; reading goes on by itself when it answers")
 		}
 	})
-	d.monitor.Clear(id) // an earlier run may have left it standing
-	d.rest()
+	d.rest() // This also clears an alarm that an earlier run left standing.
 	return d
 }
 
@@ -83,22 +83,20 @@ var troubleAdvice = map[string]string{
 
 // showTroubles keeps one alarm for each sort of trouble, however many files have it.
 func (r *reader) showTroubles() {
-	first, problem, count := map[string]string{}, map[string]string{}, map[string]int{}
+	problems := map[string][]string{}
 	for _, f := range r.waiting {
 		if t := r.troubleOf(f); t != nil {
-			if count[t.alarm]++; count[t.alarm] == 1 || f.rel < first[t.alarm] {
-				first[t.alarm], problem[t.alarm] = f.rel, t.problem
-			}
+			problems[t.alarm] = append(problems[t.alarm], t.problem)
 		}
 	}
 	for id, advice := range troubleAdvice {
-		switch n := count[id]; n {
+		switch n := len(problems[id]); n {
 		case 0:
 			r.env.Clear(id)
 		case 1:
-			r.env.Alarm(id, problem[id], advice)
+			r.env.Alarm(id, problems[id][0], advice)
 		default:
-			r.env.Alarm(id, fmt.Sprintf("%s (and %d more such files)", problem[id], n-1), advice)
+			r.env.Alarm(id, fmt.Sprintf("%s (and %d more such files)", slices.Min(problems[id]), n-1), advice)
 		}
 	}
 }

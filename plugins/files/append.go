@@ -192,7 +192,7 @@ func (p *pass) finish(f *waiting) (wait time.Duration, err error) {
 	}
 	if !p.still(f, wait) {
 		if len(frames) > 0 {
-			f.keepUnsent(frames[len(frames)-1].Bulletin)
+			f.unsent, f.unsentAt = &frames[len(frames)-1].Bulletin, f.since
 		}
 		return wait, nil
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -18,33 +17,27 @@ import (
 func (c *Config) Check(ctx context.Context, _ plugins.Env, live bool) (notes []string, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	type outcome struct {
-		notes []string
-		err   error
-	}
-	done, steps := make(chan outcome, 1), new(atomic.Int64)
+	// The work has a goroutine of its own, since nothing interrupts a call into a hung share.
+	var found []string
+	done, hung := make(chan error, 1), time.NewTimer(hungAfter)
 	go func() {
-		o := outcome{err: c.checkFolders()}
-		if o.err == nil && live {
-			o.notes, o.err = c.survey(ctx, steps)
+		err := c.checkAccess()
+		if err == nil && live {
+			found, err = c.describeFirstStart(ctx, func() { hung.Reset(hungAfter) })
 		}
-		done <- o
+		done <- err
 	}()
-	for before := int64(0); ; before = steps.Load() {
-		select {
-		case o := <-done:
-			return o.notes, o.err
-		case <-ctx.Done():
-			return nil, fmt.Errorf("dir: gave up on reading %s: %w", c.Dir, ctx.Err())
-		case <-time.After(hungAfter):
-			if steps.Load() == before {
-				return nil, fmt.Errorf("dir: %s does not answer; check the share's server and the network", c.Dir)
-			}
-		}
+	select {
+	case err := <-done:
+		return found, err
+	case <-ctx.Done():
+		return nil, fmt.Errorf("dir: gave up on reading %s: %w", c.Dir, ctx.Err())
+	case <-hung.C:
+		return nil, fmt.Errorf("dir: %s does not answer; check the share's server and the network", c.Dir)
 	}
 }
 
-func (c *Config) checkFolders() error {
+func (c *Config) checkAccess() error {
 	dir := string(c.Dir)
 	switch info, err := os.Stat(dir); {
 	case errors.Is(err, fs.ErrNotExist):
@@ -76,11 +69,11 @@ func (c *Config) checkFolders() error {
 	return nil
 }
 
-func (c *Config) survey(ctx context.Context, steps *atomic.Int64) ([]string, error) {
+func (c *Config) describeFirstStart(ctx context.Context, progress func()) ([]string, error) {
 	var send, old, large, unnamed int
 	var size int64
 	oldest := time.Now()
-	err := newFilter(c).walk(ctx, c, ".", func() { steps.Add(1) }, func(_ string, info fs.FileInfo, err error) error {
+	err := newFilter(c).walk(ctx, c, ".", progress, func(_ string, info fs.FileInfo, err error) error {
 		switch {
 		case err != nil:
 			return err

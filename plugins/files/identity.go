@@ -44,13 +44,19 @@ func (r *reader) chunks(file *source, from, to int64, visit func([]byte) bool) e
 	return nil
 }
 
-// leads reports whether the file's bytes after one span give the checksum of a longer one.
-func (r *reader) leads(file *source, from, to span) (bool, error) {
-	err := r.chunks(file, from.End, to.End, func(p []byte) bool {
-		from = span{from.End + int64(len(p)), checksum(from.Sum, p)}
+// extend adds a file's bytes to a prefix, up to an offset or the file's end.
+func (r *reader) extend(file *source, from span, end int64) (span, error) {
+	err := r.chunks(file, from.End, end, func(p []byte) bool {
+		from = from.with(p)
 		return true
 	})
-	return from == to, err
+	return from, err
+}
+
+// leads reports whether the file's bytes extend one prefix to another.
+func (r *reader) leads(file *source, from, to span) (bool, error) {
+	got, err := r.extend(file, from, to.End)
+	return got == to, err
 }
 
 // continues reports whether a file still starts with what a record says was sent.
@@ -93,20 +99,15 @@ func (r *reader) fingerprint(file *source) (head span, first int64, err error) {
 	return head, first, err
 }
 
-type donor struct {
-	rel string
-	record
-}
-
 // donors returns the newest records of other files that start with the same frame.
-func (r *reader) donors(rel string, head span) (found []donor, err error) {
+func (r *reader) donors(rel string, head span) (found []pathRecord, err error) {
 	trim := func() {
-		slices.SortFunc(found, func(a, b donor) int { return cmp.Compare(b.Mtime, a.Mtime) })
+		slices.SortFunc(found, func(a, b pathRecord) int { return cmp.Compare(b.Mtime, a.Mtime) })
 		found = found[:min(len(found), mostDonors)]
 	}
 	err = r.records(headPrefix(head), func(other string, rec record) {
 		if other != rel {
-			if found = append(found, donor{other, rec}); len(found) > 4*mostDonors {
+			if found = append(found, pathRecord{other, rec}); len(found) > 4*mostDonors {
 				trim()
 			}
 		}
@@ -117,7 +118,7 @@ func (r *reader) donors(rel string, head span) (found []donor, err error) {
 
 // inherit returns the record of the file that this one was renamed or copied from. Equal content
 // does not show that, since readings recur. In doubt it is another file, and at worst a repeat.
-func (r *reader) inherit(rel string, file *source, donors []donor) (best record, err error) {
+func (r *reader) inherit(rel string, file *source, donors []pathRecord) (best record, err error) {
 	for _, d := range donors {
 		if d.Sent.End <= best.Sent.End {
 			continue
@@ -132,7 +133,7 @@ func (r *reader) inherit(rel string, file *source, donors []donor) (best record,
 }
 
 // descends reports whether a file is a rotation of its donor, or the donor itself under another name.
-func (r *reader) descends(rel string, file *source, d *donor) bool {
+func (r *reader) descends(rel string, file *source, d *pathRecord) bool {
 	births, distinctive := d.Birth != 0 && file.Birth != 0, d.isDistinctive()
 	switch {
 	case births && d.Birth == file.Birth && d.Inode == file.Inode:
@@ -150,7 +151,7 @@ func (r *reader) descends(rel string, file *source, d *donor) bool {
 
 // isCopy reports whether a new file with a rotation's name is a copy of its donor, and no later
 // file with equal readings. That is so if the donor is still in its place, and has no other new copy.
-func (r *reader) isCopy(rel string, d *donor) bool {
+func (r *reader) isCopy(rel string, d *pathRecord) bool {
 	original, err := r.open(d.rel)
 	if err != nil {
 		return false

@@ -96,12 +96,7 @@ func (s *scanner) surveyIfNew(ctx context.Context, rel string, dir *os.File, inf
 		if _, known := s.index.see(file); known || !s.isOld(v.Mtime) || birthTells && time.Unix(0, v.Birth).After(s.first.Time) {
 			return nil
 		}
-		rec := record{version: v, Stamp: now, Home: s.home.Load(), Facts: ignored}
-		if s.appends() {
-			rec.All = s.endOf(file, v.Size)
-		}
-		s.index.set(file, now)
-		if found = append(found, rec.ignoring(file)...); len(found) < batchItems {
+		if found = append(found, s.ignore(file, v, now)...); len(found) < batchItems {
 			return nil
 		}
 		s.watchdog.rest()
@@ -135,9 +130,14 @@ func ignoredPrefix(v version) string {
 	return fmt.Sprintf("ignored/%x-%x-%x-%x/", v.Mtime, v.Size, v.Birth, v.Inode)
 }
 
-// ignoring returns the positions of an ignored file.
-func (r *record) ignoring(rel string) []plugins.Position {
-	return []plugins.Position{{Key: fileKey(rel), Value: r.encode()}, {Key: ignoredPrefix(r.version) + rel, Value: []byte{1}}}
+// ignore enters a file in the index as ignored, and returns the positions that say so.
+func (w *watch) ignore(rel string, v version, now stamp) []plugins.Position {
+	rec := record{version: v, Stamp: now, Home: w.home.Load(), Facts: ignored}
+	if w.appends() {
+		rec.All = w.endOf(rel, v.Size)
+	}
+	w.index.set(rel, now)
+	return []plugins.Position{{Key: fileKey(rel), Value: rec.encode()}, {Key: ignoredPrefix(v) + rel, Value: []byte{1}}}
 }
 
 // endOf returns a checksum of the bytes just before an offset. Reading all of an archive would take too long.
@@ -160,12 +160,7 @@ func (r *reader) staysIgnored(f *waiting, file *source, had *record) (stays bool
 		err = r.intake.Positions(ignoredPrefix(file.version), func(plugins.Position) error { stays = true; return nil })
 	}
 	if stays {
-		rec := record{version: file.version, Stamp: f.stamp, Home: r.home.Load(), Facts: ignored}
-		if r.appends() {
-			rec.All = r.endOf(f.rel, file.Size)
-		}
-		r.batch.positions = append(r.batch.positions, rec.ignoring(f.rel)...)
-		r.index.set(f.rel, f.stamp)
+		r.batch.positions = append(r.batch.positions, r.ignore(f.rel, file.version, f.stamp)...)
 	}
 	return stays, err
 }

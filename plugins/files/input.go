@@ -33,9 +33,9 @@ type watch struct {
 
 func (in *input) Run(ctx context.Context, intake plugins.Intake) error {
 	gate := &gate{intake: intake}
-	defer gate.close()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	defer gate.closed.Lock()
+	running, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
 
 	w := &watch{Config: in.config, env: in.env, intake: gate, filter: newFilter(in.config), index: newIndex(), news: newNews()}
 	homes, err := w.load(ctx)
@@ -43,48 +43,36 @@ func (in *input) Run(ctx context.Context, intake plugins.Intake) error {
 		return fmt.Errorf("load the positions of %s: %w", w.Dir, err)
 	}
 	var workers sync.WaitGroup
-	failed := make(chan error, 1)
-	workers.Go(func() { newScanner(w, homes).run(ctx, in.newWatcher) })
-	workers.Go(func() { failed <- newReader(w).run(ctx) })
-	select {
-	case <-ctx.Done():
-	case err = <-failed:
-	}
-	if ctx.Err() != nil {
-		err = nil
-	}
-	cancel()
+	workers.Go(func() { newScanner(w, homes).run(running, in.newWatcher) })
+	workers.Go(func() { stop(newReader(w).run(running)) })
+	<-running.Done()
 
-	// Nothing interrupts a call into a hung share. Such a worker is left behind the closed gate, and ends when the call does.
+	// Nothing interrupts a call into a hung share. Such a worker is left behind, and ends when the call does.
 	ended := make(chan struct{})
 	go func() { workers.Wait(); close(ended) }()
 	select {
 	case <-ended:
 	case <-time.After(time.Second):
 	}
-	return err
+	if ctx.Err() != nil {
+		return nil
+	}
+	return context.Cause(running)
 }
 
 func (*input) Close() error { return nil }
 
 // gate keeps a worker that outlives Run away from the intake.
 type gate struct {
-	mu     sync.RWMutex
+	closed sync.RWMutex // Run locks it for good as it returns.
 	intake plugins.Intake
 }
 
-func (g *gate) close() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.intake = nil
-}
-
 func (g *gate) pass(call func() error) error {
-	g.mu.RLock()
-	defer g.mu.RUnlock()
-	if g.intake == nil {
+	if !g.closed.TryRLock() {
 		return context.Canceled
 	}
+	defer g.closed.RUnlock()
 	return call()
 }
 

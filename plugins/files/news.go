@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -42,28 +43,27 @@ type backlog struct {
 // mostWaiting bounds each list of files in memory. What does not fit is left to the next sweep.
 const mostWaiting = 100_000
 
-// news passes between the scanner and the reader, and never makes either wait.
+// news passes work between the scanner and the reader, and never makes either wait.
 type news struct {
-	forReader, forScanner chan struct{}
+	forReader, forScanner wakeup
+	sweepWanted           atomic.Bool
+	backlog               atomic.Pointer[backlog] // The scanner sets it, and the reader clears it when all is read.
 
-	mu       sync.Mutex
-	hints    map[string]event // paths that may have changed
-	backlog  *backlog
-	sweeping bool // a backlog is with the reader, so another sweep would only find the same
-	folders  []string
-	sweep    bool
+	mu      sync.Mutex
+	hints   map[string]event // These paths may have changed.
+	folders []string         // These folders are to be listed.
 }
 
 func newNews() *news {
-	return &news{forReader: make(chan struct{}, 1), forScanner: make(chan struct{}, 1), sweep: true}
+	return &news{forReader: make(wakeup, 1), forScanner: make(wakeup, 1), hints: map[string]event{}}
 }
 
-func (n *news) tell(whom chan struct{}, change func()) {
-	n.mu.Lock()
-	change()
-	n.mu.Unlock()
+// wakeup tells a goroutine that there is work. One signal that waits stands for any number.
+type wakeup chan struct{}
+
+func (w wakeup) signal() {
 	select {
-	case whom <- struct{}{}:
+	case w <- struct{}{}:
 	default:
 	}
 }
@@ -78,45 +78,41 @@ const (
 	truncated                   // below what had been sent
 )
 
+// hint asks the reader to look at a path. If too many wait already, a sweep finds the change instead.
 func (n *news) hint(rel string, e event) {
-	full := false
-	n.tell(n.forReader, func() {
-		if n.hints == nil {
-			n.hints = map[string]event{}
-		}
-		if full = len(n.hints) >= mostWaiting; !full {
-			n.hints[rel] |= e
-		}
-	})
-	if full {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if len(n.hints) >= mostWaiting {
 		n.askSweep()
+		return
 	}
+	n.hints[rel] |= e
+	n.forReader.signal()
 }
 
-func (n *news) offer(b *backlog) { n.tell(n.forReader, func() { n.backlog, n.sweeping = b, true }) }
-
-func (n *news) askSweep() { n.tell(n.forScanner, func() { n.sweep = true }) }
+func (n *news) askSweep() {
+	n.sweepWanted.Store(true)
+	n.forScanner.signal()
+}
 
 func (n *news) askFolder(rel string) {
-	n.tell(n.forScanner, func() { n.folders = append(n.folders, rel) })
-}
-
-func (n *news) backlogDone(again bool) {
-	n.tell(n.forScanner, func() { n.sweeping, n.sweep = false, n.sweep || again })
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.folders = append(n.folders, rel)
+	n.forScanner.signal()
 }
 
 func (n *news) takeForReader() (hints map[string]event, b *backlog) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	hints, b, n.hints, n.backlog = n.hints, n.backlog, nil, nil
-	return hints, b
+	hints, n.hints = n.hints, map[string]event{}
+	return hints, n.backlog.Load()
 }
 
-func (n *news) takeForScanner(sweepDue bool) (folders []string, sweep bool) {
+// takeForScanner puts a sweep off while the reader has a backlog, since it would only find the same files.
+func (n *news) takeForScanner() (folders []string, sweep bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	wanted := n.sweep || sweepDue
-	folders, sweep = n.folders, wanted && !n.sweeping
-	n.folders, n.sweep = nil, wanted && !sweep
-	return folders, sweep
+	folders, n.folders = n.folders, nil
+	return folders, n.backlog.Load() == nil && n.sweepWanted.Swap(false)
 }

@@ -35,6 +35,12 @@ func headKey(head span, rel string) string { return headPrefix(head) + rel + "\x
 
 func formerKey(head span, rel string) string { return headKey(head, rel) + "-" }
 
+// pathRecord is a record together with the path that it is stored for.
+type pathRecord struct {
+	rel string
+	record
+}
+
 // records visits the records under a prefix, each with its file's path.
 func (w *watch) records(prefix string, visit func(rel string, r record)) error {
 	return w.intake.Positions(prefix, func(p plugins.Position) error {
@@ -73,22 +79,11 @@ func (w *watch) load(ctx context.Context) (homes map[uint64]bool, err error) {
 // forget drops the positions of deleted files. A share that is not mounted looks much the same, so
 // a file counts as deleted only if the folder is the one it was in, and what is left of its path is not empty.
 func (r *reader) forget(ctx context.Context) error {
-	type candidate struct {
-		rel          string
-		home         uint64
-		head, former span
-		ignored      string // its key
-		rewritten    bool
-	}
-	var gone []candidate
+	var gone []pathRecord
 	present := map[uint64]bool{r.home.Load(): true}
 	err := r.records(filePrefix, func(rel string, rec record) {
 		if r.index.gone(rel) {
-			c := candidate{rel: rel, home: rec.Home, head: rec.Head, former: rec.Former, rewritten: rec.Revision != 0}
-			if rec.is(ignored) {
-				c.ignored = ignoredPrefix(rec.version) + rel
-			}
-			gone = append(gone, c)
+			gone = append(gone, pathRecord{rel, rec})
 		} else {
 			present[rec.Home] = true
 		}
@@ -105,23 +100,23 @@ func (r *reader) forget(ctx context.Context) error {
 		}
 		// The successor of a rotated file may be long in coming, and must be told from it.
 		rotated := false
-		if c.head.End > 0 {
-			err = r.records(headPrefix(c.head), func(other string, _ record) { rotated = rotated || isNamedAfter(other, c.rel) })
+		if c.Head.End > 0 {
+			err = r.records(headPrefix(c.Head), func(other string, _ record) { rotated = rotated || isNamedAfter(other, c.rel) })
 		}
 		if err != nil {
 			return err
-		} else if !present[c.home] || !lived[dir] || rotated {
+		} else if !present[c.Home] || !lived[dir] || rotated {
 			kept[r.index.key(c.rel)] = true
 			continue
 		}
-		if r.batch.put(fileKey(c.rel), nil); c.ignored != "" {
-			r.batch.put(c.ignored, nil)
+		if r.batch.put(fileKey(c.rel), nil); c.is(ignored) {
+			r.batch.put(ignoredPrefix(c.version)+c.rel, nil)
 		}
 		if r.appends() {
-			r.batch.put(headKey(c.head, c.rel), nil)
-			r.batch.put(formerKey(c.former, c.rel), nil)
+			r.batch.put(headKey(c.Head, c.rel), nil)
+			r.batch.put(formerKey(c.Former, c.rel), nil)
 		}
-		if r.appends() && c.rewritten {
+		if r.appends() && c.Revision != 0 {
 			err = r.forgetSlots(c.rel, func(int64) bool { return false })
 		}
 		if err := errors.Join(err, r.commitIfFull(ctx)); err != nil {

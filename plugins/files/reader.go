@@ -93,7 +93,7 @@ func (r *reader) turn(ctx context.Context) error {
 	for rel, e := range hints {
 		r.notice(rel, e)
 	}
-	if r.now = time.Now(); found != nil {
+	if r.now = time.Now(); found != r.backlog {
 		r.backlog, r.resumeAt, r.progress = found, r.now, false
 	}
 	if r.backlog == nil {
@@ -116,15 +116,11 @@ func (r *reader) turn(ctx context.Context) error {
 			return err
 		}
 	}
-	if r.backlog != nil { // it may name one of those files, whose record must be stored by then
-		if err := r.flush(ctx); err != nil {
-			return err
-		}
-	}
-	if err := r.workOff(ctx); err != nil {
+	// The backlog may name one of those files, so their records are stored before it is read.
+	if err := r.flush(ctx); err != nil {
 		return err
 	}
-	if err := r.flush(ctx); err != nil {
+	if err := r.workOff(ctx); err != nil {
 		return err
 	}
 	r.showTroubles()
@@ -170,13 +166,13 @@ func (r *reader) workOff(ctx context.Context) error {
 			if r.waiting[f.rel] != nil && f.trouble == nil && f.since.Equal(b.at) && f.due.Sub(b.at) <= max(r.Quiet.Std(), settle) {
 				delete(r.waiting, f.rel)
 				r.resumeAt = f.due
-				return nil
+				break
 			}
 			r.progress = r.progress || f.trouble == nil
 		}
 		b.files[0], b.files = sighting{}, b.files[1:]
 	}
-	return nil
+	return r.flush(ctx)
 }
 
 func (r *reader) closeBacklog(ctx context.Context) error {
@@ -184,8 +180,11 @@ func (r *reader) closeBacklog(ctx context.Context) error {
 	if b == nil || len(b.files) > 0 {
 		return nil
 	}
-	r.backlog = nil
-	defer r.news.backlogDone(b.more && r.progress)
+	defer r.news.forScanner.signal()
+	defer r.news.backlog.Store(nil)
+	if r.backlog = nil; b.more && r.progress {
+		r.news.askSweep()
+	}
 	if b.anyGone && !b.more {
 		return r.forget(ctx)
 	}
@@ -272,8 +271,11 @@ func (w *watch) open(rel string) (*source, error) {
 	return &source{file, versionOf(int(file.Fd()), "", info), info}, nil
 }
 
+// unreadable explains an error from opening or reading a file. It returns nil for nil.
 func (r *reader) unreadable(rel string, err error) error {
-	if errors.Is(err, syscall.ELOOP) {
+	if err == nil {
+		return nil
+	} else if errors.Is(err, syscall.ELOOP) {
 		return &trouble{alarm: unreadable, problem: fmt.Sprintf("%q is a symbolic link, which is not followed", r.full(rel))}
 	}
 	return &trouble{alarm: unreadable, problem: fmt.Sprintf("cannot read %q: %v", r.full(rel), cause(err))}

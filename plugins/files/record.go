@@ -12,6 +12,8 @@ type span struct {
 	Sum uint32
 }
 
+func (s span) with(p []byte) span { return span{s.End + int64(len(p)), checksum(s.Sum, p)} }
+
 // record is what has been sent of one file.
 type record struct {
 	version

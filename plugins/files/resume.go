@@ -78,7 +78,7 @@ func (p *pass) hasNothingNew(own *record) bool {
 }
 
 // skipIgnored passes over the rows that a file had when ignore_older left it out.
-func (p *pass) skipIgnored(own *record) error {
+func (p *pass) skipIgnored(own *record) (err error) {
 	switch {
 	case !p.isOld(own.Mtime) || p.file.Size <= own.Size || own.All != p.endOf(p.rel, own.Size):
 		return nil
@@ -87,14 +87,8 @@ func (p *pass) skipIgnored(own *record) error {
 		return nil
 	}
 	p.had = *own
-	err := p.chunks(p.file, 0, own.Size, func(chunk []byte) bool {
-		p.Tail = span{p.Tail.End + int64(len(chunk)), checksum(p.Tail.Sum, chunk)}
-		return true
-	})
-	if err != nil {
-		return p.unreadable(p.rel, err)
-	}
-	return nil
+	p.Tail, err = p.extend(p.file, span{}, own.Size)
+	return p.unreadable(p.rel, err)
 }
 
 // startAnew positions a file that is not the one in its path's record, although it may start the same.
@@ -103,7 +97,7 @@ func (p *pass) startAnew(f *waiting, own record, same bool) (wait time.Duration,
 	if err != nil {
 		return 0, p.unreadable(f.rel, err)
 	}
-	var donors []donor
+	var donors []pathRecord
 	if head.End > 0 {
 		if donors, err = p.donors(f.rel, head); err != nil {
 			return 0, err

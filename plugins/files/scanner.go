@@ -72,7 +72,10 @@ func (s *scanner) run(ctx context.Context, newWatcher func() (*fsnotify.Watcher,
 	for ctx.Err() == nil {
 		s.own = s.ownFiles()
 		start := time.Now()
-		asked, sweep := s.news.takeForScanner(!start.Before(sweepAt) || s.folders["."] == nil || !maps.Equal(s.own, ownAtSweep))
+		if !start.Before(sweepAt) || s.folders["."] == nil || !maps.Equal(s.own, ownAtSweep) {
+			s.news.sweepWanted.Store(true)
+		}
+		asked, sweep := s.news.takeForScanner()
 		s.glance(ctx, asked, sweep)
 		every, rest := s.pace(time.Since(start), len(s.folders))
 		pause := max(every, rest/5)
@@ -209,7 +212,8 @@ func (s *scanner) sweep(ctx context.Context) {
 		}
 	}
 	if len(found.files) > 0 || found.anyGone {
-		s.news.offer(&found)
+		s.news.backlog.Store(&found)
+		s.news.forReader.signal()
 	}
 }
 

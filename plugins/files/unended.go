@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"stationgate/plugins"
 	"stationgate/plugins/bulletin"
 )
 
@@ -80,5 +79,3 @@ func (r *reader) holdUnsent(f *waiting) {
 	}
 	f.unsent = nil
 }
-
-func (f *waiting) keepUnsent(b plugins.Bulletin) { f.unsent, f.unsentAt = &b, f.since }
