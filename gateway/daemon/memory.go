@@ -9,9 +9,9 @@ import (
 
 // limitGarbage keeps a soft memory limit in step with the heap, unless GOMEMLIMIT sets one.
 //
-// By default Go lets the heap double between collections, so a few large bulletins cost twice their size.
-// They hold no pointers, which makes collecting sooner cheap. What makes a collection dear is data with
-// pointers, such as the index of a large folder, so the limit rises with that, and with a very large heap.
+// By default Go lets the heap double between collections. But only data with pointers makes a collection
+// slow, and the bodies of bulletins have none. So the room for garbage follows the data with pointers, such
+// as the backlog of a large folder, and doubles only a very large heap.
 func limitGarbage() {
 	if os.Getenv("GOMEMLIMIT") != "" {
 		return
@@ -19,6 +19,7 @@ func limitGarbage() {
 	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}}
 	metrics.Read(heap)
 	live, withPointers := int64(heap[0].Value.Uint64()), int64(heap[1].Value.Uint64())
-	debug.SetMemoryLimit(max(48<<20, 2*live-80<<20) + 4*withPointers)
+	const least, overhead = 28 << 20, 14 << 20 // The overhead is the runtime's own memory, and a few MiB of garbage.
+	debug.SetMemoryLimit(max(least, live+overhead, 2*live-80<<20) + withPointers)
 	runtime.AddCleanup(new(*int), func(struct{}) { limitGarbage() }, struct{}{}) // It runs after the next collection.
 }

@@ -16,7 +16,7 @@ type window struct {
 const (
 	minWindow, maxWindow = 8 << 10, 16 << 20
 	queueTarget          = 500 * time.Millisecond
-	maxQueue             = 2 << 20
+	maxQueue             = 1 << 20
 	queueUnseen          = 60 * time.Millisecond // less than this is no sign of a queue
 	maxGrowth            = 32                    // in one round trip
 	longLink             = 200 * time.Millisecond

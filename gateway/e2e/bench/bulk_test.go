@@ -46,8 +46,9 @@ const slowPeer = 12 * time.Second
 
 func (c contender) isOurs() bool { return strings.HasPrefix(c.name, "stationgate") }
 
-// rate runs one job, and returns the bulletins a second from the first arrival to the last.
-func (l *load) rate(t *testing.T, c contender, to *target) float64 {
+// run does one job. It returns the bulletins a second from the first arrival to the last, and the
+// contender's peak resident memory in MiB, which is 0 if it has no process of its own.
+func (l *load) run(t *testing.T, c contender, to *target) (rate, peak float64) {
 	l.reset()
 	p := c.start(t, job{source: l.path, to: to})
 	var first, last int
@@ -63,10 +64,13 @@ func (l *load) rate(t *testing.T, c contender, to *target) float64 {
 			t.Fatalf("%s has delivered %d of %d", c.name, last, l.count)
 		}
 	}
+	if p != nil {
+		peak = float64(p.ProcValue(t, "status", "VmHWM")) / 1024
+	}
 	p.Kill()
 	to.consume(l.arrive)
 	l.settle(t, to.count())
-	return float64(last-first) / ended.Sub(began).Seconds()
+	return float64(last-first) / ended.Sub(began).Seconds(), peak
 }
 
 // nextLook is the time until the broker is next asked for its count. Asking takes a millisecond of CPU from
@@ -76,15 +80,18 @@ func nextLook(done, left int, took time.Duration) time.Duration {
 	return max(often, min(took/time.Duration(max(done, 1))*time.Duration(left)/3, took, seldom))
 }
 
-// race takes turns between the contenders, and reports each one's median.
-func (l *load) race(t *testing.T, job string, newTarget targets, list ...contender) {
-	rates := make([][]float64, len(list))
+// race takes turns between the contenders, and reports each one's median rate. It returns their median peaks of memory.
+func (l *load) race(t *testing.T, job string, newTarget targets, list ...contender) (memory []result) {
+	rates, peaks := make([][]float64, len(list)), make([][]float64, len(list))
 	for range *rounds {
 		for i, c := range list {
 			if !c.isOurs() && len(rates[i]) > 0 && rates[i][0] < float64(l.count)/slowPeer.Seconds() {
 				continue // once is enough for a peer that is far behind
 			}
-			if !t.Run(c.name, func(t *testing.T) { rates[i] = append(rates[i], l.rate(t, c, newTarget(t))) }) {
+			if !t.Run(c.name, func(t *testing.T) {
+				rate, peak := l.run(t, c, newTarget(t))
+				rates[i], peaks[i] = append(rates[i], rate), append(peaks[i], peak)
+			}) {
 				t.FailNow()
 			}
 		}
@@ -93,8 +100,10 @@ func (l *load) race(t *testing.T, job string, newTarget targets, list ...contend
 	for i, c := range list {
 		t.Logf("%s: %.0f", c.name, rates[i])
 		results = append(results, result{c.name, median(rates[i])})
+		memory = append(memory, result{c.name, median(peaks[i])})
 	}
 	report(t, job, "%.0f/s", results...)
+	return memory
 }
 
 // bareClient is the limit for RabbitMQ: it publishes with confirms, from memory, and does nothing else.
@@ -133,9 +142,10 @@ func TestKafka(t *testing.T) {
 	newTopic, l := topics(t), newLoad(t, 400_000, frame)
 	list := append(contenders(t, true), stationgate("stationgate, 20 ms syncs", slowDisk), asPlugin(t))
 	for range 3 {
-		t.Run("warm up the JVM", func(t *testing.T) { l.rate(t, list[0], newTopic(t)) })
+		t.Run("warm up the JVM", func(t *testing.T) { l.run(t, list[0], newTopic(t)) })
 	}
-	l.race(t, "file of 400,000 to Kafka", newTopic, list...)
+	peaks := l.race(t, "file of 400,000 to Kafka", newTopic, list...)
+	report(t, "peak resident memory meanwhile", "%.0f MiB", peaks[:len(list)-1]...) // The last has a second process, the plugin.
 
 	kinds := []string{plugins.SurfaceMinute, plugins.RadiationMinute, plugins.Status}
 	mixed := newLoad(t, 60_000, func(n int) []byte {
