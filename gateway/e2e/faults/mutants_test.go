@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -18,12 +19,12 @@ import (
 // mutant is the gateway with one safeguard taken out. It exists only in a temporary folder.
 type mutant struct {
 	name, parts  string
-	pkg, old, by string
+	pkg, old, by string // old is a regular expression
 }
 
 var mutants = []mutant{
-	{"without syncs", "disk", "spool", "&bolt.Options{", "&bolt.Options{NoSync: true, "},
-	{"without confirms", "link", "sinks/amqp", "case f.confirm.Wait():", "case true:"},
+	{"without syncs", "disk", "spool", `&bolt\.Options\{`, "&bolt.Options{NoSync: true, "},
+	{"without confirms", "link", "sinks/amqp", `case \w+\.confirm\.Wait\(\):`, "case true:"},
 }
 
 var runMutants = flag.Bool("mutants", false, "build the mutants, and require the short run to catch each")
@@ -36,7 +37,7 @@ func TestTheRunCatchesAGatewayThatCheats(t *testing.T) {
 			t.Parallel()
 			original, source := m.find(t)
 			if *runMutants || *full && (*chosen == "" || slices.Contains(strings.Split(*chosen, ","), m.parts)) {
-				mustLose(t, buildWith(t, original, strings.Replace(source, m.old, m.by, 1)), m.parts)
+				mustLose(t, buildWith(t, original, regexp.MustCompile(m.old).ReplaceAllLiteralString(source, m.by)), m.parts)
 			}
 		})
 	}
@@ -51,7 +52,7 @@ func (m mutant) find(t *testing.T) (path, source string) {
 	for _, file := range files {
 		text, err := os.ReadFile(file)
 		rig.Must(t, err)
-		if n := strings.Count(string(text), m.old); n > 0 && !strings.HasSuffix(file, "_test.go") {
+		if n := len(regexp.MustCompile(m.old).FindAll(text, -1)); n > 0 && !strings.HasSuffix(file, "_test.go") {
 			path, source, found = file, string(text), found+n
 		}
 	}
