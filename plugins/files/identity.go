@@ -119,7 +119,7 @@ func (r *reader) donors(rel string, head span) (found []donor, err error) {
 // does not show that, since readings recur. In doubt it is another file, and at worst a repeat.
 func (r *reader) inherit(rel string, file *source, donors []donor) (best record, err error) {
 	for _, d := range donors {
-		if d.Sent.End <= best.Sent.End {
+		if d.Sent.End <= best.Sent.End || slices.ContainsFunc(donors, func(other donor) bool { return other.supersedes(&d, file) }) {
 			continue
 		}
 		if same, err := r.continues(file, &d.record, true); err != nil {
@@ -129,6 +129,22 @@ func (r *reader) inherit(rel string, file *source, donors []donor) (best record,
 		}
 	}
 	return best, nil
+}
+
+// supersedes chooses between two records of one file that was truncated and filled with equal readings.
+// The one that counts is the latest from before the rename or the copy, and in doubt the one that skips less.
+func (d *donor) supersedes(other *donor, file *source) bool {
+	if d.Birth == 0 || d.Birth != other.Birth || d.Inode != other.Inode || other.isDistinctive() {
+		return false
+	}
+	copied, later := d.Birth != file.Birth || d.Inode != file.Inode, max(d.Ctime, other.Ctime)
+	switch {
+	case d.Ctime == other.Ctime, copied && later == file.Ctime:
+		return d.Sent.End < other.Sent.End
+	case copied && later > file.Ctime:
+		return d.Ctime < other.Ctime
+	}
+	return d.Ctime > other.Ctime
 }
 
 // descends reports whether a file is a rotation of its donor, or the donor itself under another name.

@@ -120,11 +120,12 @@ func (s *scanner) surveyIfNew(ctx context.Context, rel string, dir *os.File, inf
 // walk visits the files that the patterns let through, in and below a folder.
 func (s *scanner) walk(ctx context.Context, top string, visit func(rel string, v version, now stamp) error) error {
 	return s.filter.walk(ctx, s.Config, top, s.watchdog.work, func(rel string, info fs.FileInfo, err error) error {
-		if err == nil {
+		switch {
+		case err == nil:
 			return visit(rel, versionOf(unix.AT_FDCWD, s.full(rel), info), stampOf(info))
-		} else if rel == top {
+		case rel == top:
 			return err
-		} else if !slices.Contains(s.first.Unread, rel) {
+		case !slices.Contains(s.first.Unread, rel):
 			s.first.Unread = append(s.first.Unread, rel)
 		}
 		return nil

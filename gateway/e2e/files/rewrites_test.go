@@ -134,6 +134,33 @@ func TestAFileCopiedTruncatedAndRefilledDuringAStopLosesNothing(t *testing.T) {
 	s.expectIDs(rains(5)...)
 }
 
+func TestARotatedFileGoesOnFromItsOwnPositionAndNotFromAnEarlierOne(t *testing.T) {
+	t.Parallel()
+	for name, rotate := range map[string]func(s station){
+		"renamed": func(s station) { rig.Must(s.t, os.Rename(s.in("a.log"), s.in("a.log.1"))) },
+		"copied": func(s station) {
+			s.add("a.log.1", text(rains(5)...))
+			s.overwrite("a.log", "")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newStation(t, lines)
+			s.add("a.log", text(rains(4)...))
+			s.Start()
+			s.delivered(4)
+			s.overwrite("a.log", text(rains(2)...))
+			s.delivered(6)
+			s.Stop()
+			s.add("a.log", text(rains(3)...))
+			rotate(s)
+			s.setMtime("a.log.1", longAgo) // so that it is read first
+			s.Start()
+			s.expectIDs(rains(9)...)
+		})
+	}
+}
+
 func TestABackupBesideAGrowingFileRepeatsNothing(t *testing.T) {
 	t.Parallel()
 	s := newStation(t, lines)

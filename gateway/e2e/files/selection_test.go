@@ -1,10 +1,12 @@
 package files
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -84,11 +86,17 @@ func TestIgnoreOlderOutlastsAFirstSweepThatIsCutShort(t *testing.T) {
 	for n := range 20_000 { // several batches of positions
 		rig.Must(t, os.Link(s.in("archive"), s.in(fmt.Sprint(n))))
 	}
-	for _, after := range []time.Duration{5, 40, 100} {
-		s.Start().WaitUp()
-		time.Sleep(after * time.Millisecond)
-		s.Kill()
-	}
+	s.Launch()
+	rig.Eventually(t, "the first old files to be noted", func() bool {
+		segments, err := filepath.Glob(s.Path("spool/*.seg"))
+		rig.Must(t, err)
+		return slices.ContainsFunc(segments, func(name string) bool {
+			content, _ := os.ReadFile(name) // the next round tries again
+			return bytes.Contains(content, []byte("ignored/"))
+		})
+	})
+	s.Kill()
+	time.Sleep(50 * time.Millisecond) // the file system's clock moves in steps
 	s.putOld("in/new")
 	s.Start()
 	s.expectIDs("in/new" + ending)
