@@ -33,15 +33,15 @@ func newWatchdog(ctx context.Context, w *watch, id string) *watchdog {
 			d.monitor.Critical(id, fmt.Sprintf("the folder %s does not answer", w.Dir), "check the share's server and the network; reading goes on by itself when it answers")
 		}
 	})
-	d.rest() // This also clears an alarm that an earlier run left standing.
+	d.disarm() // This also clears an alarm that an earlier run left standing.
 	return d
 }
 
-// work says that the worker has made progress, and is about to call the file system.
-func (d *watchdog) work() { d.set(true) }
+// arm restarts the timer. A worker calls it before it uses the file system.
+func (d *watchdog) arm() { d.set(true) }
 
-// rest says that it is about to wait for something else.
-func (d *watchdog) rest() { d.set(false) }
+// disarm stops the timer. A worker calls it before it waits for anything else.
+func (d *watchdog) disarm() { d.set(false) }
 
 func (d *watchdog) set(armed bool) {
 	d.mu.Lock()
@@ -56,14 +56,14 @@ func (d *watchdog) set(armed bool) {
 	}
 }
 
-// trouble is a reason why a file is left as it is.
-type trouble struct {
-	alarm   string // one of troubleAdvice's keys
-	problem string
-	lasting bool // only a change to the file can mend it
+// fileError is a reason why a file is left as it is.
+type fileError struct {
+	alarm     string // one of alarmAdvice's keys
+	problem   string
+	permanent bool // only a change to the file can mend it
 }
 
-func (t *trouble) Error() string { return t.problem }
+func (t *fileError) Error() string { return t.problem }
 
 const (
 	tooLarge   = "too-large"
@@ -73,7 +73,7 @@ const (
 	neverQuiet = "never-quiet"
 )
 
-var troubleAdvice = map[string]string{
+var alarmAdvice = map[string]string{
 	tooLarge:   `it is left as it is: split it, exclude it, or cut it into bulletins with mode = "append"`,
 	unreadable: "make it an ordinary file that the gateway's user can read, or exclude it",
 	noBulletin: "check format, and that the file is plain text and not UTF-16; or exclude the file",
@@ -81,15 +81,15 @@ var troubleAdvice = map[string]string{
 	neverQuiet: `a file is sent once it rests: for one that keeps growing, set format; for one that is rewritten, lower quiet; or exclude it`,
 }
 
-// showTroubles keeps one alarm for each sort of trouble, however many files have it.
-func (r *reader) showTroubles() {
+// updateAlarms raises one alarm for each sort of problem, however many files have it.
+func (r *reader) updateAlarms() {
 	problems := map[string][]string{}
 	for _, f := range r.waiting {
-		if t := r.troubleOf(f); t != nil {
+		if t := r.errorOf(f); t != nil {
 			problems[t.alarm] = append(problems[t.alarm], t.problem)
 		}
 	}
-	for id, advice := range troubleAdvice {
+	for id, advice := range alarmAdvice {
 		switch n := len(problems[id]); n {
 		case 0:
 			r.env.Clear(id)
@@ -101,9 +101,9 @@ func (r *reader) showTroubles() {
 	}
 }
 
-func (r *reader) troubleOf(f *waiting) *trouble {
-	if f.trouble == nil && !r.appends() && f.since.Sub(f.noticed) > r.patience() {
-		return &trouble{alarm: neverQuiet, problem: fmt.Sprintf("%q is not sent, since it has kept changing for over %v", r.full(f.rel), r.patience())}
+func (r *reader) errorOf(f *waiting) *fileError {
+	if f.fileError == nil && !r.appends() && f.since.Sub(f.noticed) > r.patience() {
+		return &fileError{alarm: neverQuiet, problem: fmt.Sprintf("%q is not sent, since it has kept changing for over %v", r.full(f.rel), r.patience())}
 	}
-	return f.trouble
+	return f.fileError
 }

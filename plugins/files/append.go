@@ -13,9 +13,9 @@ import (
 	"stationgate/plugins/bulletin"
 )
 
-// mostTrailing is how much noise after a file's last frame is read again with each change. The
-// position stays before it, since a file that is laid out in advance is filled in just there.
-const mostTrailing = 1 << 20
+// maxTrailing limits the noise after a file's last frame that is read again with each change. The
+// findPosition stays before that noise, since a writer may fill a file with padding and overwrite it later.
+const maxTrailing = 1 << 20
 
 func (r *reader) newCutter(file *source, content *io.SectionReader) (*bulletin.Cutter, error) {
 	return r.NewCutter(bulletin.Source{Name: file.info.Name(), Time: file.info.ModTime(), Limit: int(r.MaxSize), Content: content})
@@ -32,32 +32,32 @@ type pass struct {
 	slots  slots
 	cutter *bulletin.Cutter
 
-	read       span // up to the end of the last piece
-	noise      int  // bytes since Sent
-	endedAtRow bool // a frame ends just where the file ended before
+	read       hashedPrefix // up to the end of the last piece
+	noise      int          // bytes since Sent
+	endedAtRow bool         // a frame ends just where the file ended before
 	err        error
 }
 
-// follow cuts out of a file the bulletins that have not been sent.
-func (r *reader) follow(ctx context.Context, f *waiting, file *source, own record) (wait time.Duration, err error) {
+// readGrowing adds to the batch those bulletins of a growing file that have not been sent.
+func (r *reader) readGrowing(ctx context.Context, f *waiting, file *source, own record) (wait time.Duration, err error) {
 	p := &pass{reader: r, rel: f.rel, file: file, slots: slots{r, f.rel, map[int64][]slotRow{}, map[int64]bool{}}}
-	if wait, err := p.position(f, own); err != nil || wait > 0 {
+	if wait, err := p.findPosition(f, own); err != nil || wait > 0 {
 		return wait, err
 	}
-	if same, err := r.leads(file, p.Sent, p.Tail); err != nil {
+	if same, err := r.extendsTo(file, p.Sent, p.Tail); err != nil {
 		return 0, r.unreadable(f.rel, err)
 	} else if !same {
-		p.Tail = span{}
+		p.Tail = hashedPrefix{}
 	}
-	r.note(&p.record, f, file.version)
-	p.Stamp, p.All, p.read, f.unsent = unread, span{}, p.Sent, nil
+	r.updateRecord(&p.record, f, file.version)
+	p.Stamp, p.All, p.read, f.unsent = unread, hashedPrefix{}, p.Sent, nil
 	if p.cutter, err = r.newCutter(file, io.NewSectionReader(file, 0, file.Size)); err == nil {
 		err = p.cutter.Resume(p.Sent.End, p.state)
 	}
 	if err != nil {
 		return 0, err
 	}
-	emit := func(piece bulletin.Piece) { p.piece(ctx, &piece) }
+	emit := func(piece bulletin.Piece) { p.advance(ctx, &piece) }
 	readErr := r.chunks(file, p.Sent.End, file.Size, func(chunk []byte) bool {
 		p.cutter.Feed(chunk, emit)
 		return p.err == nil && ctx.Err() == nil
@@ -82,14 +82,15 @@ func (r *reader) follow(ctx context.Context, f *waiting, file *source, own recor
 	return wait, cmp.Or(p.err, err)
 }
 
-func (p *pass) piece(ctx context.Context, piece *bulletin.Piece) {
+// advance advances the position over one piece from the cutter, and sends the piece if it is a frame.
+func (p *pass) advance(ctx context.Context, piece *bulletin.Piece) {
 	before := p.read
-	p.read = span{piece.End, checksum(before.Sum, piece.Raw)}
+	p.read = hashedPrefix{piece.End, checksum(before.Sum, piece.Raw)}
 	switch piece.Class {
 	case bulletin.Filler:
 		return
 	case bulletin.Text, bulletin.Noise:
-		if p.noise += len(piece.Raw); p.noise < mostTrailing || p.Head.End == 0 {
+		if p.noise += len(piece.Raw); p.noise < maxTrailing || p.Head.End == 0 {
 			return
 		}
 	case bulletin.Frame:
@@ -113,7 +114,7 @@ func (p *pass) piece(ctx context.Context, piece *bulletin.Piece) {
 // heldFrame names a bad frame, so that it is not held again each time its file is rewritten in place.
 type heldFrame struct {
 	rel string
-	span
+	hashedPrefix
 }
 
 func (p *pass) send(piece *bulletin.Piece) {
@@ -125,12 +126,12 @@ func (p *pass) send(piece *bulletin.Piece) {
 	if !p.isVaried() {
 		p.Variety |= 1 << (checksum(0, piece.Raw) % 64)
 	}
-	finished := piece.End == p.Tail.End && p.is(tailHeld) && b.Fault == "" // all that it lacked was its line end
+	finished := piece.End == p.Tail.End && p.is(tailHeld) && b.Fault == "" // The row was held, and now has its line end.
 	if piece.End <= p.Tail.End && !finished || piece.End <= p.copied && timed || timed && !p.revise(b) {
 		return
 	}
 	if piece.Bulletin.Fault != "" {
-		key := heldFrame{p.rel, span{piece.End, checksum(0, piece.Bulletin.Body)}}
+		key := heldFrame{p.rel, hashedPrefix{piece.End, checksum(0, piece.Bulletin.Body)}}
 		if _, again := p.held[key]; again {
 			return
 		}
@@ -143,8 +144,8 @@ func (p *pass) send(piece *bulletin.Piece) {
 	p.batch.add(piece.Bulletin)
 }
 
-// revise gives a timed row what tells it from an equal one that was sent before. It returns false
-// for a row that a rewrite has left as it was.
+// revise marks a timed row, so that the gateway does not take it for a repeat of an equal, earlier one.
+// It returns false if the file was rewritten and this row did not change.
 func (p *pass) revise(b *plugins.Bulletin) bool {
 	if p.Revision != 0 {
 		knownSlot, knownRow, err := p.slots.enter(b, &p.record)
@@ -170,11 +171,11 @@ func addRevision(b *plugins.Bulletin, revision int64) {
 // whole or has stopped growing, but the position stays before it, in case it grows after all.
 func (p *pass) finish(f *waiting) (wait time.Duration, err error) {
 	var frames []bulletin.Piece
-	var tail span
+	var tail hashedPrefix
 	p.learnFromGrowth()
 	p.set(endedLine, endsInLineEnd(p.file.before(p.Size, 1)))
 	p.cutter.Finish(func(piece bulletin.Piece) {
-		p.read = span{piece.End, checksum(p.read.Sum, piece.Raw)}
+		p.read = hashedPrefix{piece.End, checksum(p.read.Sum, piece.Raw)}
 		if piece.Class == bulletin.Frame && piece.End > p.Tail.End {
 			piece.Bulletin.Body = bytes.Clone(piece.Bulletin.Body)
 			if piece.Bulletin.Fault == "" && p.isUnfinished(&piece) {
@@ -186,18 +187,18 @@ func (p *pass) finish(f *waiting) (wait time.Duration, err error) {
 		}
 	})
 	p.All = p.read
-	barren := len(frames) == 0 && p.Head.End == 0 && p.Tail.End == 0 && p.noise > 0
-	if barren {
+	noFrames := len(frames) == 0 && p.Head.End == 0 && p.Tail.End == 0 && p.noise > 0
+	if noFrames {
 		wait = p.Quiet.Std()
 	}
-	if !p.still(f, wait) {
+	if !p.unchangedFor(f, wait) {
 		if len(frames) > 0 {
 			f.unsent, f.unsentAt = &frames[len(frames)-1].Bulletin, f.since
 		}
 		return wait, nil
 	}
-	if barren {
-		return 0, &trouble{alarm: noBulletin, problem: fmt.Sprintf("%q holds no bulletin of the format %s", p.full(p.rel), p.Format), lasting: true}
+	if noFrames {
+		return 0, &fileError{alarm: noBulletin, problem: fmt.Sprintf("%q holds no bulletin of the format %s", p.full(p.rel), p.Format), permanent: true}
 	}
 	for i := range frames {
 		p.send(&frames[i])

@@ -100,7 +100,7 @@ func TestAnyRunOfRotationsGivesEachLineOnce(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			s, random := newStation(t, "lines"), rand.New(rand.NewPCG(seed, 0))
 			s.Include, s.Quiet = []string{"*.log"}, plugins.Duration(time.Minute)
-			s.deaf = seed >= 4
+			s.polled = seed >= 4
 			var want []string
 			line := func() string {
 				want = append(want, fmt.Sprint("line ", len(want)))

@@ -47,7 +47,7 @@ func (r *reader) commit(ctx context.Context) error {
 		return nil
 	}
 	r.batch = batch{bulletins: b.bulletins[:0], bodies: b.bodies[:0]}
-	r.watchdog.rest() // Waiting for a full spool must not pass for a hung share.
+	r.watchdog.disarm() // Waiting for a full spool must not pass for a hung share.
 	return r.intake.Accept(ctx, b.bulletins, b.positions)
 }
 

@@ -1,9 +1,11 @@
-// Package files is the input that watches a folder.
+// Package files is the input that turns the files of a watched folder into bulletins. Of this
+// module it imports only the plugin contract, plugins/bulletin and plugins/durable.
 //
-// A scanner finds files that are new or changed, and a reader takes them in, whole or cut into
-// bulletins. Change notifications only make that prompt: what counts is a scan, compared with the
-// positions that were stored together with the bulletins. Run itself touches no file, so it
-// returns on time even when a share hangs.
+// Two goroutines do the work. The scanner (scanner.go) finds files that are new or changed, and the
+// reader (reader.go) takes each in, whole (whole.go) or cut into bulletins (append.go). A record of
+// what was sent of each file is stored together with its bulletins. Change notifications only make
+// reading prompt: a sweep, which compares every file with its record, finds whatever they miss.
+// Run itself touches no file, so it returns on time even when a share hangs.
 package files
 
 import (
@@ -47,7 +49,7 @@ type Config struct {
 	Rescan      plugins.Duration `toml:"rescan"`   // 0 is 1 s on a share, and 10 s on a local disk
 	MaxSize     plugins.Size     `toml:"max_size"` // of a bulletin
 
-	guard *guard // see Avoid
+	guard *guard // Copies of a Config share it, so Avoid reaches an input that runs.
 }
 
 // NewConfig returns the defaults.
@@ -115,7 +117,7 @@ func (c *Config) movesInPlace() bool {
 	return filepath.Clean(string(c.MoveTo)) == filepath.Clean(string(c.Dir))
 }
 
-// patience is never shorter than the wait of a file that lacks nothing.
+// patience returns how long to wait for a missing end marker, which is at least quiet.
 func (c *Config) patience() time.Duration { return max(c.Patience, c.Quiet).Std() }
 
 // full returns the path of a file from its path within the folder.

@@ -70,19 +70,20 @@ func (f *filter) folder(rel string) bool {
 	name := strings.ToLower(path.Base(rel))
 	named := func(pattern string) bool {
 		parts := strings.Split(pattern, "/")
-		return slices.ContainsFunc(parts[:len(parts)-1], func(part string) bool { return spellsOut(part, name, 0) })
+		return slices.ContainsFunc(parts[:len(parts)-1], func(part string) bool { return matchesLiterally(part, name, 0) })
 	}
 	return (!isSystemFolder(name) || slices.ContainsFunc(f.include, named)) && !matches(f.exclude, rel)
 }
 
-// spellsOut reports whether a pattern matches a path, and has the character at an index in so many words, not by a wildcard.
-func spellsOut(pattern, rel string, at int) bool {
+// matchesLiterally reports whether a pattern matches a path, and matches the character at an index literally.
+// It finds out by changing that character, which a wildcard would still match.
+func matchesLiterally(pattern, rel string, at int) bool {
 	fits := func(rel string) bool { return matches([]string{pattern}, rel) }
 	return fits(rel) && !fits(rel[:at]+"\x01"+rel[at+1:]) && (rel[at] != '.' || !fits(rel[:at]+"\x01"+rel[at:]))
 }
 
-// unwanted returns, for each reason to leave a path out by default, the index of a character that gives it away.
-func unwanted(rel string) (at []int) {
+// hiddenMarks returns the indexes of the characters that mark a path as hidden or temporary, such as a leading dot.
+func hiddenMarks(rel string) (at []int) {
 	start := 0
 	for folder := range strings.SplitSeq(rel, "/") {
 		if start+len(folder) == len(rel) {
@@ -128,21 +129,22 @@ func (f *filter) file(rel string) bool {
 	return f.includes(rel) || f.appends && len(f.include) > 0 && f.includes(rotationSuffix.ReplaceAllString(rel, ""))
 }
 
-// includes lets through what is left out by default only if a pattern names it outright.
+// includes reports whether include admits a path. For a hidden or temporary one, a wildcard is not enough.
 func (f *filter) includes(rel string) bool {
 	if rel == "" || strings.HasSuffix(rel, "/") { // the name was nothing but a rotation suffix
 		return false
 	}
-	reasons := unwanted(rel)
+	reasons := hiddenMarks(rel)
 	if len(reasons) == 0 {
 		return len(f.include) == 0 || matches(f.include, rel)
 	}
 	return slices.ContainsFunc(f.include, func(pattern string) bool {
-		return !slices.ContainsFunc(reasons, func(at int) bool { return !spellsOut(pattern, rel, at) })
+		return !slices.ContainsFunc(reasons, func(at int) bool { return !matchesLiterally(pattern, rel, at) })
 	})
 }
 
-// walk visits the ordinary files that are let through in and below a folder, and each folder that cannot be listed.
+// walk visits the ordinary files in and below a folder that pass the filter and are not the gateway's own.
+// It visits a folder that cannot be listed with the error.
 func (f *filter) walk(ctx context.Context, c *Config, top string, step func(), visit func(rel string, info fs.FileInfo, err error) error) error {
 	own, root := c.ownFiles(), c.full(top)+"/" // The slash makes WalkDir follow a link to the folder.
 	return filepath.WalkDir(root, func(full string, entry fs.DirEntry, err error) error {

@@ -16,8 +16,8 @@ import (
 	"stationgate/plugins"
 )
 
-// ignore_older is applied once, in a survey that gives each old file a record. Whatever has no such
-// record is read, so no clock can have a later file skipped, or an old one sent.
+// ignore_older is applied once, in a survey that marks each old file as ignored. Every other file is
+// read, so a wrong clock later on can neither skip a new file nor send an old one.
 
 // firstStart is the state of that survey.
 type firstStart struct {
@@ -32,7 +32,7 @@ func (w *watch) loadFirstStart(ctx context.Context) error {
 	err := errors.Join(
 		w.intake.Positions(sinceKey, func(p plugins.Position) error { first.Upgraded = true; return first.Time.UnmarshalText(p.Value) }),
 		w.intake.Positions(firstStartKey, func(p plugins.Position) error { return json.Unmarshal(p.Value, first) }))
-	// A first start that lies ahead had a wrong clock. If it has no time yet, the survey finds one.
+	// A first start in the future was stored under a wrong clock. While the clock is not set, the survey finds a time.
 	if now := time.Now(); err == nil && plugins.ClockIsSet(now) && (first.Time.IsZero() || first.Time.After(now)) {
 		first.Time = now
 		err = w.saveFirstStart(ctx)
@@ -60,8 +60,8 @@ func (w *watch) isOld(mtime int64) bool {
 	return cutoff != nil && time.Unix(0, mtime).Before(*cutoff)
 }
 
-// surveyIfNew surveys a folder that is the top of the tree or of a mount, unless that has been done with
-// these patterns. An empty one may be a bare mount point, so it counts as done only while it stays the same folder.
+// surveyIfNew surveys the watched folder, or a mount within it, once for each set of patterns.
+// An empty folder may be a mount point that waits for its share, so it is surveyed again if its inode changes.
 func (s *scanner) surveyIfNew(ctx context.Context, rel string, dir *os.File, info fs.FileInfo) error {
 	parent, unread := s.folders[filepath.Dir(rel)], slices.Contains(s.first.Unread, rel)
 	if s.IgnoreOlder == 0 || rel != "." && !unread && (parent == nil || parent.id.device == system(info).Dev) {
@@ -73,7 +73,7 @@ func (s *scanner) surveyIfNew(ctx context.Context, rel string, dir *os.File, inf
 		return nil
 	}
 	if s.first.Time.IsZero() {
-		// The clock is not set, but it is no earlier than the last change to a file.
+		// The clock is not set, so the latest change to any file stands for the first start.
 		err := s.walk(ctx, rel, func(_ string, v version, _ stamp) error {
 			for _, t := range [...]time.Time{time.Unix(0, v.Mtime), time.Unix(0, v.Ctime)} {
 				if t.After(s.first.Time) && plugins.ClockIsSet(t) {
@@ -87,19 +87,19 @@ func (s *scanner) surveyIfNew(ctx context.Context, rel string, dir *os.File, inf
 		}
 		s.setCutoff()
 	}
-	// After an upgrade, files that are all younger than the first start are a copy of what was there.
-	birthTells := !s.first.Upgraded || !time.Unix(0, versionOf(int(dir.Fd()), "", info).Birth).After(s.first.Time)
+	// A file born after the first start is new, unless an upgrade found the whole folder to be a later copy.
+	trustBirth := !s.first.Upgraded || !time.Unix(0, versionOf(int(dir.Fd()), "", info).Birth).After(s.first.Time)
 	var found []plugins.Position
 	done := emptyMount
 	err := s.walk(ctx, rel, func(file string, v version, now stamp) error {
 		done = mount
-		if _, known := s.index.see(file); known || !s.isOld(v.Mtime) || birthTells && time.Unix(0, v.Birth).After(s.first.Time) {
+		if _, known := s.index.see(file); known || !s.isOld(v.Mtime) || trustBirth && time.Unix(0, v.Birth).After(s.first.Time) {
 			return nil
 		}
 		if found = append(found, s.ignore(file, v, now)...); len(found) < batchItems {
 			return nil
 		}
-		s.watchdog.rest()
+		s.watchdog.disarm()
 		defer func() { found = found[:0] }()
 		return s.saveFirstStart(ctx, found...)
 	})
@@ -108,13 +108,13 @@ func (s *scanner) surveyIfNew(ctx context.Context, rel string, dir *os.File, inf
 	}
 	s.first.Surveyed = append(s.first.Surveyed, done)
 	s.first.Unread = slices.DeleteFunc(s.first.Unread, func(other string) bool { return other == rel })
-	s.watchdog.rest()
+	s.watchdog.disarm()
 	return s.saveFirstStart(ctx, found...)
 }
 
 // walk visits the files that the patterns let through, in and below a folder.
 func (s *scanner) walk(ctx context.Context, top string, visit func(rel string, v version, now stamp) error) error {
-	return s.filter.walk(ctx, s.Config, top, s.watchdog.work, func(rel string, info fs.FileInfo, err error) error {
+	return s.filter.walk(ctx, s.Config, top, s.watchdog.arm, func(rel string, info fs.FileInfo, err error) error {
 		switch {
 		case err == nil:
 			return visit(rel, versionOf(unix.AT_FDCWD, s.full(rel), info), stampOf(info))
@@ -133,7 +133,7 @@ func ignoredPrefix(v version) string {
 
 // ignore enters a file in the index as ignored, and returns the positions that say so.
 func (w *watch) ignore(rel string, v version, now stamp) []plugins.Position {
-	rec := record{version: v, Stamp: now, Home: w.home.Load(), Facts: ignored}
+	rec := record{version: v, Stamp: now, RootInode: w.rootInode.Load(), Facts: ignored}
 	if w.appends() {
 		rec.All = w.endOf(rel, v.Size)
 	}
@@ -142,13 +142,13 @@ func (w *watch) ignore(rel string, v version, now stamp) []plugins.Position {
 }
 
 // endOf returns a checksum of the bytes just before an offset. Reading all of an archive would take too long.
-func (w *watch) endOf(rel string, size int64) span {
+func (w *watch) endOf(rel string, size int64) hashedPrefix {
 	file, err := w.open(rel)
 	if err != nil {
-		return span{}
+		return hashedPrefix{}
 	}
 	defer file.Close()
-	return span{size, checksum(0, file.before(size, 512))}
+	return hashedPrefix{size, checksum(0, file.before(size, 512))}
 }
 
 // staysIgnored reports whether a file is one that the survey left out, under this name or another, and is unchanged.

@@ -9,10 +9,11 @@ import (
 	"syscall"
 )
 
-// stamp changes whenever a file may have. It only spares reading: content decides what is sent.
+// stamp is a hash of a file's size and times. A file whose stamp is unchanged need not be read.
+// One whose stamp has changed is read, and its content decides what is sent.
 type stamp uint32
 
-// unread is the stamp of no file, and so marks one that must be looked at again.
+// unread equals no real stamp, so a file that has it in the index is read again.
 const unread stamp = 0
 
 var castagnoli = sync.OnceValue(func() *crc32.Table { return crc32.MakeTable(crc32.Castagnoli) })
@@ -57,7 +58,7 @@ func (x *index) key(rel string) [2]uint32 {
 	return [2]uint32{uint32(h), uint32(h >> 32)}
 }
 
-// see returns the stamp of a file that exists.
+// see returns a file's stamp, and notes that the file still exists.
 func (x *index) see(rel string) (s stamp, known bool) {
 	key := x.key(rel)
 	x.mu.Lock()
@@ -87,7 +88,7 @@ func (x *index) remove(rel string) {
 	delete(x.entries, x.key(rel))
 }
 
-// age follows a complete sweep, and reports whether any file has now been missed by two in a row.
+// age is called after each complete sweep. It reports whether two in a row have missed any file.
 func (x *index) age() (anyGone bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()

@@ -21,14 +21,14 @@ type input struct {
 // watch is what the scanner and the reader of one run share.
 type watch struct {
 	*Config
-	env    plugins.Env
-	intake plugins.Intake
-	filter *filter
-	index  *index
-	news   *news
-	first  firstStart                // once the run has started, only the scanner uses it
-	cutoff atomic.Pointer[time.Time] // files last changed before this were old at the first start
-	home   atomic.Uint64             // the folder's inode, which tells a share from the bare mount point beneath it
+	env       plugins.Env
+	intake    plugins.Intake
+	filter    *filter
+	index     *index
+	mailbox   *mailbox
+	first     firstStart                // once the run has started, only the scanner uses it
+	cutoff    atomic.Pointer[time.Time] // files last changed before this were old at the first start
+	rootInode atomic.Uint64             // The folder's inode tells a mounted share from its empty mount point.
 }
 
 func (in *input) Run(ctx context.Context, intake plugins.Intake) error {
@@ -37,13 +37,13 @@ func (in *input) Run(ctx context.Context, intake plugins.Intake) error {
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 
-	w := &watch{Config: in.config, env: in.env, intake: gate, filter: newFilter(in.config), index: newIndex(), news: newNews()}
-	homes, err := w.load(ctx)
+	w := &watch{Config: in.config, env: in.env, intake: gate, filter: newFilter(in.config), index: newIndex(), mailbox: newMailbox()}
+	rootInodes, err := w.load(ctx)
 	if err != nil {
 		return fmt.Errorf("load the positions of %s: %w", w.Dir, err)
 	}
 	var workers sync.WaitGroup
-	workers.Go(func() { newScanner(w, homes).run(running, in.newWatcher) })
+	workers.Go(func() { newScanner(w, rootInodes).run(running, in.newWatcher) })
 	workers.Go(func() { stop(newReader(w).run(running)) })
 	<-running.Done()
 

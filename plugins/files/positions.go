@@ -12,7 +12,7 @@ import (
 	"stationgate/plugins"
 )
 
-// The positions. A path ends in NUL, so that looking one up by prefix finds no longer path.
+// These are the keys of the input's positions. A path ends in NUL, so that looking one up by prefix finds no longer path.
 //
 //	first-start              the state of the survey for ignore_older
 //	since                    the time of the first start, as release 0.0.136 stored it
@@ -29,11 +29,11 @@ const (
 
 func fileKey(rel string) string { return filePrefix + rel + "\x00" }
 
-func headPrefix(head span) string { return fmt.Sprintf("head/%x-%08x/", head.End, head.Sum) }
+func headPrefix(head hashedPrefix) string { return fmt.Sprintf("head/%x-%08x/", head.End, head.Sum) }
 
-func headKey(head span, rel string) string { return headPrefix(head) + rel + "\x00" }
+func headKey(head hashedPrefix, rel string) string { return headPrefix(head) + rel + "\x00" }
 
-func formerKey(head span, rel string) string { return headKey(head, rel) + "-" }
+func formerKey(head hashedPrefix, rel string) string { return headKey(head, rel) + "-" }
 
 // pathRecord is a record together with the path that it is stored for.
 type pathRecord struct {
@@ -57,55 +57,55 @@ func (w *watch) recordOf(rel string) (found record, err error) {
 	return found, err
 }
 
-// load fills the index, and returns the folders that its files were in.
-func (w *watch) load(ctx context.Context) (homes map[uint64]bool, err error) {
-	homes = map[uint64]bool{}
+// load fills the index from the records, and returns the inodes that the watched folder had in them.
+func (w *watch) load(ctx context.Context) (rootInodes map[uint64]bool, err error) {
+	rootInodes = map[uint64]bool{}
 	if w.IgnoreOlder > 0 {
 		if err := w.loadFirstStart(ctx); err != nil {
 			return nil, err
 		}
 		w.setCutoff()
 	}
-	return homes, w.records(filePrefix, func(rel string, r record) {
+	return rootInodes, w.records(filePrefix, func(rel string, r record) {
 		// An ignored file is wanted after all if the setting or the first start's clock was put right.
 		// A sent file that is still there may have had its removal cut short.
-		if homes[r.Home] = true; r.is(ignored) && !w.isOld(r.Mtime) || !r.is(ignored) && w.after() != Leave {
+		if rootInodes[r.RootInode] = true; r.is(ignored) && !w.isOld(r.Mtime) || !r.is(ignored) && w.after() != Leave {
 			r.Stamp = unread
 		}
 		w.index.set(rel, r.Stamp)
 	})
 }
 
-// forget drops the positions of deleted files. A share that is not mounted looks much the same, so
-// a file counts as deleted only if the folder is the one it was in, and what is left of its path is not empty.
+// forget drops the positions of deleted files. The files of an unmounted share look deleted too, so a file
+// counts only if the watched folder still has its inode, and the nearest folder above the file is not empty.
 func (r *reader) forget(ctx context.Context) error {
 	var gone []pathRecord
-	present := map[uint64]bool{r.home.Load(): true}
+	present := map[uint64]bool{r.rootInode.Load(): true}
 	err := r.records(filePrefix, func(rel string, rec record) {
 		if r.index.gone(rel) {
 			gone = append(gone, pathRecord{rel, rec})
 		} else {
-			present[rec.Home] = true
+			present[rec.RootInode] = true
 		}
 	})
 	if err != nil {
 		return err
 	}
-	kept, lived := map[[2]uint32]bool{}, map[string]bool{}
+	kept, nonEmpty := map[[2]uint32]bool{}, map[string]bool{}
 	for _, c := range gone {
 		dir := path.Dir(c.rel)
-		if _, asked := lived[dir]; !asked {
-			r.watchdog.work()
-			lived[dir] = r.inhabited(dir)
+		if _, asked := nonEmpty[dir]; !asked {
+			r.watchdog.arm()
+			nonEmpty[dir] = r.hasEntries(dir)
 		}
-		// The successor of a rotated file may be long in coming, and must be told from it.
+		// A rotated file's record is kept, since the next file of its name must be told apart from it.
 		rotated := false
 		if c.Head.End > 0 {
 			err = r.records(headPrefix(c.Head), func(other string, _ record) { rotated = rotated || isNamedAfter(other, c.rel) })
 		}
 		if err != nil {
 			return err
-		} else if !present[c.Home] || !lived[dir] || rotated {
+		} else if !present[c.RootInode] || !nonEmpty[dir] || rotated {
 			kept[r.index.key(c.rel)] = true
 			continue
 		}
@@ -127,11 +127,11 @@ func (r *reader) forget(ctx context.Context) error {
 	return r.flush(ctx)
 }
 
-// inhabited reports whether a folder, or the nearest above it that exists, holds anything.
-func (w *watch) inhabited(dir string) bool {
+// hasEntries reports whether a folder, or the nearest above it that exists, holds anything.
+func (w *watch) hasEntries(dir string) bool {
 	f, err := os.Open(w.full(dir))
 	if err != nil {
-		return errors.Is(err, fs.ErrNotExist) && dir != "." && w.inhabited(path.Dir(dir))
+		return errors.Is(err, fs.ErrNotExist) && dir != "." && w.hasEntries(path.Dir(dir))
 	}
 	defer f.Close()
 	_, err = f.Readdirnames(1)

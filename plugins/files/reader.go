@@ -20,23 +20,23 @@ type reader struct {
 	waiting  map[string]*waiting
 	backlog  *backlog
 	resumeAt time.Time // when the backlog's next file can be ready
-	progress bool      // some file of this backlog has been dealt with
-	now      time.Time // the start of this turn, by which all of its files are judged alike
+	progress bool      // Some file of this backlog has been read.
+	now      time.Time // This round started then, and uses that time for all of its files.
 	buf      []byte
 	held     map[heldFrame]struct{}
-	copies   map[string]string // for a file, the copy of it that the present backlog has found
+	copies   map[string]string // This has, by the original's path, the copies found in this backlog.
 	batch    batch
 	sent     map[string]*waiting // to be moved or deleted once they are accepted, and due
 }
 
-// waiting is a file that is not yet dealt with.
+// waiting is a file that is to be looked at, or looked at again, when it is due.
 type waiting struct {
-	sighting
-	noticed time.Time
-	since   time.Time // it has had its stamp since then
-	due     time.Time
-	trouble *trouble
-	events  event // since its record was last brought up to date
+	fileStat
+	noticed   time.Time
+	since     time.Time // it has had its stamp since then
+	due       time.Time
+	fileError *fileError
+	events    event // since its record was last brought up to date
 
 	// Only in append mode:
 	unverified time.Time         // since when only the ends of what was sent have been checked
@@ -45,10 +45,10 @@ type waiting struct {
 }
 
 const (
-	settle       = 200 * time.Millisecond // lets a writer add the line end after an end marker
-	retryTrouble = 5 * time.Second
-	mostTroubles = 1000
-	turnFiles    = 1000 // of the backlog, before new files get their turn
+	settle          = 200 * time.Millisecond // lets a writer add the line end after an end marker
+	retryAfterError = 5 * time.Second
+	maxFileErrors   = 1000
+	filesPerRound   = 1000 // After so many files of the backlog, new files are read first.
 )
 
 func newReader(w *watch) *reader {
@@ -57,12 +57,12 @@ func newReader(w *watch) *reader {
 
 func (r *reader) run(ctx context.Context) error {
 	r.watchdog = newWatchdog(ctx, r.watch, "file-hung")
-	defer r.watchdog.rest()
+	defer r.watchdog.disarm()
 	for {
-		if err := r.turn(ctx); err != nil {
+		if err := r.round(ctx); err != nil {
 			return err
 		}
-		r.watchdog.rest()
+		r.watchdog.disarm()
 		var due <-chan time.Time
 		if next, found := r.nextDue(); found {
 			due = time.After(time.Until(next))
@@ -70,7 +70,7 @@ func (r *reader) run(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-r.news.forReader:
+		case <-r.mailbox.wakeReader:
 		case <-due:
 		}
 	}
@@ -88,10 +88,11 @@ func (r *reader) nextDue() (next time.Time, found bool) {
 	return next, found
 }
 
-func (r *reader) turn(ctx context.Context) error {
-	hints, found := r.news.takeForReader()
+// round reads the waiting files that are due, and then a part of the backlog.
+func (r *reader) round(ctx context.Context) error {
+	hints, found := r.mailbox.takeForReader()
 	for rel, e := range hints {
-		r.notice(rel, e)
+		r.enqueue(rel, e)
 	}
 	if r.now = time.Now(); found != r.backlog {
 		r.backlog, r.resumeAt, r.progress = found, r.now, false
@@ -110,9 +111,9 @@ func (r *reader) turn(ctx context.Context) error {
 			due = append(due, f)
 		}
 	}
-	slices.SortFunc(due, func(a, b *waiting) int { return oldestFirst(a.sighting, b.sighting) })
+	slices.SortFunc(due, func(a, b *waiting) int { return oldestFirst(a.fileStat, b.fileStat) })
 	for _, f := range due {
-		if err := r.attend(ctx, f); err != nil {
+		if err := r.process(ctx, f); err != nil {
 			return err
 		}
 	}
@@ -120,57 +121,57 @@ func (r *reader) turn(ctx context.Context) error {
 	if err := r.flush(ctx); err != nil {
 		return err
 	}
-	if err := r.workOff(ctx); err != nil {
+	if err := r.readBacklog(ctx); err != nil {
 		return err
 	}
-	r.showTroubles()
+	r.updateAlarms()
 	return r.closeBacklog(ctx)
 }
 
-// notice puts a hinted path on the waiting list.
-func (r *reader) notice(rel string, e event) {
-	r.watchdog.work()
+// enqueue puts a hinted path on the waiting list.
+func (r *reader) enqueue(rel string, e event) {
+	r.watchdog.arm()
 	info, err := os.Lstat(r.full(rel))
 	f := r.waiting[rel]
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 	case err == nil && info.IsDir():
 		if e != touched && r.filter.folder(rel) {
-			r.news.askFolder(rel)
+			r.mailbox.askFolder(rel)
 		}
-	case !r.filter.file(rel), f != nil && f.trouble != nil:
-	case f == nil && len(r.waiting) >= mostWaiting:
-		r.news.askSweep()
+	case !r.filter.file(rel), f != nil && f.fileError != nil:
+	case f == nil && len(r.waiting) >= maxWaiting:
+		r.mailbox.askSweep()
 	default:
 		if f == nil {
-			f = &waiting{sighting: sighting{rel: rel}, noticed: time.Now()}
+			f = &waiting{fileStat: fileStat{rel: rel}, noticed: time.Now()}
 			r.waiting[rel] = f
 		}
 		f.events |= e
 		if f.since = (time.Time{}); err == nil {
-			f.sighting = r.sight(rel, info.ModTime().UnixNano(), stampOf(info))
+			f.fileStat = r.newFileStat(rel, info.ModTime().UnixNano(), stampOf(info))
 		}
 	}
 }
 
-// workOff takes in the next part of the backlog, strictly in order.
-func (r *reader) workOff(ctx context.Context) error {
+// readBacklog takes in the next part of the backlog, strictly in order.
+func (r *reader) readBacklog(ctx context.Context) error {
 	b := r.backlog
-	for n := 0; b != nil && len(b.files) > 0 && n < turnFiles && !r.resumeAt.After(r.now); n++ {
-		f := &waiting{sighting: b.files[0], noticed: b.at, since: b.at}
+	for n := 0; b != nil && len(b.files) > 0 && n < filesPerRound && !r.resumeAt.After(r.now); n++ {
+		f := &waiting{fileStat: b.files[0], noticed: b.at, since: b.at}
 		if had, _ := r.index.see(f.rel); r.waiting[f.rel] == nil && had != f.stamp {
-			if err := r.attend(ctx, f); err != nil {
+			if err := r.process(ctx, f); err != nil {
 				return err
 			}
-			// A file that only needs to stay as it is for a moment keeps its place. One that is being written steps aside.
-			if r.waiting[f.rel] != nil && f.trouble == nil && f.since.Equal(b.at) && f.due.Sub(b.at) <= max(r.Quiet.Std(), settle) {
+			// The backlog pauses for a file that will be ready soon, to keep the order. It passes one that is still changing.
+			if r.waiting[f.rel] != nil && f.fileError == nil && f.since.Equal(b.at) && f.due.Sub(b.at) <= max(r.Quiet.Std(), settle) {
 				delete(r.waiting, f.rel)
 				r.resumeAt = f.due
 				break
 			}
-			r.progress = r.progress || f.trouble == nil
+			r.progress = r.progress || f.fileError == nil
 		}
-		b.files[0], b.files = sighting{}, b.files[1:]
+		b.files[0], b.files = fileStat{}, b.files[1:]
 	}
 	return r.flush(ctx)
 }
@@ -180,10 +181,10 @@ func (r *reader) closeBacklog(ctx context.Context) error {
 	if b == nil || len(b.files) > 0 {
 		return nil
 	}
-	defer r.news.forScanner.signal()
-	defer r.news.backlog.Store(nil)
+	defer r.mailbox.wakeScanner.signal()
+	defer r.mailbox.backlog.Store(nil)
 	if r.backlog = nil; b.more && r.progress {
-		r.news.askSweep()
+		r.mailbox.askSweep()
 	}
 	if b.anyGone && !b.more {
 		return r.forget(ctx)
@@ -191,17 +192,17 @@ func (r *reader) closeBacklog(ctx context.Context) error {
 	return nil
 }
 
-// attend looks at one file, and leaves it on the waiting list if it needs another look.
-// Its errors are the intake's.
-func (r *reader) attend(ctx context.Context, f *waiting) error {
-	wait, err := r.take(ctx, f)
+// process reads one file, and leaves it on the waiting list if it needs another look.
+// A problem with the file becomes an alarm, and is not returned.
+func (r *reader) process(ctx context.Context, f *waiting) error {
+	wait, err := r.readFile(ctx, f)
 	delete(r.waiting, f.rel)
-	if t, ok := errors.AsType[*trouble](err); ok {
-		f.noticed = r.now // the time that it is in trouble is no time of waiting for rest
+	if t, ok := errors.AsType[*fileError](err); ok {
+		f.noticed = r.now // Time spent with a problem does not count towards the never-quiet alarm.
 		r.postpone(f, t)
 		return nil
 	}
-	if f.trouble = nil; wait > 0 {
+	if f.fileError = nil; wait > 0 {
 		f.due, r.waiting[f.rel] = f.since.Add(wait), f
 	}
 	if err != nil {
@@ -210,19 +211,19 @@ func (r *reader) attend(ctx context.Context, f *waiting) error {
 	return r.commitIfFull(ctx)
 }
 
-func (r *reader) postpone(f *waiting, t *trouble) {
-	// One that finds no room is not in the index as read, so a sweep brings it back.
-	if f.trouble, f.due = t, r.now.Add(retryTrouble); len(r.waiting) < mostTroubles {
+func (r *reader) postpone(f *waiting, t *fileError) {
+	// If the list is full the file is dropped. The index does not have it as read, so a sweep finds it again.
+	if f.fileError, f.due = t, r.now.Add(retryAfterError); len(r.waiting) < maxFileErrors {
 		r.waiting[f.rel] = f
 	}
 }
 
-// take reads what is ready of a file. A wait says for how long it must have been unchanged before the rest is.
-func (r *reader) take(ctx context.Context, f *waiting) (wait time.Duration, err error) {
+// readFile reads what is ready of a file. If wait is not 0, the rest is ready once the file has been unchanged for that long.
+func (r *reader) readFile(ctx context.Context, f *waiting) (wait time.Duration, err error) {
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
-	r.watchdog.work()
+	r.watchdog.arm()
 	file, err := r.open(f.rel)
 	if err == nil {
 		defer file.Close()
@@ -238,9 +239,9 @@ func (r *reader) take(ctx context.Context, f *waiting) (wait time.Duration, err 
 		return settle, nil
 	}
 	if now := stampOf(file.info); now != f.stamp {
-		f.sighting, f.since = r.sight(f.rel, file.Mtime, now), r.now
-	} else if f.trouble != nil && f.trouble.lasting {
-		return 0, f.trouble
+		f.fileStat, f.since = r.newFileStat(f.rel, file.Mtime, now), r.now
+	} else if f.fileError != nil && f.fileError.permanent {
+		return 0, f.fileError
 	}
 	if !file.info.Mode().IsRegular() {
 		return 0, nil
@@ -253,12 +254,12 @@ func (r *reader) take(ctx context.Context, f *waiting) (wait time.Duration, err 
 		return 0, err
 	}
 	if r.appends() {
-		return r.follow(ctx, f, file, had)
+		return r.readGrowing(ctx, f, file, had)
 	}
 	return r.takeWhole(f, file, had)
 }
 
-// open follows no link, which could lead out of the folder, and does not wait on a pipe or on another's lease.
+// open follows no link, which could lead out of the folder, and does not block on a pipe or on a file lease.
 func (w *watch) open(rel string) (*source, error) {
 	file, err := os.OpenFile(w.full(rel), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 	if err != nil {
@@ -276,10 +277,10 @@ func (r *reader) unreadable(rel string, err error) error {
 	if err == nil {
 		return nil
 	} else if errors.Is(err, syscall.ELOOP) {
-		return &trouble{alarm: unreadable, problem: fmt.Sprintf("%q is a symbolic link, which is not followed", r.full(rel))}
+		return &fileError{alarm: unreadable, problem: fmt.Sprintf("%q is a symbolic link, which is not followed", r.full(rel))}
 	}
-	return &trouble{alarm: unreadable, problem: fmt.Sprintf("cannot read %q: %v", r.full(rel), cause(err))}
+	return &fileError{alarm: unreadable, problem: fmt.Sprintf("cannot read %q: %v", r.full(rel), cause(err))}
 }
 
-// still reports whether a file has been unchanged for a while.
-func (r *reader) still(f *waiting, d time.Duration) bool { return r.now.Sub(f.since) >= d }
+// unchangedFor reports whether a file has been unchanged for a while.
+func (r *reader) unchangedFor(f *waiting, d time.Duration) bool { return r.now.Sub(f.since) >= d }

@@ -6,32 +6,34 @@ import (
 	"math/bits"
 )
 
-// span is the start of a file, up to End, and its checksum.
-type span struct {
+// hashedPrefix stands for the first End bytes of a file, by their checksum.
+type hashedPrefix struct {
 	End int64
 	Sum uint32
 }
 
-func (s span) with(p []byte) span { return span{s.End + int64(len(p)), checksum(s.Sum, p)} }
+func (s hashedPrefix) with(p []byte) hashedPrefix {
+	return hashedPrefix{s.End + int64(len(p)), checksum(s.Sum, p)}
+}
 
 // record is what has been sent of one file.
 type record struct {
 	version
-	Stamp    stamp
-	Home     uint64
-	Facts    fact
-	Sent     span
-	Revision int64 // changes with each rewrite of the file; 0 until the first
+	Stamp     stamp
+	RootInode uint64 // the watched folder's inode
+	Facts     fact
+	Sent      hashedPrefix
+	Revision  int64 // changes with each rewrite of the file; 0 until the first
 
 	// Only in append mode:
-	Last       span  // up to where the last piece in Sent starts
-	Head       span  // up to the end of the first frame: the file's fingerprint
-	Former     span  // the Head of what stood at this path before
-	Tail       span  // past Sent, up to the end of what was sent although more of it might follow
-	All        span  // up to the end of the file; of an ignored file, the checksum of its last bytes only
-	Generation int64 // tells the rows of a file from equal ones in the file that was rotated away
-	From, To   int64 // the earliest and the latest time of its rows, in Unix seconds
-	Variety    int64 // has one bit set for each row, chosen by the row's hash
+	Last       hashedPrefix // up to where the last piece in Sent starts
+	Head       hashedPrefix // up to the end of the first frame: the file's fingerprint
+	Former     hashedPrefix // the Head of what stood at this path before
+	Tail       hashedPrefix // past Sent, up to the end of what was sent although more of it might follow
+	All        hashedPrefix // up to the end of the file; of an ignored file, the checksum of its last bytes only
+	Generation int64        // tells the rows of a file from equal ones in the file that was rotated away
+	From, To   int64        // the earliest and the latest time of its rows, in Unix seconds
+	Variety    int64        // has one bit set for each row, chosen by the row's hash
 	state      []byte
 }
 
@@ -64,21 +66,21 @@ func (r *record) isVaried() bool { return bits.OnesCount64(uint64(r.Variety)) >=
 // isDistinctive reports whether a file that starts with the same rows has the same readings.
 func (r *record) isDistinctive() bool { return r.isVaried() || r.From < r.To }
 
-func (r *record) spans() [6]*span {
-	return [...]*span{&r.Sent, &r.Last, &r.Head, &r.Former, &r.Tail, &r.All}
+func (r *record) prefixes() [6]*hashedPrefix {
+	return [...]*hashedPrefix{&r.Sent, &r.Last, &r.Head, &r.Former, &r.Tail, &r.All}
 }
 
 func (r *record) numbers() [12]*int64 {
 	return [...]*int64{&r.Size, &r.Mtime, &r.Ctime, &r.Birth, &r.Inode, &r.Access, (*int64)(&r.Facts), &r.Revision, &r.Generation, &r.From, &r.To, &r.Variety}
 }
 
-// varints marks the present encoding, in a bit that no stamp uses.
+// varints is a bit that no stamp uses. It tells this encoding from that of release 0.0.136.
 const varints = 1 << 31
 
 func (r *record) encode() []byte {
 	b := binary.LittleEndian.AppendUint32(make([]byte, 0, 128+len(r.state)), uint32(r.Stamp)|varints)
-	b = binary.AppendVarint(b, int64(r.Home))
-	for _, s := range r.spans() {
+	b = binary.AppendVarint(b, int64(r.RootInode))
+	for _, s := range r.prefixes() {
 		b = binary.AppendVarint(binary.AppendVarint(b, s.End), int64(s.Sum))
 	}
 	for _, n := range r.numbers() {
@@ -87,7 +89,7 @@ func (r *record) encode() []byte {
 	return append(b, r.state...)
 }
 
-// decodeRecord takes what is missing for zero, which at worst has a file read again.
+// decodeRecord leaves missing fields at zero. At worst, the file is then read again.
 func decodeRecord(value []byte) (r record) {
 	if len(value) < 4 || binary.LittleEndian.Uint32(value)&varints == 0 {
 		return decodeFixedRecord(value)
@@ -98,9 +100,9 @@ func decodeRecord(value []byte) (r record) {
 		value = value[max(n, 0):]
 		return v
 	}
-	r.Home = uint64(next())
-	for _, s := range r.spans() {
-		*s = span{max(next(), 0), uint32(next())}
+	r.RootInode = uint64(next())
+	for _, s := range r.prefixes() {
+		*s = hashedPrefix{max(next(), 0), uint32(next())}
 	}
 	for _, n := range r.numbers() {
 		*n = next()
@@ -109,14 +111,14 @@ func decodeRecord(value []byte) (r record) {
 	return r
 }
 
-// decodeFixedRecord reads a record of release 0.0.136: stamp, home, five spans, size, mtime and the cutter's state.
+// decodeFixedRecord reads a record of release 0.0.136: stamp, root inode, five prefixes, size, mtime and the cutter's state.
 func decodeFixedRecord(value []byte) (r record) {
 	var b [88]byte
 	r.state = bytes.Clone(value[copy(b[:], value):])
-	le, spans := binary.LittleEndian, r.spans()
-	r.Stamp, r.Home = stamp(le.Uint32(b[:])), le.Uint64(b[4:])
-	for i, s := range spans[:5] {
-		*s = span{int64(le.Uint64(b[12+12*i:])), le.Uint32(b[20+12*i:])}
+	le, prefixes := binary.LittleEndian, r.prefixes()
+	r.Stamp, r.RootInode = stamp(le.Uint32(b[:])), le.Uint64(b[4:])
+	for i, s := range prefixes[:5] {
+		*s = hashedPrefix{int64(le.Uint64(b[12+12*i:])), le.Uint32(b[20+12*i:])}
 	}
 	r.Size, r.Mtime = int64(le.Uint64(b[72:])), int64(le.Uint64(b[80:]))
 	return r

@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// position finds out how much of a file has been sent, under this name or another. While a
-// rotation or a rewrite may be half done, it returns how long the file must rest first.
-func (p *pass) position(f *waiting, own record) (wait time.Duration, err error) {
+// findPosition finds out how much of a file has been sent, under this name or another. While a
+// rotation or a rewrite may be half done, it returns how long the file must stay unchanged first.
+func (p *pass) findPosition(f *waiting, own record) (wait time.Duration, err error) {
 	if own.is(ignored) {
 		return 0, p.skipIgnored(&own)
 	}
@@ -25,26 +25,26 @@ func (p *pass) position(f *waiting, own record) (wait time.Duration, err error) 
 	if err != nil {
 		return 0, p.unreadable(f.rel, err)
 	}
-	anew := seen && (replaced || f.events&truncated != 0 || same && p.mayBeRefilled(f, &own))
-	if same && !anew && seen && p.hasNothingNew(&own) {
+	restart := seen && (replaced || f.events&truncated != 0 || same && p.mayBeRefilled(f, &own))
+	if same && !restart && seen && p.hasNothingNew(&own) {
 		// A write sets the mtime before the size, and a slow card can stall it in between.
 		var final bool
-		if anew, final = p.overwritten(&own, f, p.file); !final && p.mustRest(f, settle) {
+		if restart, final = p.overwritten(&own, f, p.file); !final && p.mustWait(f, settle) {
 			return settle, nil
-		} else if anew && own.is(grew) && p.mustRest(f, time.Second) {
+		} else if restart && own.is(grew) && p.mustWait(f, time.Second) {
 			return time.Second, nil
 		}
 	}
-	if same && seen && (!anew || p.file.Size > own.Size && own.isVaried()) {
+	if same && seen && (!restart || p.file.Size > own.Size && own.isVaried()) {
 		p.record, p.had = own, own
 		return 0, nil
 	}
-	return p.startAnew(f, own, same)
+	return p.positionNewFile(f, own, same)
 }
 
-// mustRest reports whether to wait for a writer to finish. One that never rests is waited for only so long.
-func (p *pass) mustRest(f *waiting, d time.Duration) bool {
-	return !p.still(f, d) && p.now.Sub(f.noticed) < max(p.Quiet.Std(), d)
+// mustWait reports whether to wait for a writer to finish. The wait ends after quiet, even if the writer goes on.
+func (p *pass) mustWait(f *waiting, d time.Duration) bool {
+	return !p.unchangedFor(f, d) && p.now.Sub(f.noticed) < max(p.Quiet.Std(), d)
 }
 
 // stillStarts reports whether the file starts with all that was sent of it. A large one that has
@@ -60,7 +60,7 @@ func (p *pass) stillStarts(f *waiting, own *record, replaced bool) (bool, error)
 	}
 	same, err := p.continues(p.file, own, thorough)
 	if same && own.Tail.End > own.Sent.End && !own.is(tailHeld) {
-		return p.leads(p.file, own.Sent, own.Tail)
+		return p.extendsTo(p.file, own.Sent, own.Tail)
 	}
 	return same, err
 }
@@ -73,7 +73,7 @@ func (p *pass) hasNothingNew(own *record) bool {
 	if p.file.Size != own.All.End {
 		return false
 	}
-	same, _ := p.leads(p.file, own.Sent, own.All) // the pass meets the same error
+	same, _ := p.extendsTo(p.file, own.Sent, own.All) // Reading the file will report the error.
 	return same
 }
 
@@ -87,27 +87,27 @@ func (p *pass) skipIgnored(own *record) (err error) {
 		return nil
 	}
 	p.had = *own
-	p.Tail, err = p.extend(p.file, span{}, own.Size)
+	p.Tail, err = p.extend(p.file, hashedPrefix{}, own.Size)
 	return p.unreadable(p.rel, err)
 }
 
-// startAnew positions a file that is not the one in its path's record, although it may start the same.
-func (p *pass) startAnew(f *waiting, own record, same bool) (wait time.Duration, err error) {
+// positionNewFile finds the position in a file that has replaced the one in its path's record, or has no record.
+func (p *pass) positionNewFile(f *waiting, own record, same bool) (wait time.Duration, err error) {
 	head, first, err := p.fingerprint(p.file)
 	if err != nil {
 		return 0, p.unreadable(f.rel, err)
 	}
-	var donors []pathRecord
+	var origins []pathRecord
 	if head.End > 0 {
-		if donors, err = p.donors(f.rel, head); err != nil {
+		if origins, err = p.origins(f.rel, head); err != nil {
 			return 0, err
 		}
 	}
-	if p.record, err = p.inherit(f.rel, p.file, donors); err != nil {
+	if p.record, err = p.originalRecord(f.rel, p.file, origins); err != nil {
 		return 0, p.unreadable(f.rel, err)
 	}
 	seen := own.Sent.End > 0 || own.Tail.End > 0
-	if p.Sent.End == 0 && (seen && !same || !seen && len(donors) > 0) && p.mustRest(f, settle) {
+	if p.Sent.End == 0 && (seen && !same || !seen && len(origins) > 0) && p.mustWait(f, settle) {
 		return settle, nil
 	}
 	if p.Revision = own.Revision; seen && !same {
@@ -120,7 +120,7 @@ func (p *pass) startAnew(f *waiting, own record, same bool) (wait time.Duration,
 		// Nothing has been sent from this path since the record was last started anew.
 		p.Facts, p.Generation, p.From, p.To = own.Facts, own.Generation, own.From, own.To
 		if p.had = own; own.To != 0 && head.End > 0 {
-			p.succeed(&own, first, false)
+			p.startGeneration(&own, first, false)
 		}
 	default:
 		p.set(endsRows, own.is(endsRows) && own.Head.End > 0)
@@ -128,7 +128,7 @@ func (p *pass) startAnew(f *waiting, own record, same bool) (wait time.Duration,
 		if p.Generation = own.Generation; first == 0 && head.End == 0 && p.file.Size == 0 {
 			p.From, p.To = own.From, own.To // to be compared with the first row, when that comes
 		}
-		if rotated := p.succeed(&own, first, same); same && !rotated {
+		if rotated := p.startGeneration(&own, first, same); same && !rotated {
 			p.had, p.copied = own, own.Sent.End
 			if !own.is(tailHeld) {
 				p.copied = max(p.copied, own.Tail.End)
@@ -152,9 +152,9 @@ func (p *pass) startAnew(f *waiting, own record, same bool) (wait time.Duration,
 	return 0, nil
 }
 
-// succeed starts a new generation if the file follows on from its predecessor, so that a row
-// which both have is two readings. In a copy or a rolling window, it is one.
-func (p *pass) succeed(own *record, first int64, same bool) (follows bool) {
+// startGeneration starts a new generation if the file's rows come after those of the file that it replaced. A row
+// that both files have is then two readings. If the file is a copy or a rolling window, it is one reading.
+func (p *pass) startGeneration(own *record, first int64, same bool) (follows bool) {
 	switch spansTime := own.From < own.To; {
 	case own.To == 0 && own.Ctime != 0, first > own.To && own.To != 0:
 	case spansTime && (same || own.From < first && first < own.To):
@@ -205,14 +205,14 @@ func (p *pass) hasSibling(own *record, fits func(rel string, info fs.FileInfo) b
 	defer dir.Close()
 	for stem := strings.TrimSuffix(name, path.Ext(name)); err == nil; {
 		var names []string
-		p.watchdog.work()
+		p.watchdog.arm()
 		names, err = dir.Readdirnames(256)
 		for _, other := range names {
 			if other == name || !strings.HasPrefix(other, stem) || strings.HasSuffix(other, "~") {
 				continue
 			}
 			if info, err := os.Lstat(p.full(folder + other)); err == nil && info.Mode().IsRegular() &&
-				fits(folder+other, info) && p.holds(folder+other, own) {
+				fits(folder+other, info) && p.startsWithSent(folder+other, own) {
 				return true, nil
 			}
 		}

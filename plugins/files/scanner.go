@@ -18,17 +18,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// scanner finds the files that need reading. A glance, every rescan, costs a stat for each folder.
-// A sweep costs one for each file, and so comes the more rarely the longer it takes.
+// scanner finds the files that need reading, in two ways. Every rescan it checks the folders, which costs
+// a stat for each folder. More rarely it sweeps, which costs a stat for each file.
 type scanner struct {
 	*watch
-	homes    map[uint64]bool   // where files were last seen
-	watcher  *fsnotify.Watcher // nil if the system has none to spare
-	watchdog *watchdog
-	folders  map[string]*folder
-	recent   map[string]sighting // the newest files in deaf folders, which are the likeliest to change
+	rootInodes map[uint64]bool   // the inodes that the watched folder had when it held files
+	watcher    *fsnotify.Watcher // nil if the system has none to spare
+	watchdog   *watchdog
+	folders    map[string]*folder
+	recent     map[string]fileStat // the newest files in polled folders, which are the likeliest to change
 
-	// What the pass under way has found.
+	// These belong to the scan that is under way.
 	own     ownFiles
 	found   backlog
 	entries int
@@ -38,25 +38,25 @@ type scanner struct {
 type folder struct {
 	id        fileID
 	stamp     stamp
-	deaf      bool // changes may come without a notification
-	unsettled bool // a coarse mtime may hide a change just after the last listing
+	polled    bool // changes may come without a notification
+	unsettled bool // It has just changed, and a coarse mtime may hide a further change.
 }
 
 const (
-	localRescan     = 10 * time.Second
-	shareRescan     = time.Second
-	glancesPerSweep = 6
-	mostHints       = 1000
-	mostRecent      = 32
+	localRescan    = 10 * time.Second
+	shareRescan    = time.Second
+	checksPerSweep = 6
+	maxHints       = 1000
+	maxRecent      = 32
 )
 
-func newScanner(w *watch, homes map[uint64]bool) *scanner {
-	return &scanner{watch: w, homes: homes, folders: map[string]*folder{}, recent: map[string]sighting{}}
+func newScanner(w *watch, rootInodes map[uint64]bool) *scanner {
+	return &scanner{watch: w, rootInodes: rootInodes, folders: map[string]*folder{}, recent: map[string]fileStat{}}
 }
 
 func (s *scanner) run(ctx context.Context, newWatcher func() (*fsnotify.Watcher, error)) {
 	s.watchdog = newWatchdog(ctx, s.watch, "folder-hung")
-	defer s.watchdog.rest()
+	defer s.watchdog.disarm()
 	if watcher, err := newWatcher(); err != nil {
 		s.env.Log.Warn("no change notifications, so the folder is polled", "error", err)
 	} else {
@@ -64,8 +64,8 @@ func (s *scanner) run(ctx context.Context, newWatcher func() (*fsnotify.Watcher,
 		defer watcher.Close()
 		go s.listen()
 	}
-	if !s.appends() && s.index.size() > mostHints {
-		s.glance(ctx, []string{"."}, false) // after a restart, new names need not wait for a stat of every old file
+	if !s.appends() && s.index.size() > maxHints {
+		s.checkFolders(ctx, []string{"."}, false) // after a restart, new names need not wait for a stat of every old file
 	}
 	var sweepAt time.Time
 	var ownAtSweep ownFiles
@@ -73,35 +73,35 @@ func (s *scanner) run(ctx context.Context, newWatcher func() (*fsnotify.Watcher,
 		s.own = s.ownFiles()
 		start := time.Now()
 		if !start.Before(sweepAt) || s.folders["."] == nil || !maps.Equal(s.own, ownAtSweep) {
-			s.news.sweepWanted.Store(true)
+			s.mailbox.sweepWanted.Store(true)
 		}
-		asked, sweep := s.news.takeForScanner()
-		s.glance(ctx, asked, sweep)
-		every, rest := s.pace(time.Since(start), len(s.folders))
-		pause := max(every, rest/5)
+		asked, sweep := s.mailbox.takeForScanner()
+		s.checkFolders(ctx, asked, sweep)
+		every, backoff := s.scanIntervals(time.Since(start), len(s.folders))
+		pause := max(every, backoff/5)
 		if start = time.Now(); sweep {
 			s.sweep(ctx)
-			every, rest = s.pace(time.Since(start), s.entries)
-			pause, sweepAt, ownAtSweep = every, time.Now().Add(max(glancesPerSweep*every, rest)), s.own
+			every, backoff = s.scanIntervals(time.Since(start), s.entries)
+			pause, sweepAt, ownAtSweep = every, time.Now().Add(max(checksPerSweep*every, backoff)), s.own
 		}
-		s.watchdog.rest()
+		s.watchdog.disarm()
 		select {
 		case <-ctx.Done():
-		case <-s.news.forScanner:
+		case <-s.mailbox.wakeScanner:
 		case <-time.After(pause):
 		}
 	}
 }
 
-// pace returns the time between glances, and the rest that a pass over so many entries has earned.
-// On a share scans are all there is, and their time goes in waiting rather than in work.
-// On a local disk, more than a millisecond for each entry was a stall, and earns nothing.
-func (s *scanner) pace(took time.Duration, entries int) (every, rest time.Duration) {
-	deaf := len(s.folders) == 0
+// scanIntervals returns how often to check the folders, and how long to pause after a scan that took so long.
+// The pause grows with the scan, so that a large tree stays cheap. It is shorter on a share, where only scans
+// find changes. On a local disk, time beyond a millisecond for each entry was a stall, and does not count.
+func (s *scanner) scanIntervals(took time.Duration, entries int) (every, backoff time.Duration) {
+	polled := len(s.folders) == 0
 	for _, f := range s.folders {
-		deaf = deaf || f.deaf
+		polled = polled || f.polled
 	}
-	if deaf {
+	if polled {
 		return cmp.Or(s.Rescan.Std(), shareRescan), 100 * took
 	}
 	return cmp.Or(s.Rescan.Std(), localRescan), 1000 * min(took, time.Duration(entries)*time.Millisecond)
@@ -119,31 +119,31 @@ func (s *scanner) listen() {
 			}
 			rel, err := filepath.Rel(string(s.Dir), event.Name)
 			if rel == "." && !event.Has(fsnotify.Chmod) {
-				s.news.askSweep()
+				s.mailbox.askSweep()
 			} else if err == nil && rel != "." && notified[event.Op] != 0 {
-				s.news.hint(rel, notified[event.Op])
+				s.mailbox.hint(rel, notified[event.Op])
 			}
 		case err, open := <-s.watcher.Errors:
 			if !open {
 				return
 			}
 			s.env.Log.Info("change notifications were lost, so the folder is scanned", "reason", err)
-			s.news.askSweep()
+			s.mailbox.askSweep()
 		}
 	}
 }
 
-// glance notices folders that went, came back or were mounted over, and polls the deaf ones.
-func (s *scanner) glance(ctx context.Context, asked []string, sweepFollows bool) {
+// checkFolders notices folders that went, came back or were mounted over, and lists the polled ones that have changed.
+func (s *scanner) checkFolders(ctx context.Context, asked []string, sweepFollows bool) {
 	s.found, s.failure = backlog{}, nil
 	for rel, f := range s.folders {
-		s.watchdog.work()
+		s.watchdog.arm()
 		switch info, err := os.Stat(s.full(rel)); {
 		case err != nil || f.id != idOf(info):
 			s.unwatch(rel)
-			s.news.askSweep()
+			s.mailbox.askSweep()
 			sweepFollows = sweepFollows || rel == "."
-		case f.deaf && (f.unsettled || f.stamp != stampOf(info)):
+		case f.polled && (f.unsettled || f.stamp != stampOf(info)):
 			asked = append(asked, rel)
 		}
 	}
@@ -153,22 +153,22 @@ func (s *scanner) glance(ctx context.Context, asked []string, sweepFollows bool)
 	for _, rel := range asked {
 		s.list(ctx, rel, false)
 	}
-	if len(s.found.files) > mostHints {
-		s.news.askSweep()
+	if len(s.found.files) > maxHints {
+		s.mailbox.askSweep()
 	} else {
 		s.keepOldest() // the reader may start on the first before it has the last
 		for _, f := range s.found.files {
-			s.news.hint(f.rel, appeared)
+			s.mailbox.hint(f.rel, appeared)
 		}
 	}
 	s.found = backlog{}
 	for rel, f := range s.recent {
-		s.watchdog.work()
+		s.watchdog.arm()
 		if info, err := os.Lstat(s.full(rel)); err != nil {
 			delete(s.recent, rel)
 		} else if now := stampOf(info); now != f.stamp {
-			s.recent[rel] = sighting{rel: rel, mtime: info.ModTime().UnixNano(), stamp: now}
-			s.news.hint(rel, appeared)
+			s.recent[rel] = fileStat{rel: rel, mtime: info.ModTime().UnixNano(), stamp: now}
+			s.mailbox.hint(rel, appeared)
 		}
 	}
 }
@@ -188,40 +188,40 @@ func (s *scanner) sweep(ctx context.Context) {
 		return
 	}
 	const alarm = "folder"
-	switch home := s.home.Load(); {
+	switch rootInode := s.rootInode.Load(); {
 	case s.failure != nil:
 		s.env.Critical(alarm, s.failure.Error(), "check that the folder exists, that its share is mounted, and that the gateway's user may read it")
 	case s.own.has(s.full(".")):
 		s.env.Critical(alarm, fmt.Sprintf("through a link, %s is or was the spool's folder, a sink's or move_to, so nothing in it is read", s.Dir),
 			"give each a folder of its own, and run `stationgate reload`")
-	case s.entries == 0 && len(s.homes) > 0 && !s.homes[home]:
+	case s.entries == 0 && len(s.rootInodes) > 0 && !s.rootInodes[rootInode]:
 		s.env.Critical(alarm, fmt.Sprintf("the folder %s is empty, and is not the one that held the earlier files", s.Dir), "check that its share is mounted")
 	default:
 		s.env.Clear(alarm)
 		if s.found.anyGone = s.index.age(); s.entries > 0 {
-			s.homes = map[uint64]bool{home: true}
+			s.rootInodes = map[uint64]bool{rootInode: true}
 		}
 	}
 	s.keepOldest()
 	found := s.found
 	found.at, s.found = time.Now(), backlog{}
 	for _, f := range found.files {
-		// From here on a glance takes it for known, and leaves it to its turn.
+		// Entering it in the index keeps a check of the folders from sending it out of order.
 		if _, known := s.index.see(f.rel); !known {
 			s.index.set(f.rel, unread)
 		}
 	}
 	if len(found.files) > 0 || found.anyGone {
-		s.news.backlog.Store(&found)
-		s.news.forReader.signal()
+		s.mailbox.backlog.Store(&found)
+		s.mailbox.wakeReader.signal()
 	}
 }
 
 func (s *scanner) keepOldest() {
 	slices.SortFunc(s.found.files, oldestFirst)
-	if len(s.found.files) > mostWaiting {
-		clear(s.found.files[mostWaiting:])
-		s.found.files, s.found.more = s.found.files[:mostWaiting], true
+	if len(s.found.files) > maxWaiting {
+		clear(s.found.files[maxWaiting:])
+		s.found.files, s.found.more = s.found.files[:maxWaiting], true
 	}
 }
 
@@ -242,7 +242,7 @@ func (s *scanner) list(ctx context.Context, rel string, deep bool) {
 }
 
 func (s *scanner) read(ctx context.Context, rel string, deep bool) (subfolders []string, err error) {
-	s.watchdog.work()
+	s.watchdog.arm()
 	dir, err := os.OpenFile(s.full(rel), os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
 		return nil, err
@@ -257,7 +257,7 @@ func (s *scanner) read(ctx context.Context, rel string, deep bool) (subfolders [
 		prefix = ""
 	}
 	for ctx.Err() == nil {
-		s.watchdog.work()
+		s.watchdog.arm()
 		entries, err := dir.ReadDir(256)
 		if errors.Is(err, io.EOF) {
 			break
@@ -271,7 +271,7 @@ func (s *scanner) read(ctx context.Context, rel string, deep bool) (subfolders [
 				subfolders = append(subfolders, child)
 			case entry.Type()&^fs.ModeSymlink == 0 && s.filter.file(child):
 				if had, known := s.index.see(child); deep || !known {
-					s.compare(fd, child, child[len(prefix):], had, state.deaf)
+					s.compare(fd, child, child[len(prefix):], had, state.polled)
 				}
 			}
 		}
@@ -286,7 +286,7 @@ func (s *scanner) enter(ctx context.Context, rel string, dir *os.File) (*folder,
 		return nil, err
 	}
 	if rel == "." {
-		s.home.Store(system(info).Ino)
+		s.rootInode.Store(system(info).Ino)
 	}
 	if err := s.surveyIfNew(ctx, rel, dir, info); err != nil {
 		return nil, err
@@ -300,33 +300,33 @@ func (s *scanner) enter(ctx context.Context, rel string, dir *os.File) (*folder,
 	// Adding it again costs little, and a folder made anew may have been given its old inode.
 	watched := s.watcher != nil && s.watcher.Add(s.full(rel)) == nil
 	now := stampOf(info)
-	f.deaf, f.unsettled, f.stamp = !watched || !fileSystemOf(dir).isLocal(), f.stamp != now, now
+	f.polled, f.unsettled, f.stamp = !watched || !fileSystemOf(dir).isLocal(), f.stamp != now, now
 	return f, nil
 }
 
-func (s *scanner) compare(dir int, rel, name string, had stamp, deaf bool) {
+func (s *scanner) compare(dir int, rel, name string, had stamp, polled bool) {
 	var st unix.Stat_t
 	if err := unix.Fstatat(dir, name, &st, unix.AT_SYMLINK_NOFOLLOW); err != nil {
-		s.news.hint(rel, appeared) // the reader says why, or finds it gone
+		s.mailbox.hint(rel, appeared) // the reader says why, or finds it gone
 		return
 	}
 	mtime := st.Mtim.Nano()
 	now := newStamp(st.Size, mtime, st.Ctim.Nano())
-	if deaf {
-		s.remember(sighting{rel: rel, mtime: mtime, stamp: now})
+	if polled {
+		s.remember(fileStat{rel: rel, mtime: mtime, stamp: now})
 	}
 	if now != had {
-		if s.found.files = append(s.found.files, s.sight(rel, mtime, now)); len(s.found.files) > mostWaiting*5/4 {
+		if s.found.files = append(s.found.files, s.newFileStat(rel, mtime, now)); len(s.found.files) > maxWaiting*5/4 {
 			s.keepOldest()
 		}
 	}
 }
 
-func (s *scanner) remember(f sighting) {
-	if s.recent[f.rel] = f; len(s.recent) < 2*mostRecent {
+func (s *scanner) remember(f fileStat) {
+	if s.recent[f.rel] = f; len(s.recent) < 2*maxRecent {
 		return
 	}
-	for _, old := range slices.SortedFunc(maps.Values(s.recent), oldestFirst)[:mostRecent] {
+	for _, old := range slices.SortedFunc(maps.Values(s.recent), oldestFirst)[:maxRecent] {
 		delete(s.recent, old.rel)
 	}
 }

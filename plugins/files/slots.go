@@ -10,9 +10,9 @@ import (
 	"stationgate/plugins"
 )
 
-// slots remembers, from a file's first rewrite on, which rows each of its slots holds. That tells a row
-// that stayed from one that was changed and put back. It is stored in pages of about an hour, so that
-// appending a row writes little.
+// slots remembers which rows a file has for each series and time, from its first rewrite on. That tells
+// an unchanged row from one that was changed and put back. It is stored in pages of about an hour, so
+// that appending a row writes little.
 type slots struct {
 	*reader
 	rel   string
@@ -66,7 +66,7 @@ func (s *slots) enter(b *plugins.Bulletin, rec *record) (knownSlot, knownRow boo
 
 func (r slotRow) sharesSlot(other slotRow) bool { return r.key>>32 == other.key>>32 }
 
-// dropReplaced follows a reading to the file's end. A slot that the file has keeps only the rows that it has now.
+// dropReplaced is called once the file is read to its end. It forgets the rows that others have replaced in their slots.
 func (s *slots) dropReplaced(revision int64) {
 	for page, rows := range s.pages {
 		present := map[uint64]bool{}

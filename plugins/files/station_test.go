@@ -23,7 +23,7 @@ type station struct {
 	intake  plugintest.Intake
 	monitor *plugintest.Monitor
 	stop    func()
-	deaf    bool // as on a share, no change is notified
+	polled  bool // as on a share, no change is notified
 }
 
 const never = plugins.Duration(time.Hour)
@@ -53,7 +53,7 @@ func (s *station) start() {
 	config := *s.Config
 	s.must(config.Validate())
 	in := &input{config: &config, env: env, newWatcher: fsnotify.NewWatcher}
-	if s.deaf {
+	if s.polled {
 		in.newWatcher = func() (*fsnotify.Watcher, error) { return nil, errors.ErrUnsupported }
 	}
 	ctx, cancel := context.WithCancel(context.Background())

@@ -9,7 +9,7 @@ import (
 	"stationgate/plugins/bulletin"
 )
 
-// A last row without a line end is either all that a finished file lacks, or a row that its writer broke off.
+// A last row without a line end may be complete, or its writer may have broken off. This file decides which.
 
 func endsInLineEnd(p []byte) bool {
 	return bytes.HasSuffix(p, []byte("\n")) || bytes.HasSuffix(p, []byte("\r"))
@@ -40,7 +40,7 @@ func (p *pass) isUnfinished(piece *bulletin.Piece) bool {
 	case p.is(startsRows | neverEnds):
 		return false
 	case p.Head.End > 0 && p.Revision == 0 && p.Birth != 0 && time.Duration(min(p.Mtime, p.Ctime)-p.Birth) > max(p.Quiet.Std(), time.Second):
-		return true // it grew while nobody looked
+		return true // It grew while the gateway was stopped.
 	}
 	return stopsInNumber(piece.Raw, p.file.before(p.Sent.End, 32))
 }

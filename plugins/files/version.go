@@ -47,7 +47,7 @@ func fileSystemOf(file *os.File) fileSystem {
 	return fileSystem(st.Type)
 }
 
-// isLocal reports whether every change passes through this kernel, which then tells of it.
+// isLocal reports whether every change passes through this kernel, and so is notified.
 func (t fileSystem) isLocal() bool {
 	return t.isExact() || t == unix.MSDOS_SUPER_MAGIC || t == unix.EXFAT_SUPER_MAGIC
 }
@@ -63,24 +63,24 @@ func (t fileSystem) isExact() bool {
 	return false
 }
 
-// note brings a record up to date with the file that has been read.
-func (r *reader) note(rec *record, f *waiting, now version) {
+// updateRecord brings a record up to date with the file that has been read.
+func (r *reader) updateRecord(rec *record, f *waiting, now version) {
 	age := time.Duration(now.Ctime - now.Mtime)
 	rec.set(timedByWrite, age >= 0 && age < time.Second || rec.is(timedByWrite) && rec.Mtime == now.Mtime)
-	rec.version, rec.Home, f.events = now, r.home.Load(), 0
+	rec.version, rec.RootInode, f.events = now, r.rootInode.Load(), 0
 }
 
 // replaced reports whether another file has taken the place of the one in a record.
 func (r *reader) replaced(had *record, now *source) bool {
-	sameHome := had.Home == r.home.Load()
+	sameRoot := had.RootInode == r.rootInode.Load()
 	switch {
-	case had.Size == now.Size && had.Mtime == now.Mtime && (!sameHome || had.Ctime == 0):
+	case had.Size == now.Size && had.Mtime == now.Mtime && (!sameRoot || had.Ctime == 0):
 		return false // the folder as a whole was copied, or restored from a backup
 	case had.Ctime == 0:
 		return had.Mtime != 0 && now.Birth > had.Mtime
 	case had.Birth != 0 && now.Birth != 0 && had.Birth != now.Birth:
 		return true
-	case had.Inode == now.Inode || !sameHome:
+	case had.Inode == now.Inode || !sameRoot:
 		return false
 	}
 	t := fileSystemOf(now.File)
@@ -91,16 +91,16 @@ func (r *reader) replaced(had *record, now *source) bool {
 // only touched. Where nothing tells the two apart it says yes. An answer that is not final may
 // change if the writer goes on, or once its notifications have come.
 func (r *reader) overwritten(had *record, f *waiting, now *source) (yes, final bool) {
-	sameMtime, sameHome := had.Mtime == now.Mtime, had.Home == r.home.Load()
+	sameMtime, sameRoot := had.Mtime == now.Mtime, had.RootInode == r.rootInode.Load()
 	switch {
-	case had.Stamp == f.stamp, sameMtime && (had.Ctime == now.Ctime || !sameHome || had.Ctime != 0 && had.Access != now.Access):
+	case had.Stamp == f.stamp, sameMtime && (had.Ctime == now.Ctime || !sameRoot || had.Ctime != 0 && had.Access != now.Access):
 		return false, true
 	case had.is(timedByWrite) && now.Mtime != now.Ctime && time.Duration(now.Ctime-had.Ctime).Abs() < settle/2:
 		return false, true // the writer set the times of what it had just written
 	case f.events == touched:
 		return false, false
 	case had.Mtime == 0 && had.Ctime == 0: // of a whole file, release 0.0.136 kept only the stamp
-		return sameHome && had.Stamp != newStamp(now.Size, now.Mtime, now.Mtime), false
+		return sameRoot && had.Stamp != newStamp(now.Size, now.Mtime, now.Mtime), false
 	case sameMtime:
 		return f.events&written != 0 || had.Ctime != 0 && !had.is(timedByWrite) && fileSystemOf(now.File).isExact(), false
 	}
@@ -108,5 +108,5 @@ func (r *reader) overwritten(had *record, f *waiting, now *source) (yes, final b
 	return !had.is(grew) || fileSystemOf(now.File).isLocal(), false
 }
 
-// nextRevision is taken from the file, so that it is not given out again after a record was lost.
+// nextRevision derives the number from the file's ctime, so that none is used twice even if a record is lost.
 func nextRevision(last int64, now version) int64 { return max(last+1, now.Ctime) }

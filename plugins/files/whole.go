@@ -26,11 +26,11 @@ func (r *reader) takeWhole(f *waiting, file *source, had record) (wait time.Dura
 	switch size := plugins.Size(file.Size); {
 	case size > r.MaxSize:
 		problem := fmt.Sprintf("%q has %d bytes, which is over the limit of %v for a bulletin", r.full(f.rel), size, r.MaxSize)
-		return 0, &trouble{alarm: tooLarge, problem: problem, lasting: true}
+		return 0, &fileError{alarm: tooLarge, problem: problem, permanent: true}
 	case size == 0:
 		r.index.set(f.rel, f.stamp)
 		return 0, nil
-	case !r.still(f, settle):
+	case !r.unchangedFor(f, settle):
 		return settle, nil
 	}
 	// The file is read to where the batch will put it, so that a large one is in memory only once.
@@ -45,15 +45,15 @@ func (r *reader) takeWhole(f *waiting, file *source, had record) (wait time.Dura
 	}
 
 	name := path.Base(f.rel)
-	now := record{version: had.version, Stamp: f.stamp, Facts: had.Facts &^ ignored, Sent: span{file.Size, checksum(0, body)}, Revision: had.Revision}
+	now := record{version: had.version, Stamp: f.stamp, Facts: had.Facts &^ ignored, Sent: hashedPrefix{file.Size, checksum(0, body)}, Revision: had.Revision}
 	b := r.Whole(name, body, file.info.ModTime())
 	send := had.Sent != now.Sent
-	if !send && b.Observed.IsZero() && b.Fault == "" { // only its being written makes it a new reading
+	if !send && b.Observed.IsZero() && b.Fault == "" { // Without a time, equal content is a new reading if it was written again.
 		send, _ = r.overwritten(&had, f, file)
 		send = send || r.replaced(&had, file)
 	}
 	if send {
-		if wait := r.waitFor(name, body); !r.still(f, wait) {
+		if wait := r.waitFor(name, body); !r.unchangedFor(f, wait) {
 			return wait, nil
 		}
 		first := had.Sent.End == 0 || had.is(onlyHeld)
@@ -64,12 +64,12 @@ func (r *reader) takeWhole(f *waiting, file *source, had record) (wait time.Dura
 		addRevision(&b, now.Revision)
 		r.batch.add(b)
 	}
-	r.note(&now, f, file.version)
+	r.updateRecord(&now, f, file.version)
 	r.batch.put(fileKey(f.rel), now.encode())
 	r.index.set(f.rel, f.stamp)
-	// Its writer may yet finish a file that is held, or add another bulletin after an end marker.
+	// A held file is not removed, since its writer may finish it. Others stay for quiet, in case more is appended.
 	if delete(r.sent, f.rel); r.after() != Leave && b.Fault == "" {
-		r.sent[f.rel] = &waiting{sighting: f.sighting, noticed: r.now, since: f.since, due: f.since.Add(r.Quiet.Std())}
+		r.sent[f.rel] = &waiting{fileStat: f.fileStat, noticed: r.now, since: f.since, due: f.since.Add(r.Quiet.Std())}
 	}
 	return 0, nil
 }
@@ -92,7 +92,7 @@ func (r *reader) removeSent() {
 			continue
 		}
 		delete(r.sent, f.rel)
-		r.watchdog.work()
+		r.watchdog.arm()
 		info, err := os.Lstat(r.full(f.rel))
 		switch {
 		case errors.Is(err, fs.ErrNotExist): // its position stays, in case only the share is gone
@@ -100,7 +100,7 @@ func (r *reader) removeSent() {
 			continue
 		case err != nil:
 		case stampOf(info) != f.stamp:
-			r.news.hint(f.rel, appeared)
+			r.mailbox.hint(f.rel, appeared)
 			continue
 		case r.after() == Delete:
 			err = os.Remove(r.full(f.rel))
@@ -114,7 +114,7 @@ func (r *reader) removeSent() {
 		}
 		r.index.set(f.rel, unread)
 		problem := fmt.Sprintf("cannot %s %q: %v", r.after(), r.full(f.rel), cause(err))
-		r.postpone(f, &trouble{alarm: notRemoved, problem: problem})
+		r.postpone(f, &fileError{alarm: notRemoved, problem: problem})
 	}
 }
 

@@ -228,17 +228,17 @@ func TestWithoutNotificationsChangesAreFoundBetweenSweeps(t *testing.T) {
 	s := newStation(t, "")
 	s.write("m/a", "1"+ending)
 	env, _ := plugintest.NewEnv()
-	w := &watch{Config: s.Config, env: env, filter: newFilter(s.Config), index: newIndex(), news: newNews()}
+	w := &watch{Config: s.Config, env: env, filter: newFilter(s.Config), index: newIndex(), mailbox: newMailbox()}
 	scan := newScanner(w, map[uint64]bool{})
 	scan.watchdog = newWatchdog(t.Context(), w, "hung")
-	defer scan.watchdog.rest()
+	defer scan.watchdog.disarm()
 	scan.sweep(t.Context())
 
 	s.add("m/a", "more")
 	s.write("m/b", "2")
 	s.write("new/deep/c", "3")
-	scan.glance(t.Context(), nil, false)
-	hints, _ := w.news.takeForReader()
+	scan.checkFolders(t.Context(), nil, false)
+	hints, _ := w.mailbox.takeForReader()
 	if got := slices.Sorted(maps.Keys(hints)); !slices.Equal(got, []string{"m/a", "m/b", "new/deep/c"}) {
 		t.Fatalf("found %q", got)
 	}
@@ -246,11 +246,11 @@ func TestWithoutNotificationsChangesAreFoundBetweenSweeps(t *testing.T) {
 
 func TestARestartOverManyFilesSendsJustTheNewAndTheChanged(t *testing.T) {
 	s := newStation(t, "")
-	for n := range mostHints + 1 {
+	for n := range maxHints + 1 {
 		s.write(fmt.Sprint("m/", n), "old"+ending)
 	}
 	s.start()
-	want := slices.Repeat([]string{"old"}, mostHints+1)
+	want := slices.Repeat([]string{"old"}, maxHints+1)
 	s.expect(want...)
 	s.stop()
 	s.write("m/"+hourly(2, ""), "2"+ending)

@@ -8,16 +8,16 @@ import (
 	"time"
 )
 
-// sighting is a file as it was when somebody looked.
-type sighting struct {
+// fileStat is what a stat said of a file, and what is needed to sort it by age.
+type fileStat struct {
 	rel      string
-	observed int64 // by its name, else as mtime
+	observed int64 // This is the time in its name, or else its mtime.
 	mtime    int64
 	stamp    stamp
 }
 
-func (w *watch) sight(rel string, mtime int64, s stamp) sighting {
-	f := sighting{rel: rel, observed: mtime, mtime: mtime, stamp: s}
+func (w *watch) newFileStat(rel string, mtime int64, s stamp) fileStat {
+	f := fileStat{rel: rel, observed: mtime, mtime: mtime, stamp: s}
 	if t := w.Identify(rel[strings.LastIndexByte(rel, '/')+1:]).Observed; !t.IsZero() {
 		f.observed = t.UnixNano()
 	}
@@ -25,7 +25,7 @@ func (w *watch) sight(rel string, mtime int64, s stamp) sighting {
 }
 
 // oldestFirst puts a correction, whose name is the longer, after its original.
-func oldestFirst(a, b sighting) int {
+func oldestFirst(a, b fileStat) int {
 	if a.observed != b.observed {
 		return cmp.Compare(a.observed, b.observed)
 	}
@@ -34,28 +34,28 @@ func oldestFirst(a, b sighting) int {
 
 // backlog is what a sweep found to do, oldest first.
 type backlog struct {
-	files   []sighting
-	at      time.Time // by when all had been seen
-	more    bool      // there were too many for one list
-	anyGone bool
+	files   []fileStat
+	at      time.Time // The sweep ended then.
+	more    bool      // There were more than maxWaiting files.
+	anyGone bool      // Some known files seem to have been deleted.
 }
 
-// mostWaiting bounds each list of files in memory. What does not fit is left to the next sweep.
-const mostWaiting = 100_000
+// maxWaiting bounds each list of files in memory. What does not fit is left to the next sweep.
+const maxWaiting = 100_000
 
-// news passes work between the scanner and the reader, and never makes either wait.
-type news struct {
-	forReader, forScanner wakeup
-	sweepWanted           atomic.Bool
-	backlog               atomic.Pointer[backlog] // The scanner sets it, and the reader clears it when all is read.
+// mailbox passes work between the scanner and the reader, and never makes either wait.
+type mailbox struct {
+	wakeReader, wakeScanner wakeup
+	sweepWanted             atomic.Bool
+	backlog                 atomic.Pointer[backlog] // The scanner sets it, and the reader clears it when all is read.
 
 	mu      sync.Mutex
 	hints   map[string]event // These paths may have changed.
 	folders []string         // These folders are to be listed.
 }
 
-func newNews() *news {
-	return &news{forReader: make(wakeup, 1), forScanner: make(wakeup, 1), hints: map[string]event{}}
+func newMailbox() *mailbox {
+	return &mailbox{wakeReader: make(wakeup, 1), wakeScanner: make(wakeup, 1), hints: map[string]event{}}
 }
 
 // wakeup tells a goroutine that there is work. One signal that waits stands for any number.
@@ -79,30 +79,30 @@ const (
 )
 
 // hint asks the reader to look at a path. If too many wait already, a sweep finds the change instead.
-func (n *news) hint(rel string, e event) {
+func (n *mailbox) hint(rel string, e event) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if len(n.hints) >= mostWaiting {
+	if len(n.hints) >= maxWaiting {
 		n.askSweep()
 		return
 	}
 	n.hints[rel] |= e
-	n.forReader.signal()
+	n.wakeReader.signal()
 }
 
-func (n *news) askSweep() {
+func (n *mailbox) askSweep() {
 	n.sweepWanted.Store(true)
-	n.forScanner.signal()
+	n.wakeScanner.signal()
 }
 
-func (n *news) askFolder(rel string) {
+func (n *mailbox) askFolder(rel string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.folders = append(n.folders, rel)
-	n.forScanner.signal()
+	n.wakeScanner.signal()
 }
 
-func (n *news) takeForReader() (hints map[string]event, b *backlog) {
+func (n *mailbox) takeForReader() (hints map[string]event, b *backlog) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	hints, n.hints = n.hints, map[string]event{}
@@ -110,7 +110,7 @@ func (n *news) takeForReader() (hints map[string]event, b *backlog) {
 }
 
 // takeForScanner puts a sweep off while the reader has a backlog, since it would only find the same files.
-func (n *news) takeForScanner() (folders []string, sweep bool) {
+func (n *mailbox) takeForScanner() (folders []string, sweep bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	folders, n.folders = n.folders, nil
