@@ -19,7 +19,7 @@ func limitGarbage() {
 	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}}
 	metrics.Read(heap)
 	live, withPointers := int64(heap[0].Value.Uint64()), int64(heap[1].Value.Uint64())
-	const least, overhead = 28 << 20, 14 << 20 // The overhead is the runtime's own memory, and a few MiB of garbage.
+	const least, overhead = 28 << 20, 12 << 20 // The overhead is the runtime's own memory, and a few MiB of garbage.
 	debug.SetMemoryLimit(max(least, live+overhead, 2*live-80<<20) + withPointers)
 	runtime.AddCleanup(new(*int), func(struct{}) { limitGarbage() }, struct{}{}) // It runs after the next collection.
 }

@@ -55,6 +55,7 @@ func (w *Writer) seal(input string, bulletins []plugins.Bulletin) (batch *Batch,
 	routes, now, files := w.Routes(), time.Now(), versions{spool: w.spool}
 	sealer := envelope.NewInputSealer(routes.Config, input)
 	batch = &Batch{Batch: spool.Batch{Records: make([]spool.Record, 0, len(bulletins)), State: map[string][]byte{}}}
+	asGiven := true
 	for i := range bulletins {
 		b := &bulletins[i]
 		if len(b.Body) > plugins.MaxBulletin {
@@ -64,7 +65,11 @@ func (w *Writer) seal(input string, bulletins []plugins.Bulletin) (batch *Batch,
 		if s.Timed && b.WholeFile && files.isPutBack(&s) {
 			s.ID = spool.ID(s.UUID)
 		}
-		if s.Timed && b.Interval > 0 {
+		isSlot := s.Timed && b.Interval > 0
+		// A large import is all slots, as they were given, so the copy is put off until one differs.
+		if asGiven = asGiven && isSlot && b.Station == s.Station && b.Kind == s.Kind; asGiven {
+			slots = bulletins[: i+1 : i+1]
+		} else if isSlot {
 			slots = append(slices.Grow(slots, len(bulletins)-i), *b)
 			slots[len(slots)-1].Station, slots[len(slots)-1].Kind = s.Station, s.Kind
 		}
