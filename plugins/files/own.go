@@ -123,8 +123,8 @@ func (o ownFiles) has(path string) bool {
 }
 
 // isOwn reports whether a path within the folder is, or lies below, one of the gateway's own.
-func (c *Config) isOwn(rel string) bool {
-	for own := c.ownFiles(); !own.has(c.full(rel)); rel = path.Dir(rel) {
+func (c *Config) isOwn(rel string, own ownFiles) bool {
+	for ; !own.has(c.full(rel)); rel = path.Dir(rel) {
 		if rel == "." {
 			return false
 		}

@@ -28,7 +28,7 @@ func TestOwnFoldersAreKnownThroughLinksThatLeadNowhereYet(t *testing.T) {
 		s.write("../data/"+rel, "made after the config was loaded")
 	}
 	for rel, want := range map[string]bool{"spool/1.db": true, "outbox": true, "old/sent": true, "old": false, "outbox2": false, "loop": false} {
-		if got := s.isOwn(rel); got != want {
+		if got := s.isOwn(rel, s.ownFiles()); got != want {
 			t.Errorf("%s is own: %v", rel, got)
 		}
 	}

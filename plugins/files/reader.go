@@ -22,6 +22,7 @@ type reader struct {
 	resumeAt time.Time // when the backlog's next file can be ready
 	progress bool      // Some file of this backlog has been read.
 	now      time.Time // This round started then, and uses that time for all of its files.
+	own      ownFiles  // It is nil until this round has opened a file.
 	buf      []byte
 	held     map[heldFrame]struct{}
 	copies   map[string]string // This has, by the original's path, the copies found in this backlog.
@@ -94,7 +95,7 @@ func (r *reader) round(ctx context.Context) error {
 	for rel, e := range hints {
 		r.enqueue(rel, e)
 	}
-	if r.now = time.Now(); found != r.backlog {
+	if r.now, r.own = time.Now(), nil; found != r.backlog {
 		r.backlog, r.resumeAt, r.progress = found, r.now, false
 	}
 	if r.backlog == nil {
@@ -228,12 +229,17 @@ func (r *reader) readFile(ctx context.Context, f *waiting) (wait time.Duration, 
 	if err == nil {
 		defer file.Close()
 	}
-	if errors.Is(err, fs.ErrNotExist) || r.isOwn(f.rel) {
+	// An earlier lookup in this round is enough for a file that has not changed since before the round.
+	if r.own == nil || err != nil || stampOf(file.info) != f.stamp {
+		r.own = r.ownFiles()
+	}
+	switch {
+	case errors.Is(err, fs.ErrNotExist) || r.isOwn(f.rel, r.own):
 		r.holdUnsent(f)
 		return 0, nil
-	} else if err != nil {
+	case err != nil:
 		return 0, r.unreadable(f.rel, err)
-	} else if idAt(r.full(f.rel)) != idOf(file.info) {
+	case idAt(r.full(f.rel)) != idOf(file.info):
 		// The path has come to lead elsewhere, so isOwn may have judged another file than the open one.
 		f.since = r.now
 		return settle, nil
