@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"syscall"
 	"time"
 	"weak"
 
@@ -178,6 +179,10 @@ func (v view) entry(f *folder, where location) (e entry, err error) {
 				return errDamaged
 			}
 			e, err = parseEntry(bytes.Clone(raw), v.seg.id)
+			if where.number%32 == 0 {
+				// Pages that were read through the mapping count as resident until they are unmapped. They stay cached.
+				_, _, _ = syscall.Syscall(syscall.SYS_MADVISE, v.db.Info().Data, uintptr(tx.Size()), syscall.MADV_DONTNEED)
+			}
 			return err
 		})
 	})
