@@ -21,3 +21,12 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 		return false
 	}
 }
+
+// Wake tells a goroutine that there is work, and never blocks. The channel needs room for one
+// signal, which stands for any number while it waits.
+func Wake(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

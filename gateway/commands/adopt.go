@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"stationgate/plugins"
 )
 
 // Adopt takes in the journal of another spool, whose keys scan visits. Its commands that lack a
@@ -21,10 +23,7 @@ func (x *Executor) Adopt(scan func(prefix string, visit func(key string, value [
 	if err != nil {
 		return fmt.Errorf("take over the command journal: %w", err)
 	}
-	select {
-	case x.wake <- struct{}{}:
-	default:
-	}
+	plugins.Wake(x.wake)
 	return nil
 }
 

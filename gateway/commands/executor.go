@@ -107,10 +107,7 @@ func (x *Executor) Take(sink string, c plugins.Command) error {
 	if err := x.journal.put(r, nil); err != nil {
 		return err
 	}
-	select {
-	case x.wake <- struct{}{}:
-	default:
-	}
+	plugins.Wake(x.wake)
 	return nil
 }
 

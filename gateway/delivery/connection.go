@@ -62,12 +62,7 @@ type inbox struct {
 	wake    chan struct{}
 }
 
-func (in *inbox) signal() {
-	select {
-	case in.wake <- struct{}{}:
-	default:
-	}
-}
+func (in *inbox) signal() { plugins.Wake(in.wake) }
 
 func (in *inbox) take() (answers []answer) {
 	in.mu.Lock()

@@ -174,10 +174,7 @@ func (l *Ledger) update(b *inputLedger, commit func(map[string][]byte) error, ch
 	l.mu.Lock()
 	b.series = e.series
 	l.mu.Unlock()
-	select {
-	case b.changed <- struct{}{}:
-	default:
-	}
+	plugins.Wake(b.changed)
 	return nil
 }
 

@@ -7,24 +7,13 @@ import (
 	"sync"
 	"time"
 
+	"stationgate/plugins"
 	"stationgate/plugins/external/protocol"
 )
 
-// A signal wakes one goroutine, and never blocks the one that raises it.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
 // A reporter is the plugin's monitor. It merges what it is told until Watch can send it.
 type reporter struct {
-	changed signal
+	changed chan struct{}
 
 	mu      sync.Mutex
 	alarms  map[string]*protocol.Alarm
@@ -33,14 +22,14 @@ type reporter struct {
 }
 
 func newReporter() *reporter {
-	return &reporter{changed: newSignal(), alarms: map[string]*protocol.Alarm{}, counts: map[string]int64{}}
+	return &reporter{changed: make(chan struct{}, 1), alarms: map[string]*protocol.Alarm{}, counts: map[string]int64{}}
 }
 
 func (r *reporter) update(change func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	change()
-	r.changed.raise()
+	plugins.Wake(r.changed)
 }
 
 func (r *reporter) Alarm(id, problem, advice string) { r.raise(id, problem, advice, false) }

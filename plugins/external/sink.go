@@ -14,7 +14,7 @@ import (
 func (s *server) Send(stream protocol.Plugin_SendServer) error {
 	return call(stream.Context(), s, func(ctx context.Context, sink plugins.Sink) error {
 		ctx, cancel := context.WithCancelCause(ctx)
-		out := &answerQueue{changed: newSignal()}
+		out := &answerQueue{changed: make(chan struct{}, 1)}
 		var answering sync.WaitGroup
 		answering.Go(func() { cancel(out.drain(ctx, stream)) })
 		defer answering.Wait()
@@ -99,7 +99,7 @@ func readBatches(ctx context.Context, stream protocol.Plugin_SendServer, batches
 // An answerQueue holds the answers that are not yet sent. Confirmations of neighbouring envelopes share one
 // entry.
 type answerQueue struct {
-	changed signal
+	changed chan struct{}
 	mu      sync.Mutex
 	answers []*protocol.Answer
 }
@@ -126,7 +126,7 @@ func (q *answerQueue) add(batch uint64, index uint32, err error) {
 		answer.Verdict = protocol.Verdict_VERDICT_NEVER
 	}
 	q.answers = append(q.answers, answer)
-	q.changed.raise()
+	plugins.Wake(q.changed)
 }
 
 // drain sends answers as they come, and once more when ctx ends, so that as little as possible repeats.

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"stationgate/plugins"
 )
 
 // fileStat is what a stat said of a file, and what is needed to sort it by age.
@@ -45,7 +47,7 @@ const maxWaiting = 100_000
 
 // mailbox passes work between the scanner and the reader, and never makes either wait.
 type mailbox struct {
-	wakeReader, wakeScanner wakeup
+	wakeReader, wakeScanner chan struct{}
 	sweepWanted             atomic.Bool
 	backlog                 atomic.Pointer[backlog] // The scanner sets it, and the reader clears it when all is read.
 
@@ -55,17 +57,7 @@ type mailbox struct {
 }
 
 func newMailbox() *mailbox {
-	return &mailbox{wakeReader: make(wakeup, 1), wakeScanner: make(wakeup, 1), hints: map[string]event{}}
-}
-
-// wakeup tells a goroutine that there is work. One signal that waits stands for any number.
-type wakeup chan struct{}
-
-func (w wakeup) signal() {
-	select {
-	case w <- struct{}{}:
-	default:
-	}
+	return &mailbox{wakeReader: make(chan struct{}, 1), wakeScanner: make(chan struct{}, 1), hints: map[string]event{}}
 }
 
 // event is a set of things that were seen to happen to a file.
@@ -87,19 +79,19 @@ func (n *mailbox) hint(rel string, e event) {
 		return
 	}
 	n.hints[rel] |= e
-	n.wakeReader.signal()
+	plugins.Wake(n.wakeReader)
 }
 
 func (n *mailbox) askSweep() {
 	n.sweepWanted.Store(true)
-	n.wakeScanner.signal()
+	plugins.Wake(n.wakeScanner)
 }
 
 func (n *mailbox) askFolder(rel string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.folders = append(n.folders, rel)
-	n.wakeScanner.signal()
+	plugins.Wake(n.wakeScanner)
 }
 
 func (n *mailbox) takeForReader() (hints map[string]event, b *backlog) {

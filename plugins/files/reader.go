@@ -182,7 +182,7 @@ func (r *reader) closeBacklog(ctx context.Context) error {
 	if b == nil || len(b.files) > 0 {
 		return nil
 	}
-	defer r.mailbox.wakeScanner.signal()
+	defer plugins.Wake(r.mailbox.wakeScanner)
 	defer r.mailbox.backlog.Store(nil)
 	if r.backlog = nil; b.more && r.progress {
 		r.mailbox.askSweep()

@@ -16,6 +16,8 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 	"golang.org/x/sys/unix"
+
+	"stationgate/plugins"
 )
 
 // scanner finds the files that need reading, in two ways. Every rescan it checks the folders, which costs
@@ -213,7 +215,7 @@ func (s *scanner) sweep(ctx context.Context) {
 	}
 	if len(found.files) > 0 || found.anyGone {
 		s.mailbox.backlog.Store(&found)
-		s.mailbox.wakeReader.signal()
+		plugins.Wake(s.mailbox.wakeReader)
 	}
 }
 

@@ -185,8 +185,5 @@ func (x *exchange) add(line []byte) {
 		x.reply = append(x.reply, '\n')
 	}
 	x.reply = append(x.reply, line[:min(len(line), longestReply-len(x.reply))]...)
-	select {
-	case x.progress <- struct{}{}:
-	default:
-	}
+	plugins.Wake(x.progress)
 }

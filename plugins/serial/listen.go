@@ -101,7 +101,7 @@ func (l *listener) read(ctx context.Context) error {
 
 	for {
 		l.saveState(now, true)
-		l.queue.wake()
+		plugins.Wake(l.queue.ready)
 		deadline := l.watch.deadline(f.midFrame())
 		if f.midFrame() && f.flushAt.Before(deadline) {
 			deadline = f.flushAt

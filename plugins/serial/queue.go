@@ -45,7 +45,7 @@ func (q *queue) add(ctx context.Context, b plugins.Bulletin) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.size >= queueLimit {
-		q.wake()
+		plugins.Wake(q.ready)
 		ctx, cancel := context.WithDeadline(ctx, q.taken.Add(q.patience))
 		defer cancel()
 		if !q.await(ctx, func() bool { return q.size < queueLimit }) {
@@ -66,13 +66,6 @@ func (q *queue) setPosition(p plugins.Position) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.positions = []plugins.Position{p}
-}
-
-func (q *queue) wake() {
-	select {
-	case q.ready <- struct{}{}:
-	default:
-	}
 }
 
 // await waits until done returns true, or ctx ends. The caller holds mu, which is released meanwhile.
