@@ -20,6 +20,8 @@ import (
 	"syscall"
 	"time"
 
+	"google.golang.org/grpc/test/bufconn"
+
 	"stationgate/gateway/commands"
 	"stationgate/gateway/config"
 	"stationgate/gateway/ingest"
@@ -69,39 +71,13 @@ func Dial(ctx context.Context, socket string) (*Client, error) {
 // Local returns a client that s serves within this process.
 func Local(ctx context.Context, s *Server) *Client {
 	ctx, cancel := context.WithCancel(ctx)
-	listener := &pipeListener{conns: make(chan net.Conn), ctx: ctx}
+	listener := bufconn.Listen(256 << 10)
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = s.ServeSocket(ctx, listener) }) // it fails only once ctx has ended
-	c := newClient(listener.dial)
+	c := newClient(listener.DialContext)
+	c.http.Transport.(*http.Transport).DisableKeepAlives = true // A deadline of bufconn can strike the next request.
 	c.close = func() { cancel(); serving.Wait() }
 	return c
-}
-
-type pipeListener struct {
-	conns chan net.Conn
-	ctx   context.Context //nolint:containedctx // Accept has no other way to get one
-}
-
-func (*pipeListener) Addr() net.Addr { return &net.UnixAddr{Net: "pipe"} }
-func (*pipeListener) Close() error   { return nil }
-
-func (l *pipeListener) Accept() (net.Conn, error) {
-	select {
-	case conn := <-l.conns:
-		return conn, nil
-	case <-l.ctx.Done():
-		return nil, net.ErrClosed
-	}
-}
-
-func (l *pipeListener) dial(ctx context.Context) (net.Conn, error) {
-	near, far := net.Pipe()
-	select {
-	case l.conns <- far:
-		return near, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
 }
 
 // Close ends the client's connections.
