@@ -10,7 +10,6 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"path"
 	"slices"
 	"strconv"
 	"time"
@@ -125,13 +124,8 @@ func (s *Server) sinkNamed(name string) (string, error) {
 // lines streams the selected bulletins, one to a line.
 func (s *Server) lines(appendLine func([]byte, *stored.Bulletin) []byte, once bool) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		sel, err := s.selection(r.URL.Query())
-		if err != nil {
-			refuse(w, err)
-			return
-		}
-		sel.Once = once
-		stream(w, func() error {
+		s.stream(w, r, func(sel stored.Selection) error {
+			sel.Once = once
 			out := bufio.NewWriterSize(w, 256<<10)
 			err := s.Store.List(r.Context(), sel, func(b stored.Bulletin) error {
 				_, err := out.Write(appendLine(out.AvailableBuffer(), &b))
@@ -143,15 +137,10 @@ func (s *Server) lines(appendLine func([]byte, *stored.Bulletin) []byte, once bo
 }
 
 func (s *Server) follow(w http.ResponseWriter, r *http.Request) {
-	sel, err := s.selection(r.URL.Query())
-	if err != nil {
-		refuse(w, err)
-		return
-	}
-	stream(w, func() error {
+	s.stream(w, r, func(sel stored.Selection) error {
 		control := http.NewResponseController(w)
 		err := s.Store.Follow(r.Context(), func(b stored.Bulletin) error {
-			if !matchesKind(sel.Kinds, b.Envelope.Kind) {
+			if !sel.HasKind(b.Envelope.Kind) {
 				return nil
 			}
 			_, err := w.Write(appendEnvelope(nil, &b))
@@ -164,15 +153,16 @@ func (s *Server) follow(w http.ResponseWriter, r *http.Request) {
 	})
 }
 
-func matchesKind(patterns []string, kind string) bool {
-	return len(patterns) == 0 || slices.ContainsFunc(patterns, func(p string) bool { ok, _ := path.Match(p, kind); return ok })
-}
-
-func stream(w http.ResponseWriter, write func() error) {
+func (s *Server) stream(w http.ResponseWriter, r *http.Request, write func(stored.Selection) error) {
+	sel, err := s.selection(r.URL.Query())
+	if err != nil {
+		refuse(w, err)
+		return
+	}
 	w.Header().Set("Content-Type", "application/x-ndjson")
 	w.Header().Set("Trailer", errorTrailer)
 	_ = http.NewResponseController(w).Flush() // if the caller has gone, write will find out
-	if err := write(); err != nil {
+	if err := write(sel); err != nil {
 		w.Header().Set(errorTrailer, err.Error())
 	}
 }

@@ -62,13 +62,13 @@ func (sel Selection) search() spool.Search {
 	if !sel.To.IsZero() {
 		search.To = sel.To.Unix()
 	}
-	if len(sel.Kinds) > 0 {
-		search.Kind = func(kind string) bool {
-			return slices.ContainsFunc(sel.Kinds, func(wildcard string) bool { ok, _ := path.Match(wildcard, kind); return ok })
-		}
-	}
-	search.Sink, search.BeforeSeq = sel.covers, sel.Before
+	search.Kind, search.Sink, search.BeforeSeq = sel.HasKind, sel.covers, sel.Before
 	return search
+}
+
+// HasKind reports whether it selects bulletins of this kind.
+func (sel Selection) HasKind(kind string) bool {
+	return len(sel.Kinds) == 0 || slices.ContainsFunc(sel.Kinds, func(wildcard string) bool { ok, _ := path.Match(wildcard, kind); return ok })
 }
 
 // covers reports whether the selection is about a sink's queues.
@@ -91,7 +91,7 @@ type found struct {
 }
 
 // bulletinSet remembers bulletins, each under any tags, in a few bytes.
-type bulletinSet map[uint64]struct{}
+type bulletinSet map[uint64]bool
 
 var setSeed = maphash.MakeSeed()
 
@@ -99,12 +99,9 @@ func (bulletinSet) key(f *found, tag string) uint64 {
 	return maphash.Comparable(setSeed, f.UUID) + maphash.String(setSeed, tag)
 }
 
-func (set bulletinSet) add(f *found, tag string) { set[set.key(f, tag)] = struct{}{} }
+func (set bulletinSet) add(f *found, tag string) { set[set.key(f, tag)] = true }
 
-func (set bulletinSet) has(f *found, tag string) bool {
-	_, ok := set[set.key(f, tag)]
-	return ok
-}
+func (set bulletinSet) has(f *found, tag string) bool { return set[set.key(f, tag)] }
 
 var errEnough = errors.New("enough")
 
