@@ -2,6 +2,7 @@ package bulletin
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"hash/crc32"
 	"regexp"
@@ -129,8 +130,9 @@ func (c *Cutter) choosePass(first, last time.Time, previous *lastFrame, sum uint
 		return c.chooseByWhatFollows(first, last)
 	}
 	if previous == nil || c.source.Time.IsZero() {
+		written := cmp.Or(c.source.Time, time.Now()) // The bytes of the stream were written about then.
 		for _, t := range []time.Time{first, last} {
-			if c.writtenAt().Sub(t).Abs() < shift/3 {
+			if written.Sub(t).Abs() < shift/3 {
 				return t
 			}
 		}
@@ -165,12 +167,4 @@ func (c *Cutter) chooseByWhatFollows(first, last time.Time) time.Time {
 		return last
 	}
 	return chosen
-}
-
-// writtenAt returns about when the stream's bytes were written.
-func (c *Cutter) writtenAt() time.Time {
-	if c.source.Time.IsZero() {
-		return time.Now()
-	}
-	return c.source.Time
 }

@@ -5,6 +5,7 @@ import (
 	"hash/crc32"
 	"hash/maphash"
 	"io/fs"
+	"maps"
 	"sync"
 	"syscall"
 )
@@ -112,9 +113,5 @@ func (x *index) gone(rel string) bool {
 func (x *index) dropGone(except func(key [2]uint32) bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	for key, entry := range x.entries {
-		if entry&oldAge == oldAge && !except(key) {
-			delete(x.entries, key)
-		}
-	}
+	maps.DeleteFunc(x.entries, func(key [2]uint32, entry uint32) bool { return entry&oldAge == oldAge && !except(key) })
 }

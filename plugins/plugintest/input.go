@@ -80,12 +80,10 @@ func (r *inputRun) whileRunning(ctx context.Context, do func(ctx context.Context
 
 func (r *inputRun) idle(ctx context.Context) error {
 	return r.whileRunning(ctx, func(ctx context.Context) error {
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(200 * time.Millisecond):
+		if plugins.Sleep(ctx, 200*time.Millisecond) {
 			return nil
 		}
+		return context.Cause(ctx)
 	})
 }
 

@@ -35,23 +35,13 @@ func validateName(text string) error {
 func (n name) expand(e *plugins.Envelope) string {
 	text := n[0].Expand(e, word)
 	for _, part := range n[1:] {
-		text += words(e.Get(plugins.Type)) + part.Expand(e, word)
+		text += broker.SafeName(e.Get(plugins.Type)) + part.Expand(e, word)
 	}
 	return text
 }
 
 // word makes a value one word of a key, by replacing dots, wildcards and other special characters.
-func word(value string) string { return strings.ReplaceAll(words(value), ".", "_") }
-
-// words is like word, but keeps dots.
-func words(value string) string {
-	return strings.Map(func(r rune) rune {
-		if r == '.' || r == '-' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' {
-			return r
-		}
-		return '_'
-	}, value)
-}
+func word(value string) string { return strings.ReplaceAll(broker.SafeName(value), ".", "_") }
 
 // commandQueue returns the name of the station's own queue.
 func (c *Config) commandQueue(station plugins.Station) (string, error) {

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -163,13 +164,10 @@ func commandOf(record *kgo.Record) plugins.Command {
 	c := plugins.Command{
 		Body:    record.Value[:min(len(record.Value), plugins.MaxCommand+1)],
 		Headers: make(map[string]string, len(record.Headers)),
-		Station: string(record.Key),
 	}
 	for _, h := range record.Headers {
 		c.Headers[h.Key] = string(h.Value)
 	}
-	if c.Station == "" {
-		c.Station = c.Headers[plugins.IIIII.String()]
-	}
+	c.Station = cmp.Or(string(record.Key), c.Headers[plugins.IIIII.String()])
 	return c
 }

@@ -81,14 +81,7 @@ func isTopic(name string) bool {
 }
 
 // topicWord makes a header's value fit for a topic's name. Dots stay, for the sake of Type.
-func topicWord(value string) string {
-	return cmp.Or(strings.Map(func(r rune) rune {
-		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '.' || r == '-' {
-			return r
-		}
-		return '_'
-	}, value), "_")
-}
+func topicWord(value string) string { return cmp.Or(broker.SafeName(value), "_") }
 
 // Check logs in and looks for the topic, when live. It produces nothing.
 func (c *Config) Check(ctx context.Context, env plugins.Env, live bool) (notes []string, err error) {

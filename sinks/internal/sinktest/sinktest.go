@@ -22,9 +22,7 @@ func (w Withdrawing) Send(ctx context.Context, batch []plugins.Envelope, answer 
 		batch[i].Attempt = attempts[stream]
 	}
 	return w.Sink.Send(ctx, batch, func(i int, err error) {
-		if refusal := plugins.AsRefusal(err); refusal != nil && !refusal.Final {
-			batch[i].Attempt.Withdraw()
-		}
+		plugins.WithdrawIfRefused(batch, i, err)
 		answer(i, err)
 	})
 }
