@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os/user"
 	"strings"
 	"time"
@@ -102,7 +101,9 @@ func sendCommand() *cobra.Command {
 				if n.json {
 					printErr = json.NewEncoder(cmd.OutOrStdout()).Encode(o)
 				} else {
-					printOutcome(cmd.OutOrStdout(), o)
+					// A reply's further lines are indented, so that none can pass for another station's.
+					reply := strings.ReplaceAll(printableLines(o.Reply), "\n", "\n\t")
+					fmt.Fprintf(cmd.OutOrStdout(), "%-6s  %-10s  %6.2fs  %s\n", o.Station, printable(o.State), o.Seconds, reply)
 				}
 			})
 			if err == nil && done < len(order.To) {
@@ -118,12 +119,6 @@ func sendCommand() *cobra.Command {
 	flags.DurationVar(&order.Life, "life", commands.DefaultLife, "how long the command stays valid")
 	flags.DurationVar(&order.Wait, "wait", time.Minute, "how long to wait for results")
 	return cmd
-}
-
-// printOutcome indents a reply's further lines, so that none can pass for another station's.
-func printOutcome(w io.Writer, o centre.Outcome) {
-	reply := strings.ReplaceAll(printableLines(o.Reply), "\n", "\n\t")
-	fmt.Fprintf(w, "%-6s  %-10s  %6.2fs  %s\n", o.Station, printable(o.State), o.Seconds, reply)
 }
 
 func auditCommand() *cobra.Command {

@@ -10,15 +10,18 @@ import (
 	"stationgate/plugins"
 )
 
+// A scanFunc visits those keys of a spool that have a prefix.
+type scanFunc = func(prefix string, visit func(key string, value []byte) error) error
+
 // Adopt takes in the journal of another spool, whose keys scan visits. Its commands that lack a
 // result are reported as unknown, since that spool may keep its copy, and none of its commands can
 // run here. Adopting a journal again changes nothing.
-func (x *Executor) Adopt(scan func(prefix string, visit func(key string, value []byte) error) error) error {
+func (x *Executor) Adopt(scan scanFunc) error {
 	x.taking.Lock()
 	defer x.taking.Unlock()
-	other, err := openJournal(scanOnly{x.host, scan}, x.log)
+	other, err := openJournal(x.host, scan, x.log)
 	if err == nil {
-		err = x.journal.adopt(other)
+		err = x.journal.adopt(other, scan)
 	}
 	if err != nil {
 		return fmt.Errorf("take over the command journal: %w", err)
@@ -27,21 +30,11 @@ func (x *Executor) Adopt(scan func(prefix string, visit func(key string, value [
 	return nil
 }
 
-// scanOnly is a Host that reads another spool.
-type scanOnly struct {
-	Host
-	scan func(prefix string, visit func(key string, value []byte) error) error
-}
-
-func (s scanOnly) Scan(prefix string, visit func(key string, value []byte) error) error {
-	return s.scan(prefix, visit)
-}
-
 // adopt adds the other journal's records and fingerprints in one commit.
-func (j *journal) adopt(other *journal) error {
+func (j *journal) adopt(other *journal, scan scanFunc) error {
 	j.writing.Lock()
 	defer j.writing.Unlock()
-	changes, err := j.withFingerprintsOf(other)
+	changes, err := j.withFingerprintsOf(scan)
 	if err != nil {
 		return err
 	}
@@ -83,7 +76,7 @@ func (j *journal) adopt(other *journal) error {
 }
 
 // withFingerprintsOf returns the changes that add the other journal's fingerprints to the lists of j.
-func (j *journal) withFingerprintsOf(other *journal) (map[string][]byte, error) {
+func (j *journal) withFingerprintsOf(other scanFunc) (map[string][]byte, error) {
 	lists := map[string][]byte{}
 	add := func(key string, value []byte) error {
 		for fingerprint := range slices.Chunk(value, fingerprintSize) {
@@ -93,7 +86,7 @@ func (j *journal) withFingerprintsOf(other *journal) (map[string][]byte, error) 
 		}
 		return nil
 	}
-	if err := other.host.Scan("seen/", add); err != nil || len(lists) == 0 {
+	if err := other("seen/", add); err != nil || len(lists) == 0 {
 		return lists, err
 	}
 	return lists, j.host.Scan("seen/", add)

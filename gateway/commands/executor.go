@@ -67,7 +67,7 @@ type Executor struct {
 
 // Open reads the journal. It writes nothing.
 func Open(host Host, log *slog.Logger) (*Executor, error) {
-	j, err := openJournal(host, log)
+	j, err := openJournal(host, host.Scan, log)
 	if err != nil {
 		return nil, fmt.Errorf("read the command journal: %w", err)
 	}

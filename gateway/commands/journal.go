@@ -71,9 +71,9 @@ type journal struct {
 	records []record // by Seq
 }
 
-func openJournal(host Host, log *slog.Logger) (*journal, error) {
+func openJournal(host Host, scan scanFunc, log *slog.Logger) (*journal, error) {
 	j := &journal{host: host}
-	err := host.Scan(entryPrefix, func(key string, value []byte) error {
+	err := scan(entryPrefix, func(key string, value []byte) error {
 		var r record
 		if err := json.Unmarshal(value, &r); err != nil || r.key() != key {
 			log.Warn("a command's journal entry is damaged; it will not run", "key", key)

@@ -155,11 +155,6 @@ func Default() *Config {
 	}
 }
 
-// DefaultInput returns the defaults of an input's shared settings.
-func DefaultInput() Input {
-	return Input{Backfill: plugins.Duration(7 * 24 * time.Hour)}
-}
-
 // DefaultSink returns the defaults of a sink's policy.
 func DefaultSink() Sink {
 	return Sink{

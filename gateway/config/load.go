@@ -13,6 +13,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -200,7 +201,7 @@ func (l *loader) readKind(name string, n *node) {
 }
 
 func (l *loader) readInput(name string, n *node) {
-	input := DefaultInput()
+	input := Input{Backfill: plugins.Duration(7 * 24 * time.Hour)}
 	input.Type, input.Plugin = readPlugin(l, n, []string{"input", name}, &input, l.plugins.Inputs)
 	if input.Plugin != nil {
 		// The digest leaves out the shared settings, since the gateway can change those without reopening the input.

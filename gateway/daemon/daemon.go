@@ -5,6 +5,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -41,8 +42,9 @@ func Run(ctx context.Context, version string, load func() (*config.Config, error
 		return err
 	}
 	s.openLog(cfg.Log)
-	if err := refuseRoot(cfg); err != nil {
-		return err
+	if RootOnServiceSpool(cfg) { // A trial run under sudo must not leave files that the service could not open.
+		return fmt.Errorf("%s belongs to the user %s, who could not open what root wrote there; use `sudo systemctl start stationgate`, or `sudo -u %[2]s stationgate run`",
+			cfg.Spool.Dir, ServiceUser)
 	}
 	return s.run(ctx, cfg)
 }

@@ -15,15 +15,6 @@ import (
 // ServiceUser is whom the packaged service runs as.
 const ServiceUser = "stationgate"
 
-// refuseRoot keeps a trial run under sudo from leaving files that the service could not open.
-func refuseRoot(cfg *config.Config) error {
-	if !RootOnServiceSpool(cfg) {
-		return nil
-	}
-	return fmt.Errorf("%s belongs to the user %s, who could not open what root wrote there; use `sudo systemctl start stationgate`, or `sudo -u %[2]s stationgate run`",
-		cfg.Spool.Dir, ServiceUser)
-}
-
 // RootOnServiceSpool reports whether root is running on a spool that belongs to the service.
 func RootOnServiceSpool(cfg *config.Config) bool {
 	return os.Geteuid() == 0 && ownedByService(string(cfg.Spool.Dir))

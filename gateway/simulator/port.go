@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net"
 	"os"
 	"strings"
@@ -46,7 +45,8 @@ func (l *Line) ServeListener(ctx context.Context, listener net.Listener) error {
 // ServePty serves on a pseudo-terminal, to which it keeps a symbolic link, until ctx ends.
 // To a client, its end looks like a pulled cable. As on a wire, what is sent while nobody has the port open is lost.
 func (l *Line) ServePty(ctx context.Context, link string) error {
-	if info, err := os.Lstat(link); err == nil && (info.Mode()&fs.ModeSymlink == 0 || !leadsToPty(link)) {
+	target, _ := os.Readlink(link) // What is no link has no target.
+	if _, err := os.Lstat(link); err == nil && !strings.HasPrefix(target, "/dev/pts/") {
 		return fmt.Errorf("%s exists and is not a link to a pseudo-terminal: choose another path", link)
 	}
 	// Each client gets a new terminal: a killed client's exclusive lock would outlive it on the old one.
@@ -73,11 +73,6 @@ type terminal struct {
 }
 
 func (t terminal) Close() error { return t.close() }
-
-func leadsToPty(link string) bool {
-	target, _ := os.Readlink(link)
-	return strings.HasPrefix(target, "/dev/pts/")
-}
 
 func openPty(link string) (*os.File, error) {
 	master, slave, err := pty.Open()

@@ -21,10 +21,6 @@ type reporter struct {
 	failure error
 }
 
-func newReporter() *reporter {
-	return &reporter{changed: make(chan struct{}, 1), alarms: map[string]*protocol.Alarm{}, counts: map[string]int64{}}
-}
-
 func (r *reporter) update(change func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

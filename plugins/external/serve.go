@@ -73,7 +73,8 @@ func serve(role protocol.Role, config validator, open func(context.Context, plug
 	// The live heap is little more than the batches being sent, so nearly every batch would start a garbage
 	// collection. This block makes collections rarer. It is never touched, and so takes no real memory.
 	defer runtime.KeepAlive(make([]byte, 24<<20))
-	s := &server{role: role, config: config, open: open, reports: newReporter(), running: make(chan struct{})}
+	s := &server{role: role, config: config, open: open, running: make(chan struct{})}
+	s.reports = &reporter{changed: make(chan struct{}, 1), alarms: map[string]*protocol.Alarm{}, counts: map[string]int64{}}
 	s.log = slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	s.closing, s.cancel = context.WithCancel(context.Background())
 	plugin.Serve(&plugin.ServeConfig{

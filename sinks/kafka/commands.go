@@ -43,7 +43,8 @@ func (s *sink) Receive(ctx context.Context, take func(plugins.Command) error) er
 		return err
 	}
 	defer cl.Close()
-	r := &reader{KafkaClient: cl, topic: s.config.CommandTopic, group: s.config.commandGroup(s.env), station: s.env.Station}
+	group := cmp.Or(s.config.CommandGroup, "stationgate."+s.env.Station.ID+"."+s.env.Name)
+	r := &reader{KafkaClient: cl, topic: s.config.CommandTopic, group: group, station: s.env.Station}
 	for ctx.Err() == nil {
 		if err := r.assign(ctx); err != nil {
 			return err

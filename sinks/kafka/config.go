@@ -70,10 +70,6 @@ func (c *Config) Validate() error {
 	return errors.Join(errs...)
 }
 
-func (c *Config) commandGroup(env plugins.Env) string {
-	return cmp.Or(c.CommandGroup, "stationgate."+env.Station.ID+"."+env.Name)
-}
-
 const topicRule = "is not a topic's name: use up to 249 letters, digits, dots, hyphens and underscores"
 
 func isTopic(name string) bool {
