@@ -5,7 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"sync"
+	"sync/atomic"
 
 	"stationgate/gateway/config"
 	"stationgate/gateway/delivery"
@@ -21,30 +21,23 @@ type parts struct {
 	senders named[delivery.Sender]
 }
 
-// named is a map by name that any goroutine may use.
-type named[T any] struct {
-	mu     sync.Mutex
-	byName map[string]*T
+// named is a map by name that any goroutine may use. It is replaced as a whole, and never changed.
+type named[T any] struct{ current atomic.Value }
+
+func (n *named[T]) byName() map[string]*T {
+	byName, _ := n.current.Load().(map[string]*T) // It is nil until the gateway runs.
+	return byName
 }
 
-func (n *named[T]) get(name string) *T {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.byName[name]
-}
+func (n *named[T]) get(name string) *T { return n.byName()[name] }
 
-func (n *named[T]) replace(byName map[string]*T) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.byName = byName
-}
+func (n *named[T]) replace(byName map[string]*T) { n.current.Store(byName) }
 
 // all returns the values in the order of their names.
 func (n *named[T]) all() (sorted []*T) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for _, name := range slices.Sorted(maps.Keys(n.byName)) {
-		sorted = append(sorted, n.byName[name])
+	byName := n.byName()
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		sorted = append(sorted, byName[name])
 	}
 	return sorted
 }

@@ -76,7 +76,7 @@ func renew[T, C any](changes *config.Changes, role string, running *named[T], st
 	alarms *health.Alarms, start func(name string, reporter *health.Reporter, before *T) *T,
 ) {
 	next := map[string]*T{}
-	for _, name := range slices.Sorted(maps.Keys(running.byName)) {
+	for _, name := range slices.Sorted(maps.Keys(running.byName())) {
 		if part := running.get(name); !slices.Contains(stopped, part) {
 			next[name] = part
 			continue
