@@ -41,7 +41,11 @@ It says what it would drop, and asks first. To keep a copy, export them with the
 				say(cmd, "Nothing that is owed or held matches.")
 				return nil
 			}
-			say(cmd, "This gives up on %s, which will never be sent%s:", counted(sum(byKind), "undelivered bulletin"), toSink(chosen.Sink))
+			fate := "never be sent"
+			if chosen.Sink != "" {
+				fate += " to " + chosen.Sink
+			}
+			say(cmd, "This gives up on %s, which will %s:", counted(sum(byKind), "undelivered bulletin"), fate)
 			for _, kind := range slices.Sorted(maps.Keys(byKind)) {
 				say(cmd, "  %9s %s", grouped(byKind[kind]), kind)
 			}
@@ -70,11 +74,4 @@ func sum(byKind map[string]int) (total int) {
 		total += n
 	}
 	return total
-}
-
-func toSink(name string) string {
-	if name == "" {
-		return ""
-	}
-	return " to " + name
 }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -85,9 +86,7 @@ func (c *AMQP) encrypt(s *socket, b AMQPAddress) error {
 	if err != nil {
 		return err
 	}
-	if config.ServerName == "" {
-		config.ServerName = b.Host
-	}
+	config.ServerName = cmp.Or(config.ServerName, b.Host)
 	client := tls.Client(s.tcp, config)
 	s.stream = client
 	if err := client.Handshake(); err != nil {

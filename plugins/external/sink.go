@@ -62,32 +62,26 @@ func sendBatch(ctx context.Context, sink plugins.Sink, batch *protocol.EnvelopeB
 	return nil
 }
 
-// attempts holds, by number, the attempts that the gateway has not ended.
-type attempts map[uint64]*plugins.Attempt
-
-// attach gives each envelope of a batch its attempt, and then withdraws and forgets those that have ended.
-func (known attempts) attach(batch *protocol.EnvelopeBatch) {
-	for i, number := range batch.Attempts {
-		if number != 0 && known[number] == nil {
-			known[number] = new(plugins.Attempt)
-		}
-		batch.Envelopes[i].Attempt = known[number]
-	}
-	for _, number := range batch.Ended {
-		if attempt := known[number]; attempt != nil {
-			attempt.Withdraw()
-			delete(known, number)
-		}
-	}
-}
-
 func readBatches(ctx context.Context, stream protocol.Plugin_SendServer, batches chan<- *protocol.EnvelopeBatch) error {
-	for known := (attempts{}); ; {
+	known := map[uint64]*plugins.Attempt{} // by number, the attempts that the gateway has not ended
+	for {
 		batch := new(protocol.EnvelopeBatch)
 		if err := stream.RecvMsg(batch); err != nil {
 			return err
 		}
-		known.attach(batch)
+		// Each envelope gets its attempt first. Only then are those that have ended withdrawn and forgotten.
+		for i, number := range batch.Attempts {
+			if number != 0 && known[number] == nil {
+				known[number] = new(plugins.Attempt)
+			}
+			batch.Envelopes[i].Attempt = known[number]
+		}
+		for _, number := range batch.Ended {
+			if attempt := known[number]; attempt != nil {
+				attempt.Withdraw()
+				delete(known, number)
+			}
+		}
 		select {
 		case batches <- batch:
 		case <-ctx.Done():

@@ -42,9 +42,10 @@ func (in *input) Run(ctx context.Context, intake plugins.Intake) error {
 	if err != nil {
 		return fmt.Errorf("load the positions of %s: %w", w.Dir, err)
 	}
+	r := &reader{watch: w, waiting: map[string]*waiting{}, sent: map[string]*waiting{}, held: map[heldFrame]struct{}{}, copies: map[string]string{}}
 	var workers sync.WaitGroup
 	workers.Go(func() { newScanner(w, rootInodes).run(running, in.newWatcher) })
-	workers.Go(func() { stop(newReader(w).run(running)) })
+	workers.Go(func() { stop(r.run(running)) })
 	<-running.Done()
 
 	// Nothing interrupts a call into a hung share. Such a worker is left behind, and ends when the call does.

@@ -52,10 +52,6 @@ const (
 	filesPerRound   = 1000 // After so many files of the backlog, new files are read first.
 )
 
-func newReader(w *watch) *reader {
-	return &reader{watch: w, waiting: map[string]*waiting{}, sent: map[string]*waiting{}, held: map[heldFrame]struct{}{}, copies: map[string]string{}}
-}
-
 func (r *reader) run(ctx context.Context) error {
 	r.watchdog = newWatchdog(ctx, r.watch, "file-hung")
 	defer r.watchdog.disarm()

@@ -80,7 +80,10 @@ func (c *Config) try(ctx context.Context, env plugins.Env) (notes []string, err 
 		l = input
 		select {
 		case b := <-t.heard:
-			notes = []string{describe(&b)}
+			notes = []string{fmt.Sprintf("heard %+.60q", strings.TrimSpace(string(b.Body)))}
+			if b.Fault != "" {
+				notes[0] += ", which would be held: " + b.Fault
+			}
 		case <-running.Done():
 		case <-time.After(c.ReplyTimeout.Std()):
 		}
@@ -115,12 +118,4 @@ func (d *driver) tryDevices(ctx context.Context) (notes []string, err error) {
 		}
 	}
 	return notes, errors.Join(errs...)
-}
-
-func describe(b *plugins.Bulletin) string {
-	note := fmt.Sprintf("heard %+.60q", strings.TrimSpace(string(b.Body)))
-	if b.Fault != "" {
-		note += ", which would be held: " + b.Fault
-	}
-	return note
 }

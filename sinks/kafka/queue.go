@@ -4,6 +4,8 @@ import (
 	"context"
 	"math"
 	"sync/atomic"
+
+	"stationgate/plugins"
 )
 
 // A topicQueue tracks the records on their way to one topic. The client fails all that it holds behind a refused
@@ -49,10 +51,7 @@ func (q *topicQueue) reserve(ctx context.Context, size int64, flush func()) (alo
 
 func (q *topicQueue) release(size int64) {
 	if q.inFlight.Add(-size) == 0 { // Waking reserve only when all are answered keeps batches large.
-		select {
-		case q.emptied <- struct{}{}:
-		default:
-		}
+		plugins.Wake(q.emptied)
 	}
 }
 
