@@ -30,10 +30,16 @@ problems changes nothing: they are printed, and the exit status is 1.`,
 			summary := titledLine("Started", changes.Started) + titledLine("Restarted", changes.Restarted) +
 				titledLine("Stopped", changes.Stopped) + titledLine("Needs a restart of the daemon", changes.NeedRestart)
 			fmt.Fprint(cmd.OutOrStdout(), "Reloaded.\n", cmp.Or(summary, "No input or sink had to restart.\n"))
-			if len(changes.Stopped) > 0 {
-				return showRemovedSinks(cmd, client)
+			if len(changes.Stopped) == 0 {
+				return nil
 			}
-			return nil
+			report, err := client.Status(cmd.Context())
+			for _, alarm := range report.Alarms {
+				if alarm.ID == "removed" { // A sink that has left the config is still owed bulletins.
+					printAlarms(cmd.OutOrStdout(), []health.Alarm{alarm}, report.Now)
+				}
+			}
+			return err
 		}),
 	}
 }
@@ -44,15 +50,4 @@ func titledLine(title string, names []string) string {
 		return ""
 	}
 	return title + ": " + strings.Join(names, ", ") + "\n"
-}
-
-// showRemovedSinks tells at once of a backlog whose sink has left the config.
-func showRemovedSinks(cmd *cobra.Command, client *admin.Client) error {
-	report, err := client.Status(cmd.Context())
-	for _, alarm := range report.Alarms {
-		if alarm.ID == "removed" {
-			printAlarms(cmd.OutOrStdout(), []health.Alarm{alarm}, report.Now)
-		}
-	}
-	return err
 }

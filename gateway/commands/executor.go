@@ -133,9 +133,6 @@ func (x *Executor) Do(ctx context.Context, line, input, who string) (Entry, erro
 	}
 }
 
-// Recent returns the newest n entries of the journal, newest first. With n below 1 it returns all.
-func (x *Executor) Recent(n int) []Entry { return x.journal.recent(n) }
-
 // Run works through the journal until ctx ends. It outlasts a spool that cannot be written.
 func (x *Executor) Run(ctx context.Context) error {
 	for ctx.Err() == nil {

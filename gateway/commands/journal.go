@@ -164,11 +164,12 @@ func (j *journal) next() (first record, open int) {
 	return first, open
 }
 
-func (j *journal) recent(n int) []Entry {
-	j.mu.Lock()
-	defer j.mu.Unlock()
+// Recent returns the newest n entries of the journal, newest first. With n below 1 it returns all.
+func (x *Executor) Recent(n int) []Entry {
+	x.journal.mu.Lock()
+	defer x.journal.mu.Unlock()
 	entries := []Entry{}
-	for _, r := range slices.Backward(j.records) {
+	for _, r := range slices.Backward(x.journal.records) {
 		if entries = append(entries, r.Entry); len(entries) == n {
 			break
 		}
