@@ -8,8 +8,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -28,7 +30,7 @@ type KafkaOptions struct {
 	Tuned bool   // gives the JVM its optimising compiler, for benchmarks; it starts more slowly
 }
 
-// Kafka is a private Apache Kafka cluster of one node, which makes no topic by itself.
+// Kafka is a node of a private Apache Kafka cluster, which makes no topic by itself.
 // Starting one costs seconds of CPU, so share it between subtests.
 type Kafka struct {
 	*Process // the latest run
@@ -37,34 +39,18 @@ type Kafka struct {
 	Links                   []*Link
 	Dir                     string
 
-	java   []string
-	client *kgo.Client
+	id         int32
+	controller string
+	nodes      []*Kafka // the whole cluster, this node included
+	java       []string
+	client     *kgo.Client
 }
 
-// StartKafka starts a broker that lasts as long as the test. The first call in a checkout has Maven fetch it.
+// StartKafka starts a cluster of one node that lasts as long as the test. The first call in a checkout
+// has Maven fetch it.
 func StartKafka(t testing.TB, options KafkaOptions) *Kafka {
 	t.Helper()
-	jars, err := kafkaJars()
-	Must(t, err)
-	k := &Kafka{Addr: Loopback(FreePort()), Dir: t.TempDir()}
-	k.java = []string{"-Xmx1g", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Djava.io.tmpdir=" + k.Dir, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"}
-	if !options.Tuned {
-		k.java = append(k.java, "-XX:TieredStopAtLevel=1", "-Xmn128m")
-	}
-	k.java = append(k.java, "-cp", filepath.Join(jars, "*"), "kafka.Kafka", filepath.Join(k.Dir, "server.properties"))
-	Must(t, os.WriteFile(k.java[len(k.java)-1], []byte(k.properties(t, options)), 0o600))
-	// This is all that Kafka's storage tool would write for a fixed quorum, and saves starting a second JVM.
-	Must(t, os.Mkdir(filepath.Join(k.Dir, "data"), 0o700))
-	Must(t, os.WriteFile(filepath.Join(k.Dir, "data", "meta.properties"), []byte("version=1\nnode.id=1\ncluster.id=c3RhdGlvbmdhdGUtdGVzdA\n"), 0o600))
-
-	k.client = k.Client(t)
-	t.Cleanup(func() {
-		k.Kill()
-		if t.Failed() {
-			t.Logf("Kafka's log ends:\n%s", tail(filepath.Join(k.Dir, "log")))
-		}
-	})
-	k.Start(t)
+	k := startKafkaNodes(t, 1, options)[0]
 	if options.TLS != nil {
 		for _, mechanism := range []kadm.ScramMechanism{kadm.ScramSha256, kadm.ScramSha512} {
 			altered, err := k.Admin().AlterUserSCRAMs(t.Context(), nil,
@@ -76,9 +62,48 @@ func StartKafka(t testing.TB, options KafkaOptions) *Kafka {
 	return k
 }
 
+func startKafkaNodes(t testing.TB, count int, options KafkaOptions) []*Kafka {
+	t.Helper()
+	nodes := make([]*Kafka, count)
+	for i := range nodes {
+		nodes[i] = &Kafka{Addr: Loopback(FreePort()), Dir: t.TempDir(), id: int32(i + 1), controller: Loopback(FreePort()), nodes: nodes}
+	}
+	for _, k := range nodes {
+		k.prepare(t, options)
+		k.launch(t)
+	}
+	for _, k := range nodes {
+		k.await(t)
+	}
+	return nodes
+}
+
+// prepare writes the node's files.
+func (k *Kafka) prepare(t testing.TB, options KafkaOptions) {
+	t.Helper()
+	jars, err := kafkaJars()
+	Must(t, err)
+	k.java = []string{fmt.Sprintf("-Xmx%dm", 1024/len(k.nodes)), "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Djava.io.tmpdir=" + k.Dir, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"}
+	if !options.Tuned {
+		k.java = append(k.java, "-XX:TieredStopAtLevel=1", "-Xmn128m")
+	}
+	k.java = append(k.java, "-cp", filepath.Join(jars, "*"), "kafka.Kafka", filepath.Join(k.Dir, "server.properties"))
+	Must(t, os.WriteFile(k.java[len(k.java)-1], []byte(k.properties(t, options)), 0o600))
+	// This is all that Kafka's storage tool would write for a fixed quorum, and saves starting a second JVM.
+	Must(t, os.Mkdir(filepath.Join(k.Dir, "data"), 0o700))
+	Must(t, os.WriteFile(filepath.Join(k.Dir, "data", "meta.properties"), fmt.Appendf(nil, "version=1\nnode.id=%d\ncluster.id=c3RhdGlvbmdhdGUtdGVzdA\n", k.id), 0o600))
+
+	k.client = k.Client(t)
+	t.Cleanup(func() {
+		k.Kill()
+		if t.Failed() {
+			t.Logf("Kafka's log ends:\n%s", tail(filepath.Join(k.Dir, "log")))
+		}
+	})
+}
+
 func (k *Kafka) properties(t testing.TB, options KafkaOptions) string {
-	controller := Loopback(FreePort())
-	listeners, protocols := []string{"CONTROLLER://" + controller}, []string{"CONTROLLER:PLAINTEXT"}
+	listeners, protocols := []string{"CONTROLLER://" + k.controller}, []string{"CONTROLLER:PLAINTEXT"}
 	var advertised []string
 	listen := func(name, protocol, addr, public string) {
 		listeners, advertised = append(listeners, name+"://"+addr), append(advertised, name+"://"+public)
@@ -104,13 +129,16 @@ func (k *Kafka) properties(t testing.TB, options KafkaOptions) string {
 			text += fmt.Sprintf(kafkaSASL, listener, KafkaUser, KafkaPassword)
 		}
 	}
-	return text + fmt.Sprintf("log.dirs=%s\ncontroller.quorum.voters=1@%s\nlisteners=%s\nadvertised.listeners=%s\nlistener.security.protocol.map=%s\n",
-		filepath.Join(k.Dir, "data"), controller, strings.Join(listeners, ","), strings.Join(advertised, ","), strings.Join(protocols, ","))
+	var voters []string
+	for _, node := range k.nodes {
+		voters = append(voters, fmt.Sprintf("%d@%s", node.id, node.controller))
+	}
+	return text + fmt.Sprintf("node.id=%d\nlog.dirs=%s\ncontroller.quorum.voters=%s\nlisteners=%s\nadvertised.listeners=%s\nlistener.security.protocol.map=%s\n",
+		k.id, filepath.Join(k.Dir, "data"), strings.Join(voters, ","), strings.Join(listeners, ","), strings.Join(advertised, ","), strings.Join(protocols, ","))
 }
 
 // The short session lets a node that was killed register again soon.
 const kafkaProperties = `process.roles=broker,controller
-node.id=1
 controller.listener.names=CONTROLLER
 inter.broker.listener.name=DIRECT
 auto.create.topics.enable=false
@@ -140,16 +168,28 @@ listener.name.%[1]s.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.secur
 // Start starts a killed broker again, with its ports and its data.
 func (k *Kafka) Start(t testing.TB) {
 	t.Helper()
+	k.launch(t)
+	k.await(t)
+}
+
+func (k *Kafka) launch(t testing.TB) {
+	t.Helper()
 	var err error
 	k.Process, err = Spawn(exec.Command("java", k.java...), filepath.Join(k.Dir, "log"))
 	Must(t, err)
+}
+
+func (k *Kafka) await(t testing.TB) {
+	t.Helper()
 	Eventually(t, "Kafka to listen", func() bool { return !k.Running() || listening("tcp", k.Addr) })
 	Eventually(t, "Kafka to serve", func() bool {
 		if !k.Running() {
 			t.Fatalf("Kafka exited at start: %v", k.Wait())
 		}
-		brokers, err := k.Admin().ListBrokers(context.Background())
-		return err == nil && len(brokers) == 1
+		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second) // the node that is asked may be frozen
+		defer cancel()
+		brokers, err := k.Admin().ListBrokers(ctx)
+		return err == nil && slices.Contains(brokers.NodeIDs(), k.id)
 	})
 }
 

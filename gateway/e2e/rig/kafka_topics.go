@@ -21,11 +21,18 @@ func KafkaSink(name, addr, topic string) string {
 	return fmt.Sprintf("[sink.%s]\ntype = \"kafka\"\nbrokers = [%q]\ntopic = %q\n", name, addr, topic)
 }
 
+func (k *Kafka) addrs() (addrs []string) {
+	for _, node := range k.nodes {
+		addrs = append(addrs, node.Addr)
+	}
+	return addrs
+}
+
 // Client returns a client on the direct listener, which lasts as long as the test.
 func (k *Kafka) Client(t testing.TB, options ...kgo.Opt) *kgo.Client {
 	t.Helper()
 	client, err := kgo.NewClient(append([]kgo.Opt{
-		kgo.SeedBrokers(k.Addr), kgo.ProducerLinger(0), kgo.MetadataMinAge(100 * time.Millisecond),
+		kgo.SeedBrokers(k.addrs()...), kgo.ProducerLinger(0), kgo.MetadataMinAge(100 * time.Millisecond),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }), kgo.RequestRetries(600),
 	}, options...)...)
 	Must(t, err)
@@ -36,7 +43,8 @@ func (k *Kafka) Client(t testing.TB, options ...kgo.Opt) *kgo.Client {
 // Admin returns a client for topics and their settings.
 func (k *Kafka) Admin() *kadm.Client { return kadm.NewClient(k.client) }
 
-// CreateTopic returns once the topic can be written to. Settings are such as "max.message.bytes=1000".
+// CreateTopic makes a topic with a replica on every node, and returns once it can be written to.
+// Settings are such as "max.message.bytes=1000".
 func (k *Kafka) CreateTopic(t testing.TB, topic string, partitions int32, settings ...string) {
 	t.Helper()
 	configs := map[string]*string{}
@@ -44,7 +52,7 @@ func (k *Kafka) CreateTopic(t testing.TB, topic string, partitions int32, settin
 		name, value, _ := strings.Cut(setting, "=")
 		configs[name] = &value
 	}
-	_, err := k.Admin().CreateTopic(context.Background(), partitions, 1, configs, topic)
+	_, err := k.Admin().CreateTopic(context.Background(), partitions, int16(len(k.nodes)), configs, topic)
 	Must(t, err)
 	Eventually(t, "topic "+topic+" to have leaders", func() bool {
 		ends, err := k.Admin().ListEndOffsets(context.Background(), topic)

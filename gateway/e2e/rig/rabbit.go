@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -21,6 +22,7 @@ type RabbitOptions struct {
 	Plugins []string // such as "rabbitmq_shovel"
 	Conf    string   // further lines of rabbitmq.conf
 	TLS     *Certs   // adds a listener at TLSAddr that demands a client certificate
+	Prefix  string   // the installation to run, in place of $STATIONGATE_RABBITMQ
 }
 
 // Rabbit is a private RabbitMQ node, whose user is guest with the password guest. It is Debian's, unless
@@ -29,10 +31,23 @@ type Rabbit struct {
 	Addr, TLSAddr string
 	Dir           string
 
-	distribution, cookie string
-	env                  []string
-	epmd, node           *Process
-	vhosts               atomic.Int64
+	name, distribution string
+	env                []string
+	node               *Process
+	*rabbitPeers
+}
+
+// rabbitPeers is what the nodes of one cluster share.
+type rabbitPeers struct {
+	prefix, cookie string // the installation, which is Debian's if empty, and the secret between nodes
+	erlangFlags    string
+	epmdPort       int
+	epmd           *Process
+	vhosts         atomic.Int64
+}
+
+func newRabbitPeers(prefix string) *rabbitPeers {
+	return &rabbitPeers{prefix: cmp.Or(prefix, os.Getenv("STATIONGATE_RABBITMQ")), cookie: rand.Text(), epmdPort: FreePort()}
 }
 
 // StartRabbit starts a node that lasts as long as the test. That costs seconds of CPU: a test that does
@@ -63,12 +78,9 @@ var sharedRabbit = sync.OnceValues(func() (*Rabbit, error) {
 
 // NewRabbit starts a node that the caller must Close.
 func NewRabbit(options RabbitOptions) (*Rabbit, error) {
-	dir, err := os.MkdirTemp("", "sg-rabbit")
-	if err != nil {
-		return nil, err
-	}
-	r := &Rabbit{Addr: Loopback(FreePort()), Dir: dir, cookie: rand.Text()}
-	if err = r.prepare(options); err == nil {
+	r := &Rabbit{name: "rig@localhost", rabbitPeers: newRabbitPeers(options.Prefix)}
+	err := r.prepare(options)
+	if err == nil {
 		err = r.start()
 	}
 	if err != nil {
@@ -78,9 +90,13 @@ func NewRabbit(options RabbitOptions) (*Rabbit, error) {
 	return r, nil
 }
 
-// prepare writes the node's files, and starts a port mapper of its own: the usual one would listen on
-// every interface and outlive the test.
-func (r *Rabbit) prepare(options RabbitOptions) error {
+// prepare writes the node's files, and starts a port mapper unless a peer has done so: the usual one
+// would listen on every interface and outlive the test.
+func (r *Rabbit) prepare(options RabbitOptions) (err error) {
+	if r.Dir, err = os.MkdirTemp("", "sg-rabbit"); err != nil {
+		return err
+	}
+	r.Addr = Loopback(FreePort())
 	conf := "listeners.tcp.1 = " + r.Addr + "\nlog.console = true\nlog.console.use_colors = off\nlog.file = false\n" + options.Conf + "\n"
 	if c := options.TLS; c != nil {
 		r.TLSAddr = Loopback(FreePort())
@@ -88,39 +104,39 @@ func (r *Rabbit) prepare(options RabbitOptions) error {
 			"ssl_options.keyfile = %s\nssl_options.verify = verify_peer\nssl_options.fail_if_no_peer_cert = true\n",
 			r.TLSAddr, c.CA, c.ServerCert, c.ServerKey)
 	}
-	epmdPort, distributionPort := FreePort(), FreePort()
+	distributionPort := FreePort()
 	r.distribution = Loopback(distributionPort)
 	// Schedulers that spin while they wait would take the CPU from the program under test.
 	const erlang = "+sbwt none +sbwtdcpu none +sbwtdio none -start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
 	r.env = append(os.Environ(),
-		"HOME="+r.Dir, "PATH="+rabbitPath(), "LANG=C.UTF-8",
-		"ERL_EPMD_ADDRESS=127.0.0.1", "ERL_EPMD_PORT="+strconv.Itoa(epmdPort), "ERL_CRASH_DUMP_SECONDS=0",
-		"RABBITMQ_NODENAME=rig@localhost", "RABBITMQ_DIST_PORT="+strconv.Itoa(distributionPort),
+		"HOME="+r.Dir, "PATH="+rabbitPath(r.prefix), "LANG=C.UTF-8",
+		"ERL_EPMD_ADDRESS=127.0.0.1", "ERL_EPMD_PORT="+strconv.Itoa(r.epmdPort), "ERL_CRASH_DUMP_SECONDS=0",
+		"RABBITMQ_NODENAME="+r.name, "RABBITMQ_DIST_PORT="+strconv.Itoa(distributionPort),
 		"RABBITMQ_CONF_ENV_FILE="+r.path("env.conf"), "RABBITMQ_CONFIG_FILE="+r.path("rabbitmq.conf"),
 		"RABBITMQ_ADVANCED_CONFIG_FILE="+r.path("advanced.config"), "RABBITMQ_ENABLED_PLUGINS_FILE="+r.path("plugins"),
 		"RABBITMQ_MNESIA_BASE="+r.path("data"), "RABBITMQ_LOG_BASE="+r.Dir,
-		"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=+P 65536 +Q 8192 "+erlang, "RABBITMQ_CTL_ERL_ARGS="+erlang,
+		"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=+P 65536 +Q 8192 "+r.erlangFlags+" "+erlang, "RABBITMQ_CTL_ERL_ARGS="+erlang,
 		// With these two the start script becomes the node, and does not wait beside it.
 		"RABBITMQ_ALLOW_INPUT=1", "RABBITMQ_SERVER_START_ARGS=-noinput",
 	)
-	err := errors.Join(
+	err = errors.Join(
 		os.WriteFile(r.path("rabbitmq.conf"), []byte(conf), 0o600),
 		os.WriteFile(r.path("plugins"), []byte("["+strings.Join(options.Plugins, ",")+"].\n"), 0o600),
 		os.WriteFile(r.path(".erlang.cookie"), []byte(r.cookie), 0o400),
 	)
-	if err != nil {
+	if err != nil || r.epmd != nil {
 		return err
 	}
 	if r.epmd, err = Spawn(r.command(context.Background(), "epmd"), r.path("log")); err != nil {
 		return err
 	}
-	return r.await(r.epmd, func() bool { return listening("tcp", Loopback(epmdPort)) })
+	return r.await(r.epmd, func() bool { return listening("tcp", Loopback(r.epmdPort)) })
 }
 
 // rabbitPath puts the real scripts first: Debian's in /usr/sbin switch to the system's user and node.
-func rabbitPath() string {
+func rabbitPath(prefix string) string {
 	first := "/usr/lib/rabbitmq/bin"
-	if prefix := os.Getenv("STATIONGATE_RABBITMQ"); prefix != "" {
+	if prefix != "" {
 		first = prefix + "/lib/rabbitmq/sbin:" + prefix + "/lib/erlang/bin"
 	}
 	return first + ":" + os.Getenv("PATH")
@@ -172,6 +188,12 @@ func (r *Rabbit) Stop(t testing.TB) {
 
 // Kill is kill -9.
 func (r *Rabbit) Kill() { r.node.Kill() }
+
+// Freeze stops the node's process, as a hung machine would: its connections stay open, and say nothing.
+func (r *Rabbit) Freeze() { r.node.Freeze() }
+
+// Thaw lets a frozen node go on.
+func (r *Rabbit) Thaw() { r.node.Thaw() }
 
 // Close ends the node for good, and removes its files.
 func (r *Rabbit) Close() {
