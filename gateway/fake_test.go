@@ -25,6 +25,7 @@ type farSide struct {
 	endpoints []string
 	pulled    bool
 	forgets   bool
+	orderly   bool // it sends nothing that is withdrawn, and nothing of a stream after one that got no answer
 
 	mu      sync.Mutex
 	down    map[int]bool
@@ -82,6 +83,7 @@ type connection struct {
 	*farSide
 	endpoint int
 	busy     time.Time     // until when the link is
+	stuck    []string      // the streams that have gone unanswered
 	previous chan struct{} // closed when the batch before has been answered
 }
 
@@ -114,17 +116,31 @@ func (c *connection) Send(ctx context.Context, batch []plugins.Envelope, answer 
 			if !plugins.Sleep(ctx, time.Until(due[i])) {
 				return
 			}
-			answer(i, c.receive(batch[i]))
+			if err := c.receive(batch[i]); !errors.Is(err, errSilence) {
+				answer(i, err)
+			}
 		}
 	}()
 	return nil
 }
 
+// errSilence is the verdict on a bulletin that is neither taken nor answered.
+var errSilence = errors.New("silence")
+
 func (c *connection) receive(e plugins.Envelope) (err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.verdict != nil {
+	stream := e.Get(plugins.IIIII) + e.Kind
+	switch {
+	case c.orderly && e.Withdrawn():
+		return plugins.ErrWithdrawn
+	case c.orderly && slices.Contains(c.stuck, stream):
+		return errSilence
+	case c.verdict != nil:
 		err = c.verdict(&e)
+	}
+	if errors.Is(err, errSilence) {
+		c.stuck = append(c.stuck, stream)
 	}
 	if err == nil {
 		if e.Headers = slices.Clone(e.Headers); c.forgets {

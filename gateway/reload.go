@@ -53,6 +53,9 @@ func (g *Gateway) apply(old, cfg *config.Config) (changes config.Changes) {
 		return ok && sameStation && now.Digest == s.Config.Digest
 	})
 	g.stop(inputs, senders)
+	for _, s := range g.parts.senders.all() {
+		s.Retry()
+	}
 	g.guardInputs(cfg)
 	renew(&changes, "sink ", &g.parts.senders, senders, cfg.Sinks, g.health.Alarms, g.delivery.Start)
 	renew(&changes, "input ", &g.parts.inputs, inputs, cfg.Inputs, g.health.Alarms, g.writer.Start)

@@ -32,7 +32,7 @@ func (it Item) Record() Record {
 	return Record{Kind: it.block.kind, ID: k.id, Time: k.time, Data: it.Data}
 }
 
-// Cursor hands out what a queue owes, each record once until Rewind. It is for one goroutine.
+// Cursor hands out what a queue owes, each record once unless it is put back. It is for one goroutine.
 type Cursor struct {
 	spool *Spool
 	queue Queue
@@ -46,9 +46,6 @@ type Cursor struct {
 
 // Cursor returns a cursor that has taken nothing.
 func (s *Spool) Cursor(q Queue) *Cursor { return &Cursor{spool: s, queue: q} }
-
-// Rewind makes all that is still owed available again.
-func (c *Cursor) Rewind() { c.taken = nil }
 
 // Tail returns the index that the queue's next record will get.
 func (c *Cursor) Tail() uint64 {
@@ -99,7 +96,7 @@ func (c *Cursor) Take(from uint64, want func(Item) bool) error {
 		for n < end && want(Item{c.data[n-c.first], c.block, int(n - c.first)}) {
 			n++
 		}
-		c.taken.add(span{run.lo, n})
+		c.taken.add(span{from, n}) // what lies between is taken or not owed, and one span is quicker to pass
 		if n < end {
 			return nil
 		}

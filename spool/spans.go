@@ -52,7 +52,7 @@ func (s *spans) add(r span) {
 	for ; j < len(set) && set[j].lo <= r.hi; j++ {
 		r = span{min(r.lo, set[j].lo), max(r.hi, set[j].hi)}
 	}
-	*s = slices.Replace(set, i, j, r)
+	*s = set.replace(i, j, r)
 }
 
 func (s *spans) remove(r span) {
@@ -72,7 +72,30 @@ func (s *spans) remove(r span) {
 	if set[j-1].hi > r.hi {
 		ends = append(ends, span{r.hi, set[j-1].hi})
 	}
-	*s = slices.Replace(set, i, j, ends...)
+	*s = set.replace(i, j, ends...)
+}
+
+// replace is slices.Replace, but closes a gap from the front where that moves less. Queues drain from there.
+func (s spans) replace(i, j int, with ...span) spans {
+	gap := j - i - len(with)
+	if gap <= 0 || i >= len(s)-j {
+		return slices.Replace(s, i, j, with...)
+	}
+	copy(s[i+gap:], with)
+	copy(s[gap:], s[:i])
+	return s[gap:]
+}
+
+// without returns the members that are not in other.
+func (s spans) without(other spans) (rest spans) {
+	for _, r := range s {
+		for i := other.search(r.lo); i < len(other) && other[i].lo < r.hi; i++ {
+			rest.add(span{r.lo, other[i].lo})
+			r.lo = other[i].hi
+		}
+		rest.add(r)
+	}
+	return rest
 }
 
 // within returns the members that are also in other.

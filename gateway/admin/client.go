@@ -207,6 +207,13 @@ func (c *Client) Resend(ctx context.Context, sel stored.Selection, via string) (
 	return call[stored.Resent](ctx, c, slowAnswer, "POST /v1/resend", query, nil)
 }
 
+// Relabel queues the selected undelivered bulletins again, under the names that the config gives now.
+func (c *Client) Relabel(ctx context.Context, sel stored.Selection, formerID string) (stored.Resent, error) {
+	query := selectionQuery(sel)
+	query.Set("relabel", formerID)
+	return call[stored.Resent](ctx, c, slowAnswer, "POST /v1/resend", query, nil)
+}
+
 // Drop counts the selected undelivered bulletins by kind and, if confirmed, gives them up.
 func (c *Client) Drop(ctx context.Context, sel stored.Selection, confirm bool) (Dropped, error) {
 	query := selectionQuery(sel)

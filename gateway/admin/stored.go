@@ -183,6 +183,9 @@ func (s *Server) resend(r *http.Request) (any, error) {
 	if err := errors.Join(err, viaErr); err != nil {
 		return nil, err
 	}
+	if query := r.URL.Query(); query.Has("relabel") {
+		return s.Store.Relabel(r.Context(), sel, query.Get("relabel"))
+	}
 	return s.Store.Resend(r.Context(), sel, via)
 }
 

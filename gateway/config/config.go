@@ -110,6 +110,9 @@ type Sink struct {
 	After            plugins.Duration `toml:"after"`
 	CountsAsDelivery bool             `toml:"counts_as_delivery"`
 
+	RetryIsSet bool     `toml:"-"` // the site has chosen Retry, so it also limits the pauses after a refusal
+	Files      []string `toml:"-"` // the password and certificate files that it names
+
 	Plugin plugins.SinkConfig `toml:"-"`
 	// Digest changes when any setting of the sink does, or the content of a plugins.File.
 	Digest string `toml:"-"`

@@ -214,9 +214,9 @@ func (l *loader) readInput(name string, n *node) {
 }
 
 func (l *loader) readSink(name string, n *node) {
-	sink := DefaultSink()
+	sink, before := DefaultSink(), len(l.config.secrets)
 	sink.Type, sink.Plugin = readPlugin(l, n, []string{"sink", name}, &sink, l.plugins.Sinks)
-	sink.Digest = l.sum(sink.Type, n)
+	sink.Digest, sink.RetryIsSet, sink.Files = l.sum(sink.Type, n), n.get("retry") != nil, slices.Clone(l.config.secrets[before:])
 	l.config.Sinks[name] = sink
 }
 

@@ -19,28 +19,32 @@ func (s *Sender) connectionFor(q *queue, now time.Time) *connection {
 	if len(s.connections) == 0 {
 		return nil
 	}
-	chosen := s.connections[0]
-	if len(s.endpoints) > 1 {
-		if s.Config.Balance != config.Failover && q.inFlight > 0 {
-			return nil // each batch may go to another
-		}
-		chosen = s.balance(s.preferred(q, now), now)
+	if len(s.endpoints) > 1 && s.Config.Balance != config.Failover && q.inFlight > 0 {
+		return nil // each batch may go to another
 	}
+	if now.After(q.avoidUntil) {
+		q.avoid = nil
+	}
+	chosen := s.choose(q.avoid, now)
 	if chosen == nil || (q.inFlight > 0 && q.connection != chosen) {
 		return nil
 	}
 	return chosen
 }
 
-// preferred leaves out the connections that have lately stalled, or refused this queue, unless all have.
-func (s *Sender) preferred(q *queue, now time.Time) []*connection {
+// choose picks an open connection. It leaves out those that have lately stalled, and the endpoint to
+// avoid, unless that would leave none.
+func (s *Sender) choose(avoid *endpoint, now time.Time) *connection {
+	if len(s.endpoints) == 1 {
+		return s.connections[0]
+	}
 	open := slices.DeleteFunc(slices.Clone(s.connections), func(c *connection) bool {
-		return now.Before(c.endpoint.avoidUntil) || (c.endpoint == q.refusedBy && now.Before(q.avoidUntil))
+		return now.Before(c.endpoint.avoidUntil) || c.endpoint == avoid
 	})
 	if len(open) == 0 {
-		return s.connections
+		open = s.connections
 	}
-	return open
+	return s.balance(open, now)
 }
 
 // balance chooses among open connections, which are in the order of the config.

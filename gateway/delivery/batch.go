@@ -19,117 +19,161 @@ const (
 	largeBytes             = 128 << 10              // a bulletin of this size goes alone, when the budget has room
 	rateBurst              = 100 * time.Millisecond // how far ahead of its rate limit a sink may be
 	headerCost             = 6                      // about what a protocol adds to each, in bytes
+	asidePerTurn           = 4096                   // so many bulletins are set aside before another queue gets a turn
 )
 
 // batch is the bulletins of one call to a sink's Send, until the last is answered.
 type batch struct {
-	queue       *queue
-	connection  *connection
-	items       []spool.Item
-	envelopes   []plugins.Envelope
-	ends        []int // the bytes of the batch up to and including each bulletin
-	charge      charge
+	queue      *queue
+	connection *connection
+	items      []spool.Item
+	envelopes  []plugins.Envelope
+	streams    []*stream // of each bulletin; nil once it is settled
+	ends       []int     // the bytes of the batch up to and including each bulletin
+	expired    []refused // were to be in it, and are held instead
+
+	number      uint64 // how many bulletins the connection had been sent before it
+	before      int64  // and how many bytes it had had answered
 	sent        time.Time
-	before      int64               // the connection's answered bytes when it was sent
+	age         time.Duration // the spool's
+	charge      charge
+	silentProbe bool
 	outstanding plugins.Outstanding // guarded by the sender's inbox
 	unsettled   int
 }
 
-func (b *batch) bytes() int {
-	if len(b.ends) == 0 {
+func (s *Sender) newBatch(q *queue, c *connection, now time.Time) *batch {
+	if c.bytes == 0 && !c.quiet {
+		c.progress = now
+	}
+	return &batch{queue: q, connection: c, number: c.sent, before: c.answered, sent: now, age: s.shared.Spool.Age()}
+}
+
+// bytesBefore returns the size of the batch's first n bulletins.
+func (b *batch) bytesBefore(n int) int {
+	if n == 0 {
 		return 0
 	}
-	return b.ends[len(b.ends)-1]
+	return b.ends[n-1]
 }
+
+func (b *batch) bytes() int { return b.bytesBefore(len(b.ends)) }
 
 // sendBatch takes a queue's next bulletins from the spool and sends them off. It returns their size.
 func (s *Sender) sendBatch(t turn, now time.Time) int {
 	q, c := t.queue, t.connection
-	count, room := min(batchCount, s.Config.Window-c.count), min(batchBytes, t.room)
-	if q.probing {
-		count = 1
-	}
+	count, room, asideLeft := min(batchCount, s.Config.Window-c.count), min(batchBytes, t.room), asidePerTurn
 	if t.fair {
 		room = min(room, s.credit)
 	}
 	if s.Config.Rate > 0 {
 		room = min(room, int(min(batchBytes, float64(s.Config.Rate)*rateBurst.Seconds())))
 	}
-	delay, age := s.Config.Delay.Std(), s.shared.Spool.Age()
+	if q.silent {
+		count, asideLeft = max(1, count/2), q.exploreBytes
+		q.exploreAt, q.exploreBytes = now.Add(overdueAfter+c.window.likelyAnswer(0)), min(2*q.exploreBytes, batchBytes/4)
+	}
+	delay := s.Config.Delay.Std()
 	if s.Config.FallbackFor != "" {
 		delay = max(delay, s.Config.After.Std())
 	}
 
-	b := &batch{queue: q, connection: c, before: c.answered, sent: now}
-	var expired []refused
+	b := s.newBatch(q, c, now)
 	var unreadable error
 	err := q.cursor.Take(t.from(), func(it spool.Item) bool {
-		if len(b.items) >= count || b.bytes() >= max(room, 1) || len(expired) >= batchCount {
+		if len(b.items) >= count || b.bytes() >= max(room, 1) || len(b.expired) >= batchCount || asideLeft == 0 {
 			return false
 		}
-		waited := max(0, age-it.Age())
-		if waited < delay {
+		if waited := max(0, b.age-it.Age()); waited < delay {
 			*t.dueAt() = now.Add(delay - waited)
 			return false
 		}
-		if q.large = len(it.Data) >= largeBytes; q.large {
-			if len(b.items) > 0 || !s.shared.budget.take(&b.charge, len(it.Data), false) {
-				return false
-			}
-			q.large, count = false, 0
-		}
-		it = it.Keep()
 		sealed, err := s.opener.Open(it.Record())
 		if unreadable = err; err != nil {
 			return false
 		}
-		if sealed.Lifetime > 0 && waited >= sealed.Lifetime {
-			expired = append(expired, refused{q, it, fmt.Sprintf("it expired: its lifetime is %s", sealed.Lifetime)})
+		st := q.streamOf(&sealed)
+		if st.isStopped() {
+			st.setAside(it)
+			asideLeft--
 			return true
 		}
-		e := s.envelope(&sealed, it, waited, now)
-		e.Attempt = q.attempt
-		b.items, b.envelopes, b.ends = append(b.items, it), append(b.envelopes, e), append(b.ends, b.bytes()+WireSize(&e))
+		if q.large = len(it.Data) >= largeBytes; q.large {
+			if len(b.items) > 0 || !s.shared.budget.take(&b.charge, len(it.Data), false) {
+				st.finishIfIdle()
+				return false
+			}
+			q.large, count = false, 0
+		}
+		// One bulletin is enough to find out whether a stream is answered.
+		st.overdue = q.silent && st.inFlight == 0
+		s.add(b, st, it, &sealed)
 		return true
 	})
-	s.hold(expired)
+	q.passing = asideLeft == 0 && len(b.items) == 0
 	s.dispatch(b)
-	if err != nil || unreadable != nil {
-		s.pause(q, fmt.Errorf("the spool cannot be read: %w", cmp.Or(err, unreadable)), 0)
+	if err = cmp.Or(err, unreadable); err != nil {
+		*t.dueAt() = now.Add(s.Config.Retry.Std())
+		q.unreadable = fmt.Sprintf("%s is not getting through: the spool cannot be read: %v", q.kind, err)
+	} else {
+		q.unreadable = ""
 	}
 	return b.bytes()
 }
 
-// dispatch counts a batch as in flight, and hands it to its connection's goroutine.
-func (s *Sender) dispatch(b *batch) {
-	q, c := b.queue, b.connection
-	if len(b.items) == 0 {
-		s.shared.budget.give(b.charge)
+// add puts a bulletin in a batch, and counts it as in flight. If it has expired, it is held instead.
+func (s *Sender) add(b *batch, st *stream, it spool.Item, sealed *envelope.Sealed) {
+	it = it.Keep()
+	sealed.Body = it.Data[len(it.Data)-len(sealed.Body):] // a record ends in its body
+	waited := max(0, b.age-it.Age())
+	if sealed.Lifetime > 0 && waited >= sealed.Lifetime {
+		b.expired = append(b.expired, refused{b.queue, it, fmt.Sprintf("it expired: its lifetime is %s", sealed.Lifetime)})
+		st.finishIfIdle()
 		return
 	}
-	if b.charge.bytes == 0 {
-		s.shared.budget.take(&b.charge, b.bytes(), true)
-	}
-	b.unsettled, b.outstanding = len(b.items), plugins.NewOutstanding(len(b.items))
-	if c.count == 0 {
-		c.progress = b.sent
-	}
-	s.batches++
-	s.lastEndpoint = c.endpoint.number
-	q.served, q.connection, q.inFlight = s.batches, c, q.inFlight+len(b.items)
-	c.batches, c.count, c.bytes = append(c.batches, b), c.count+len(b.items), c.bytes+b.bytes()
-	c.outgoing <- b // hasRoom has seen to it that this does not wait
-}
-
-func (s *Sender) envelope(sealed *envelope.Sealed, it spool.Item, waited time.Duration, now time.Time) plugins.Envelope {
-	e := s.printer.Print(sealed, it.Seq(), now)
-	if sealed.Lifetime > 0 {
+	e := s.printer.Print(sealed, it.Seq(), b.sent)
+	if e.Attempt = st.attempt; sealed.Lifetime > 0 {
 		e.TTL = max(sealed.Lifetime-waited, time.Millisecond)
 	}
 	if s.Config.Compress {
 		e.Body, e.Encoding = compress(e.Body), "gzip"
 	}
-	return e
+	size := WireSize(&e)
+	b.items, b.envelopes, b.streams, b.ends = append(b.items, it), append(b.envelopes, e), append(b.streams, st), append(b.ends, b.bytes()+size)
+	if st.inFlight == 0 {
+		st.connection, st.progress = b.connection, b.sent
+	}
+	st.addInFlight(1, size)
+}
+
+// dispatch hands a batch to its connection's goroutine.
+func (s *Sender) dispatch(b *batch) {
+	q, c := b.queue, b.connection
+	if s.hold(b.expired); len(b.items) == 0 {
+		s.release(b)
+		return
+	}
+	if b.charge.bytes == 0 {
+		s.shared.budget.take(&b.charge, b.bytes(), true)
+	}
+	if s.Config.Rate > 0 {
+		s.paidAt = later(s.paidAt, b.sent).Add(time.Duration(float64(b.bytes()) / float64(s.Config.Rate) * float64(time.Second)))
+	}
+	if !b.streams[0].probe {
+		s.batches++
+		q.served, q.connection, s.lastEndpoint = s.batches, c, c.endpoint.number
+	}
+	b.unsettled, b.outstanding = len(b.items), plugins.NewOutstanding(len(b.items))
+	c.batches, c.sent = append(c.batches, b), c.sent+uint64(len(b.items))
+	c.outgoing <- b // the check for room has seen to it that this does not wait
+}
+
+// release gives back what a batch has taken, once none of it is in flight.
+func (s *Sender) release(b *batch) {
+	s.shared.budget.give(b.charge)
+	if b.silentProbe {
+		b.connection.silentProbes--
+	}
 }
 
 // compressors are large, so all sinks share them, and an idle gateway keeps none.

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"stationgate/gateway/supervise"
 	"stationgate/plugins"
 )
 
@@ -39,11 +39,21 @@ type connection struct {
 	worked   atomic.Bool // it has confirmed a bulletin
 
 	// These belong to the sender's loop.
-	window       window
-	batches      []*batch  // in flight, oldest first
-	count, bytes int       // in flight
-	answered     int64     // all the bytes that have been answered
-	progress     time.Time // of the last answer, or of the first send after being idle
+	window          window
+	batches         []*batch  // in flight, oldest first
+	count           int       // the bulletins in flight
+	bytes, allBytes int       // in flight: what counts against the window, and that with what is overdue
+	sent            uint64    // all the bulletins that it has been sent
+	answered        int64     // all the bytes that have been answered
+	newestAnswered  uint64    // the highest number of a bulletin that has been answered
+	progress        time.Time // of the last answer, or of the first send after being idle
+
+	// See overdue.go.
+	checkAt, deadline time.Time
+	silentProbes      int
+	quiet             bool // everything in the window has become overdue, and nothing has been answered since
+	retiring          bool // it gets nothing more, and is replaced once only overdue bulletins are left
+	timedOut          bool // it was closed for want of answers
 }
 
 func (c *connection) isOpen() bool { return c != nil && c.ctx.Err() == nil }
@@ -98,7 +108,7 @@ func (in *inbox) put(b *batch, i int, err error) {
 }
 
 func (s *Sender) keepConnected(ctx context.Context, ep *endpoint) {
-	supervise.Repeat(ctx, s.Config.Retry.Std(), func(ctx context.Context) (worked bool, err error) {
+	s.retrying.Repeat(ctx, s.backoff(), func(ctx context.Context) (worked bool, err error) {
 		for err = errReopen; errors.Is(err, errReopen); {
 			worked, err = s.connect(ctx, ep)
 		}
@@ -106,7 +116,36 @@ func (s *Sender) keepConnected(ctx context.Context, ep *endpoint) {
 			err = fmt.Errorf("%s: %w", ep.name, err)
 		}
 		return worked, err
-	}, s.reporter.Failures(ep.alarm(), "bulletins wait in the spool meanwhile; `stationgate check --live` says more"))
+	}, s.failures(ep.alarm(), "bulletins wait in the spool meanwhile; `stationgate check --live` says more"))
+}
+
+// failures returns a function that raises an alarm for each error.
+func (s *Sender) failures(alarm, advice string) func(error) {
+	return func(err error) {
+		if s.reporter.Alarm(alarm, err.Error(), advice); plugins.AsRefusal(err) != nil {
+			s.watchFiles()
+		}
+	}
+}
+
+// alarmIfHung raises an alarm if the sink is still in a call a moment after ctx has ended, as it is on
+// a mount that hangs. The endpoint is not opened again meanwhile, since that call may yet write.
+func (s *Sender) alarmIfHung(ctx context.Context, ep *endpoint) (returned func()) {
+	done := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		select {
+		case <-done:
+		case <-time.After(closeTime):
+			ep.tried.Store(true)
+			s.inbox.signal()
+			s.reporter.Alarm(ep.alarm(), fmt.Sprintf("%s hangs, and cannot be interrupted (%v)", ep.name, context.Cause(ctx)),
+				"look for a disk or a share that does not answer; bulletins wait in the spool, and it goes on by itself")
+		}
+	})
+	return func() {
+		stop()
+		close(done)
+	}
 }
 
 // connect opens an endpoint, and passes batches to it until it breaks.
@@ -118,9 +157,12 @@ func (s *Sender) connect(ctx context.Context, ep *endpoint) (worked bool, err er
 		s.inbox.signal()
 	})
 	opening, opened := context.WithTimeout(ctx, s.Config.Timeout.Std())
+	returned := s.alarmIfHung(opening, ep)
+	s.noteFiles()
 	sink, err := s.Config.Plugin.Open(opening, plugins.Env{
 		Name: s.Name, Station: s.station, Endpoint: ep.number, Log: s.reporter.Log, Monitor: s.reporter.Monitor(fail),
 	})
+	returned()
 	opened()
 	if err != nil {
 		return false, err
@@ -129,6 +171,7 @@ func (s *Sender) connect(ctx context.Context, ep *endpoint) (worked bool, err er
 	ep.connection.Store(c)
 	s.inbox.signal()
 
+	defer s.alarmIfHung(ctx, ep)()
 	var receiving sync.WaitGroup
 	if s.Config.Commands {
 		receiving.Go(func() { s.receiveCommands(ctx, "commands"+ep.suffix, sink) })
@@ -151,15 +194,37 @@ func (s *Sender) passOn(c *connection) {
 			if len(c.outgoing) >= cap(c.outgoing)-1 {
 				s.inbox.signal() // there is room again
 			}
-			if b.envelopes[0].Withdrawn() {
-				for i := range b.envelopes {
-					s.inbox.put(b, i, plugins.ErrWithdrawn)
-				}
-			} else if err := c.sink.Send(c.ctx, b.envelopes, func(i int, err error) { s.inbox.put(b, i, err) }); err != nil {
+			if err := s.sendUnwithdrawn(c, b); err != nil {
 				c.fail(err)
 			}
 		}
 	}
+}
+
+// sendUnwithdrawn calls the sink with those of a batch's envelopes whose streams have not stopped since it was made.
+func (s *Sender) sendUnwithdrawn(c *connection, b *batch) error {
+	if !slices.ContainsFunc(b.envelopes, func(e plugins.Envelope) bool { return e.Withdrawn() }) {
+		return c.sink.Send(c.ctx, b.envelopes, func(i int, err error) { s.inbox.put(b, i, err) })
+	}
+	var envelopes []plugins.Envelope
+	var indexes []int
+	for i, e := range b.envelopes {
+		if e.Withdrawn() {
+			s.inbox.put(b, i, plugins.ErrWithdrawn)
+		} else {
+			envelopes, indexes = append(envelopes, e), append(indexes, i)
+		}
+	}
+	if len(envelopes) == 0 {
+		return nil
+	}
+	return c.sink.Send(c.ctx, envelopes, func(i int, err error) {
+		if i >= 0 && i < len(indexes) {
+			s.inbox.put(b, indexes[i], err)
+		} else {
+			s.inbox.put(b, -1, err) // which ends the connection
+		}
+	})
 }
 
 // receiveCommands brings commands for as long as the connection lasts.
@@ -171,9 +236,9 @@ func (s *Sender) receiveCommands(ctx context.Context, alarm string, sink plugins
 		<-ctx.Done()
 		return
 	}
-	supervise.Repeat(ctx, s.Config.Retry.Std(), func(ctx context.Context) (bool, error) {
+	s.retrying.Repeat(ctx, s.backoff(), func(ctx context.Context) (bool, error) {
 		// Receive does not say when it is ready, so one that has not failed for a while is taken to be.
 		defer time.AfterFunc(3*time.Second, func() { s.reporter.Clear(alarm) }).Stop()
 		return false, source.Receive(ctx, func(c plugins.Command) error { return s.shared.Command(s.Name, c) })
-	}, s.reporter.Failures(alarm, "commands do not arrive meanwhile; `stationgate check --live` says more"))
+	}, s.failures(alarm, "commands do not arrive meanwhile; `stationgate check --live` says more"))
 }

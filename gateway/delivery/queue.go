@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"stationgate/gateway/config"
-	"stationgate/gateway/supervise"
 	"stationgate/plugins"
 	"stationgate/spool"
 )
@@ -20,23 +19,34 @@ type queue struct {
 	dueAt      [2]time.Time // when the next bulletin has waited out its delay: in the backlog, and live
 	served     uint64       // the sender's count of batches when this queue last had one
 	large      bool         // its next bulletin is a large one, and waits for the budget
-	inFlight   int
-	connection *connection // of what is in flight
-
-	// A refusal or a broken connection withdraws the attempt. The queue then waits for the answers to
-	// what is in flight, and starts again from its oldest owed bulletin.
-	attempt    *plugins.Attempt
-	resumeAt   time.Time
-	probing    bool // it sends one bulletin at a time, until one is confirmed
-	pause      supervise.Backoff
-	refusedBy  *endpoint
+	passing    bool         // its last turn went on setting bulletins aside
+	inFlight   int          // other than probes and overdue bulletins
+	connection *connection  // of those
+	avoid      *endpoint
 	avoidUntil time.Time
+
+	streams   map[streamKey]*stream
+	troubled  map[*stream]bool
+	asideRuns int       // in all its streams
+	reviewAt  time.Time // when the troubled streams next need a look
+
+	// A queue is silent while nothing that it has sent is answered. It then only explores: at intervals
+	// it sends one bulletin each of further streams, outside the window.
+	silent       bool
+	exploreAt    time.Time
+	exploreBytes int
+
+	// The problems for its alarms, or "" for none.
+	refusedAlarm, unansweredAlarm, unreadable string
+	shown                                     [2]string
 }
 
 const (
 	// Under fresh-first, at most this many of a kind's newest bulletins count as live. So a large
 	// import is a backlog too.
 	liveCount = 128
+	// A queue stops once its streams have set aside this many runs of bulletins, which take 16 MiB.
+	maxAsideRuns = 1 << 20
 	// While kinds are passed over, one byte in fairShare is set aside for the one that has waited
 	// longest. It gets its turn once that comes to fairTurn.
 	fairShare, fairTurn = 10, 64 << 10
@@ -67,11 +77,10 @@ func (t turn) dueAt() *time.Time {
 
 // findQueues adds a queue for each kind that is owed for the first time.
 func (s *Sender) findQueues() {
-	owed := s.shared.Spool.Kinds(nil, s.Name)
-	for _, kind := range owed {
+	for _, kind := range s.shared.Spool.Kinds(nil, s.Name) {
 		if !slices.ContainsFunc(s.queues, func(q *queue) bool { return q.kind == kind }) {
-			q := &queue{kind: kind, cursor: s.shared.Spool.Cursor(spool.Queue{Sink: s.Name, Kind: kind}), pause: supervise.Backoff{Limit: s.Config.Retry.Std()}}
-			q.rewind()
+			q := &queue{kind: kind, cursor: s.shared.Spool.Cursor(spool.Queue{Sink: s.Name, Kind: kind}), streams: map[streamKey]*stream{}, troubled: map[*stream]bool{}}
+			q.firstLive = max(q.cursor.Tail(), 1) - 1
 			s.queues = append(s.queues, q)
 		}
 	}
@@ -81,16 +90,7 @@ func (s *Sender) findQueues() {
 			kind = s.inForce.Kinds[plugins.Other]
 		}
 		q.priority = kind.Priority
-		if !slices.Contains(owed, q.kind) && q.probing && q.inFlight == 0 {
-			s.recovered(q) // what was refused has been dropped, or handed over
-		}
 	}
-}
-
-// rewind starts a new attempt. Of what is owed by now, only the newest counts as live.
-func (q *queue) rewind() {
-	q.cursor.Rewind()
-	q.firstLive, q.dueAt, q.attempt = max(q.cursor.Tail(), 1)-1, [2]time.Time{}, new(plugins.Attempt)
 }
 
 // nextTurn chooses the queue that sends next. It also reports whether any was passed over.
@@ -110,25 +110,25 @@ func (s *Sender) nextTurn(now time.Time) (chosen turn, contested bool) {
 		return chosen, true
 	}
 	rank := func(t turn) int {
-		if t.live {
+		if t.queue.passing {
+			return -1 // it lets one other turn go first
+		} else if t.live {
 			return t.queue.priority + 100
 		}
 		return t.queue.priority
 	}
-	return slices.MinFunc(turns, func(a, b turn) int {
+	chosen = slices.MinFunc(turns, func(a, b turn) int {
 		return cmp.Or(cmp.Compare(rank(b), rank(a)), cmp.Compare(a.queue.served, b.queue.served))
-	}), len(turns) > 1
+	})
+	for _, t := range turns {
+		t.queue.passing = false
+	}
+	return chosen, len(turns) > 1
 }
 
 // turnOf returns a queue's turn, if it has something to send and somewhere to send it.
 func (s *Sender) turnOf(q *queue, now time.Time) (turn, bool) {
-	if q.attempt.Withdrawn() {
-		if q.inFlight > 0 || !s.reached(q.resumeAt, now) {
-			return turn{}, false
-		}
-		q.rewind()
-	}
-	if (q.probing && q.inFlight > 0) || !q.cursor.Ready(0) {
+	if q.asideRuns >= maxAsideRuns || !q.cursor.Ready(0) {
 		return turn{}, false
 	}
 	t := turn{queue: q}
@@ -143,7 +143,13 @@ func (s *Sender) turnOf(q *queue, now time.Time) (turn, bool) {
 	if !s.reached(*t.dueAt(), now) {
 		return turn{}, false
 	}
-	if t.connection = s.connectionFor(q, now); t.connection == nil || !s.hasRoom(t) {
+	switch t.connection = s.connectionFor(q, now); {
+	case t.connection == nil:
+		return turn{}, false
+	case q.silent:
+		t.room = q.exploreBytes
+		return t, s.hasRoomToExplore(t.connection) && s.reached(q.exploreAt, now)
+	case !s.hasRoom(t):
 		return turn{}, false
 	}
 	// Each connection may have the smallest window in flight, whatever the budget says.
@@ -161,7 +167,7 @@ func (s *Sender) turnOf(q *queue, now time.Time) (turn, bool) {
 // batches of one. Live bulletins go even so: they are few, and fresh-first exists for them.
 func (s *Sender) hasRoom(t turn) bool {
 	c := t.connection
-	if c.count >= s.Config.Window || len(c.outgoing) == cap(c.outgoing) {
+	if c.retiring || c.count >= s.Config.Window || len(c.outgoing) == cap(c.outgoing) {
 		return false
 	}
 	if t.live {

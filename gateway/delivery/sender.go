@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"stationgate/gateway/config"
@@ -49,6 +50,12 @@ type Sender struct {
 	inbox     inbox
 	ping      chan struct{}
 
+	// See retry.go.
+	retrying   supervise.Waker
+	retry      atomic.Bool // the loop is to probe all troubled streams
+	wasRefused chan struct{}
+	filesSum   atomic.Value
+
 	// These belong to the goroutine of run.
 	inForce      *config.Config
 	fallbacks    []string
@@ -72,7 +79,7 @@ func (shared *Shared) Start(name string, reporter *health.Reporter, before *Send
 	cfg := shared.Config()
 	s := &Sender{
 		Name: name, Config: cfg.Sinks[name], shared: shared, station: cfg.Station, traits: plugins.TraitsOf(cfg.Sinks[name].Plugin),
-		reporter: reporter, inbox: inbox{wake: make(chan struct{}, 1)}, ping: make(chan struct{}), lastEndpoint: -1,
+		reporter: reporter, inbox: inbox{wake: make(chan struct{}, 1)}, ping: make(chan struct{}), wasRefused: make(chan struct{}, 1), lastEndpoint: -1,
 	}
 	if before != nil {
 		s.counts = before.Status()
@@ -93,6 +100,9 @@ func (s *Sender) run(ctx context.Context) {
 	var connecting []*supervise.Task
 	for _, ep := range s.endpoints {
 		connecting = append(connecting, supervise.Start(func(ctx context.Context) { s.keepConnected(ctx, ep) }))
+	}
+	if len(s.Config.Files) > 0 {
+		connecting = append(connecting, supervise.Start(s.reconnectOnNewFiles))
 	}
 	defer supervise.StopAll(closeTime, connecting...)
 
@@ -118,7 +128,7 @@ func (s *Sender) run(ctx context.Context) {
 	}
 
 	deadline := time.After(drainTime)
-	for s.catchUp(); !s.traits.Pulled && slices.ContainsFunc(s.connections, func(c *connection) bool { return c.count > 0 }); s.catchUp() {
+	for s.catchUp(); !s.traits.Pulled && slices.ContainsFunc(s.connections, func(c *connection) bool { return c.bytes > 0 || c.quiet }); s.catchUp() {
 		select {
 		case <-s.inbox.wake:
 		case <-deadline:
@@ -156,6 +166,9 @@ func (s *Sender) catchUp() {
 	for _, ep := range s.endpoints {
 		if c := ep.connection.Load(); c.isOpen() && !slices.Contains(s.connections, c) {
 			s.connections = append(s.connections, c)
+			for _, q := range s.queues {
+				q.reviewAt = time.Time{}
+			}
 			slices.SortStableFunc(s.connections, func(a, b *connection) int { return a.endpoint.number - b.endpoint.number })
 		}
 	}
@@ -163,7 +176,12 @@ func (s *Sender) catchUp() {
 
 // send starts batches until the windows are full, or nothing more is ready.
 func (s *Sender) send() {
-	s.findQueues()
+	if s.findQueues(); s.retry.Swap(false) {
+		s.probeAll()
+	}
+	for _, q := range s.queues {
+		s.review(q, time.Now())
+	}
 	// A backlog that has expired fills no window, so the batches of one pass are limited.
 	for range 64 {
 		now := time.Now()
@@ -181,9 +199,6 @@ func (s *Sender) send() {
 		case contested:
 			s.credit += bytes / fairShare
 		}
-		if s.Config.Rate > 0 {
-			s.paidAt = later(s.paidAt, now).Add(time.Duration(float64(bytes) / float64(s.Config.Rate) * float64(time.Second)))
-		}
 	}
 	s.inbox.signal()
 }
@@ -193,25 +208,6 @@ func later(a, b time.Time) time.Time {
 		return a
 	}
 	return b
-}
-
-// watchConnections gives up on those that have stopped answering.
-func (s *Sender) watchConnections(now time.Time) {
-	inFlight, timeout := 0, s.Config.Timeout.Std()
-	for _, c := range s.connections {
-		switch inFlight += c.count; {
-		case !c.isOpen():
-		case c.count == 0:
-			// While there is something to send, only an answer shows that a new connection works.
-			s.reporter.Clear(c.endpoint.alarm())
-		case !s.traits.Pulled && s.reached(c.progress.Add(timeout+c.window.crossing(c.bytes)), now):
-			c.endpoint.avoidUntil = now.Add(4 * timeout)
-			c.fail(fmt.Errorf("no answer for %s, with %s in flight", now.Sub(c.progress).Round(time.Second), health.Counted(int64(c.count), "bulletin")))
-		}
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.counts.InFlight = inFlight
 }
 
 // Status returns the sink's connections and counts. The spool knows its backlog.
@@ -249,8 +245,9 @@ func (s *Sender) Handler() (handler http.Handler) {
 // errReopen ends a connection that is opened again at once, with no alarm.
 var errReopen = errors.New("reopened")
 
-// Recall takes back what a pull sink has on offer, since some of it is no longer owed.
+// Recall tells the sender that some of its backlog is no longer owed. A pull sink takes back what it has on offer.
 func (s *Sender) Recall() {
+	s.Retry()
 	if c := s.endpoints[0].connection.Load(); c != nil && s.traits.Pulled {
 		c.fail(errReopen)
 	}

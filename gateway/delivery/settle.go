@@ -2,7 +2,6 @@ package delivery
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -11,9 +10,6 @@ import (
 	"stationgate/plugins"
 	"stationgate/spool"
 )
-
-// avoidTime is how long a queue prefers other endpoints to one that refused it.
-const avoidTime = 30 * time.Second
 
 // refused is a bulletin that one sink can never be given.
 type refused struct {
@@ -25,9 +21,10 @@ type refused struct {
 // settle acts on a sink's answers. A bulletin stays owed until it is confirmed, or is safely held.
 func (s *Sender) settle(answers []answer) {
 	var never []refused
+	var idle []*stream
 	now := time.Now()
 	for len(answers) > 0 {
-		// Confirmations come in runs, and each run is dealt with as one.
+		// Confirmations come in runs, and the spool and the window are told of each run once.
 		a, n := answers[0], 1
 		for a.err == nil && n < len(answers) && answers[n].err == nil && answers[n].batch == a.batch && answers[n].i == a.i+n {
 			n++
@@ -35,51 +32,69 @@ func (s *Sender) settle(answers []answer) {
 		answers = answers[n:]
 		b := a.batch
 		if b.unsettled == 0 {
-			continue // its connection was abandoned, and its queue has moved on
+			continue // its connection was abandoned, and its streams have moved on
 		}
-		s.leaveFlight(b, a.i, n, now)
-		switch refusal := plugins.AsRefusal(a.err); {
-		case a.err == nil:
-			s.confirmed(b, a.i, n, now)
-		case errors.Is(a.err, plugins.ErrWithdrawn):
-			continue
-		case refusal.Final:
-			never = append(never, refused{b.queue, b.items[a.i], a.err.Error()})
-		default:
-			b.queue.refusedBy, b.queue.avoidUntil = b.connection.endpoint, now.Add(avoidTime)
-			s.pause(b.queue, a.err, refusal.Wait)
+		timely := !b.streams[a.i].overdue
+		for i := a.i; i < a.i+n; i++ {
+			st, it := b.streams[i], b.items[i]
+			switch refusal := plugins.AsRefusal(a.err); {
+			case refusal == nil:
+				if st.trouble != nil {
+					s.taken(st, it, now)
+				}
+			case refusal.Final:
+				never = append(never, refused{b.queue, it, a.err.Error()})
+			case s.refused(st, it, a.err, now):
+				never = append(never, refused{b.queue, it, "it was refused again and again, while a later one was taken: " + a.err.Error()})
+			}
+			if s.leaveFlight(b, i, now); st.inFlight == 0 {
+				idle = append(idle, st)
+			}
 		}
-		if b.connection.isOpen() {
-			s.reporter.Clear(b.connection.endpoint.alarm())
+		if a.err == nil {
+			s.confirmed(b, a.i, n, timely, now)
 		}
 	}
 	s.hold(never)
+	for _, st := range idle {
+		st.finishIfIdle()
+	}
 }
 
-// leaveFlight counts n bulletins, from the ith on, as no longer in flight.
-func (s *Sender) leaveFlight(b *batch, i, n int, now time.Time) {
-	c, bytes := b.connection, b.ends[i+n-1]
-	if i > 0 {
-		bytes -= b.ends[i-1]
-	}
-	b.unsettled, b.queue.inFlight = b.unsettled-n, b.queue.inFlight-n
-	c.count, c.bytes, c.answered, c.progress = c.count-n, c.bytes-bytes, c.answered+int64(bytes), now
-	if b.unsettled == 0 {
+// leaveFlight counts a batch's ith bulletin as answered.
+func (s *Sender) leaveFlight(b *batch, i int, now time.Time) {
+	c, st, bytes := b.connection, b.streams[i], b.ends[i]-b.bytesBefore(i)
+	st.addInFlight(-1, -bytes)
+	b.streams[i], st.progress, b.queue.silent = nil, now, false
+	c.answered, c.newestAnswered, c.progress, c.quiet = c.answered+int64(bytes), max(c.newestAnswered, b.number+uint64(i)), now, false
+	if b.unsettled--; b.unsettled == 0 {
 		c.batches = slices.DeleteFunc(c.batches, func(other *batch) bool { return other == b })
-		s.shared.budget.give(b.charge)
+		s.release(b)
 	}
 }
 
 // abandon gives up on the answers of a broken connection. What it had in flight is sent again.
 func (s *Sender) abandon(c *connection) {
 	for _, b := range c.batches {
-		b.queue.attempt.Withdraw()
-		b.queue.inFlight, b.unsettled = b.queue.inFlight-b.unsettled, 0
-		s.shared.budget.give(b.charge)
+		for i, st := range b.streams {
+			if st == nil {
+				continue
+			}
+			if c.timedOut {
+				s.unanswered(st)
+			}
+			st.attempt.Withdraw()
+			st.setAside(b.items[i])
+			st.addInFlight(-1, b.bytesBefore(i)-b.ends[i])
+			st.finishIfIdle()
+		}
+		b.unsettled, b.queue.silent, b.queue.firstLive = 0, false, max(b.queue.cursor.Tail(), 1)-1
+		s.release(b)
 	}
 }
 
-func (s *Sender) confirmed(b *batch, i, n int, now time.Time) {
+// confirmed strikes n bulletins off, from the ith on. They were timely unless their stream was overdue.
+func (s *Sender) confirmed(b *batch, i, n int, timely bool, now time.Time) {
 	sp, items, c, took := s.shared.Spool, b.items[i:i+n], b.connection, now.Sub(b.sent)
 	sp.Settle(s.Name, items, spool.Delivered)
 	for _, fallback := range s.fallbacks {
@@ -88,14 +103,14 @@ func (s *Sender) confirmed(b *batch, i, n int, now time.Time) {
 	if s.Config.CountsAsDelivery && s.Config.FallbackFor != "" {
 		sp.Settle(s.Config.FallbackFor, items, spool.GivenUp)
 	}
-	if b.queue.probing && !b.queue.attempt.Withdrawn() {
-		s.recovered(b.queue)
-	}
 
 	c.worked.Store(true)
 	// The window learns from the bytes that were answered meanwhile. Those that were in flight
-	// would overstate the link, where a sink lets one stream pass another.
-	c.window.answered(int(min(c.answered-b.before, maxWindow)), b.ends[i+n-1], took)
+	// would overstate the link, where a sink lets one stream pass another. An answer that came long
+	// after those to later bulletins says nothing about the link.
+	if timely || c.newestAnswered < b.number+uint64(i+n) {
+		c.window.answered(int(min(c.answered-b.before, maxWindow)), b.ends[i+n-1], took)
+	}
 	if s.traits.Pulled {
 		c.window.bytes = 2 * batchBytes // how soon a program fetches says nothing about a link
 	}
@@ -110,25 +125,6 @@ func (s *Sender) confirmed(b *batch, i, n int, now time.Time) {
 	s.counts.Latency, s.counts.LatencySum = latency, s.counts.LatencySum+latency*float64(n)
 }
 
-// pause stops one kind for at least so long, and lets the others go on.
-func (s *Sender) pause(q *queue, why error, wait time.Duration) {
-	q.attempt.Withdraw()
-	q.probing = true
-	now := time.Now()
-	if !q.resumeAt.After(now) { // the first refusal of a window stands for the rest
-		q.resumeAt = now.Add(q.pause.Next())
-		s.reporter.Critical("refused:"+q.kind, fmt.Sprintf("%s is not getting through: %v", q.kind, why),
-			"it stays owed, and is tried again; `stationgate check --live` says more")
-	}
-	q.resumeAt = later(q.resumeAt, now.Add(min(wait, time.Hour)))
-}
-
-func (s *Sender) recovered(q *queue) {
-	q.probing = false
-	q.pause.Reset()
-	s.reporter.Clear("refused:" + q.kind)
-}
-
 // hold moves bulletins from this sink's queues to the held ones.
 func (s *Sender) hold(list []refused) {
 	if len(list) == 0 {
@@ -141,8 +137,9 @@ func (s *Sender) hold(list []refused) {
 		held[i].Held, held[i].HeldBy = envelope.Text(cmp.Or(one.reason, "refused")), s.Name
 	}
 	if err := s.shared.Hold(held); err != nil {
-		for _, one := range list {
-			s.pause(one.queue, fmt.Errorf("%s, and it cannot be held: %w", one.reason, err), 0)
+		for i, one := range list {
+			why := &plugins.Refusal{Err: fmt.Errorf("%s, and it cannot be held: %w", one.reason, err), Wait: time.Second}
+			s.refused(one.queue.streamOf(&held[i]), one.item, why, time.Now())
 		}
 		return
 	}

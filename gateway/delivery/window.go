@@ -65,6 +65,15 @@ func (w *window) step() int {
 	return w.bytes / 4
 }
 
+// likelyAnswer is when the answer to so many bytes is to be expected. Unlike crossing, it does not
+// assume the worst of a link that has not been measured yet.
+func (w *window) likelyAnswer(bytes int) time.Duration {
+	if w.rate == unknownLink {
+		return w.crossing(bytes / 10)
+	}
+	return w.base + w.crossing(bytes)
+}
+
 // crossing is how long so many bytes may take to cross. A slow link is not a dead one.
 func (w *window) crossing(bytes int) time.Duration {
 	return time.Duration(float64(bytes) / w.rate * float64(time.Second))

@@ -70,10 +70,7 @@ func (s *Sealer) Seal(b *plugins.Bulletin, now time.Time) Sealed {
 	if !known {
 		out.Kind, kind = plugins.Other, s.config.Kinds[plugins.Other]
 	}
-	out.Type, out.Priority, out.Lifetime = kind.Type, kind.Priority, kind.Lifetime.Std()
-	if kind.BUFRType != "" && isBUFR(b.Body) {
-		out.Type = kind.BUFRType
-	}
+	out.Type, out.Priority, out.Lifetime = typeOf(kind, b.Body), kind.Priority, kind.Lifetime.Std()
 	if b.Regional {
 		out.Level = "P"
 	}

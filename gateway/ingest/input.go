@@ -56,7 +56,11 @@ func (in *Input) connect(ctx context.Context) (worked bool, err error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	opening, opened := context.WithTimeout(ctx, openTime)
+	hung := time.AfterFunc(openTime+time.Second, func() {
+		in.reporter.Alarm("down", "it hangs as it opens, and cannot be interrupted", "look for a disk, a share or a port that does not answer")
+	})
 	source, err := in.Config.Plugin.Open(opening, plugins.Env{Name: in.Name, Station: in.station, Log: in.reporter.Log, Monitor: in.reporter.Monitor(fail)})
+	hung.Stop()
 	opened()
 	if err != nil {
 		return false, err

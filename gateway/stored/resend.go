@@ -11,6 +11,9 @@ import (
 	"stationgate/spool"
 )
 
+// One commit takes so many bytes, or so many bulletins.
+const commitBytes, commitCount = 2 << 20, 8192
+
 // Resent counts the bulletins of a resend.
 type Resent struct {
 	Queued  int `json:"queued"`
@@ -118,7 +121,7 @@ func (x *resender) add(f *found) error {
 		}
 	}
 	x.moved, x.bytes = append(x.moved, f.Item), x.bytes+len(f.Body)
-	if x.bytes < 2<<20 && len(x.moved) < 8192 {
+	if x.bytes < commitBytes && len(x.moved) < commitCount {
 		return nil
 	}
 	return x.flush()

@@ -8,8 +8,9 @@ import (
 
 func resendCommand() *cobra.Command {
 	var (
-		chosen selection
-		via    string
+		chosen        selection
+		via, formerID string
+		relabel       bool
 	)
 	cmd := &cobra.Command{
 		Use:   "resend",
@@ -19,16 +20,29 @@ match, or only to the one named with --sink or --via. With --held, sound bulleti
 are released. Damaged ones need --damaged, and then carry the reason in the header aux.damaged.
 
 With both --sink and --via, the first sink's backlog is handed over to the second. That is how a
-sink that was renamed or removed passes on what it is still owed.`,
+sink that was renamed or removed passes on what it is still owed.
+
+After mending a typo in the province, level or a Type, --relabel sends what is owed or was refused
+under the corrected names. If the typo was in station.id, give the old id with --former-id.`,
 		Example: `  stationgate resend --kind surface-hourly --from yesterday --to yesterday
   stationgate resend --from 6h --via lake
   stationgate resend --held
-  stationgate resend --sink old-name --via new-name`,
-		Args:    cobra.NoArgs,
-		PreRunE: func(cmd *cobra.Command, _ []string) error { return chosen.require(cmd) },
+  stationgate resend --sink old-name --via new-name
+  stationgate resend --relabel`,
+		Args: cobra.NoArgs,
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
+			if relabel = relabel || formerID != ""; relabel {
+				return chosen.resolve(cmd)
+			}
+			return chosen.require(cmd)
+		},
 		RunE: withDaemon(func(cmd *cobra.Command, client *admin.Client, _ []string) error {
 			stop := working("Queueing")
-			resent, err := client.Resend(cmd.Context(), chosen.Selection, via)
+			resend, argument := client.Resend, via
+			if relabel {
+				resend, argument = client.Relabel, formerID
+			}
+			resent, err := resend(cmd.Context(), chosen.Selection, argument)
 			if stop(); err != nil {
 				return err
 			}
@@ -41,5 +55,9 @@ sink that was renamed or removed passes on what it is still owed.`,
 	}
 	chosen.addFlags(cmd)
 	cmd.Flags().StringVar(&via, "via", "", "send through the sink of this `name`, whatever it matches")
+	cmd.Flags().BoolVar(&relabel, "relabel", false, "send what is undelivered under the province, station and Types of today's config")
+	cmd.Flags().StringVar(&formerID, "former-id", "", "relabel what was accepted while station.id was this `id`")
+	cmd.MarkFlagsMutuallyExclusive("via", "relabel")
+	cmd.MarkFlagsMutuallyExclusive("via", "former-id")
 	return cmd
 }

@@ -1,0 +1,145 @@
+package delivery
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"stationgate/gateway/health"
+)
+
+// A far side can fall silent for some streams and answer for the rest, as a broker does when one of its
+// queues has lost its quorum. Bulletins that are overdue stay in flight, since their answers may yet
+// come, but they stop their streams and leave the window to the others.
+
+const (
+	overdueAfter = time.Second // on top of the round trip
+	checkEvery   = overdueAfter / 4
+	// A queue for which nothing is answered goes on trying other streams, with this many in flight at most.
+	maxExploring = 1024
+)
+
+// watchConnections finds what is overdue, gives up on connections that have stopped answering, and
+// shows the alarms.
+func (s *Sender) watchConnections(now time.Time) {
+	inFlight := 0
+	for _, c := range s.connections {
+		if inFlight += c.count; c.isOpen() && c.count > 0 && !s.traits.Pulled {
+			s.watch(c, now)
+		}
+	}
+	// While there is something to send, only an answer shows that a new connection works.
+	works := func(c *connection) bool { return c.isOpen() && (c.count == 0 || c.answered > 0) }
+	for _, q := range s.queues {
+		s.show(&q.shown[0], "refused:", q.kind, cmp.Or(q.unreadable, q.refusedAlarm),
+			"it stays owed, and is tried again; `stationgate check --live` says more. After mending a mistyped province, run `stationgate resend --relabel`")
+		problem := q.unansweredAlarm
+		if q.shown[1] == "" && !slices.ContainsFunc(s.connections, works) {
+			problem = "" // the sink is down, which says it all
+		}
+		s.show(&q.shown[1], "unanswered:", q.kind, problem,
+			"it stays owed, and other streams go on. Look at the far side: a queue may have lost its quorum, or a topic its replicas")
+	}
+	for _, c := range s.connections {
+		if works(c) {
+			s.reporter.Clear(c.endpoint.alarm())
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.counts.InFlight = inFlight
+}
+
+// show raises a kind's alarm, or clears it if there is no problem.
+func (s *Sender) show(shown *string, id, kind, problem, advice string) {
+	if problem != "" {
+		s.reporter.Critical(id+kind, problem, advice)
+	} else if *shown != "" {
+		s.reporter.Clear(id + kind)
+	}
+	*shown = problem
+}
+
+// watch looks at a connection that has something in flight.
+func (s *Sender) watch(c *connection, now time.Time) {
+	timeout := s.Config.Timeout.Std()
+	if !c.quiet {
+		c.deadline = time.Time{}
+		if c.bytes > 0 {
+			c.deadline = c.progress.Add(timeout + c.window.crossing(c.bytes))
+		}
+	}
+	if s.reached(c.checkAt, now) {
+		c.checkAt = now.Add(checkEvery)
+		s.reached(c.checkAt, now)
+		s.findOverdue(c, now)
+	}
+	switch dead := !c.deadline.IsZero() && s.reached(c.deadline, now); {
+	case dead || c.retiring && c.answered == 0:
+		c.endpoint.avoidUntil, c.timedOut = now.Add(4*timeout), true
+		c.fail(fmt.Errorf("no answer for %s, with %s in flight", now.Sub(c.progress).Round(time.Second), health.Counted(int64(c.count), "bulletin")))
+	case c.retiring && c.bytes == 0:
+		c.timedOut = true
+		c.fail(errReopen)
+	}
+}
+
+// findOverdue stops the streams that get no answer. It retires the connection once one of them has
+// waited so long that its answer may be lost.
+func (s *Sender) findOverdue(c *connection, now time.Time) {
+	wait, timeout := overdueAfter+c.window.base, s.Config.Timeout.Std()
+	quiet := false
+	if i := slices.IndexFunc(c.batches, (*batch).isInWindow); i >= 0 {
+		quiet = now.Sub(c.progress) > overdueAfter+c.window.likelyAnswer(c.batches[i].bytes())
+	}
+	for _, b := range c.batches {
+		for i, st := range b.streams {
+			if st == nil || now.Sub(st.progress) <= wait && !quiet {
+				continue
+			}
+			overtaken := b.number+uint64(i) < c.newestAnswered
+			if !st.overdue && (overtaken || quiet) {
+				st.setOverdue(true)
+				s.inbox.signal() // there is room in the window
+				if quiet && !st.probe && !st.queue.silent {
+					st.queue.silent, st.queue.exploreBytes, st.queue.exploreAt = true, minWindow, now
+				}
+			}
+			if !st.overdue {
+				continue
+			}
+			patience := timeout + c.window.crossing(c.allBytes)
+			if overtaken && (st.trouble == nil || !st.trouble.overtaken) {
+				s.unanswered(st).overtaken = true
+			}
+			if t := st.trouble; t != nil {
+				patience = max(patience, min(st.progress.Sub(t.since)/8, t.pause.RefusedLimit))
+				if t.overtaken {
+					patience = max(patience, 4*timeout)
+				}
+			}
+			c.retiring = c.retiring || now.Sub(st.progress) > patience
+		}
+	}
+	c.quiet = c.quiet || quiet
+}
+
+// unanswered notes that a stream's answer has failed to come.
+func (s *Sender) unanswered(st *stream) *trouble {
+	t := s.stop(st, st.progress)
+	if t.at, t.trial = st.endpoint(), 0; st.probe {
+		t.refusal = nil
+	}
+	return t
+}
+
+// isInWindow reports whether any of the batch still counts against the window.
+func (b *batch) isInWindow() bool {
+	return slices.ContainsFunc(b.streams, func(st *stream) bool { return st != nil && !st.overdue })
+}
+
+// hasRoomToExplore reports whether a connection can take bulletins that may never be answered.
+func (s *Sender) hasRoomToExplore(c *connection) bool {
+	return !c.retiring && len(c.outgoing) < cap(c.outgoing) && c.count < min(maxExploring, (s.Config.Window+1)/2)
+}

@@ -1,0 +1,271 @@
+package delivery
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"stationgate/gateway/health"
+	"stationgate/gateway/supervise"
+	"stationgate/plugins"
+	"stationgate/spool"
+)
+
+const (
+	// A refusal costs a handshake or a bulletin at each try, and mostly waits for a person. So by
+	// default the pauses after one grow to this, where those after a dead link stop at `retry`.
+	longestPause = 8 * time.Minute
+	// A queue prefers other endpoints for this long, once one of them has taken what this one refused.
+	avoidTime = 30 * time.Second
+	// RabbitMQ stops reading from a channel that has 32 messages waiting for a queue without a quorum.
+	maxSilentProbes = 8
+
+	firstTrial, longestTrialPause = 10 * time.Second, time.Hour
+	trialAfterRefusals, lastTrial = 3, 5
+)
+
+func (s *Sender) backoff() supervise.Backoff {
+	if s.Config.RetryIsSet {
+		return supervise.Backoff{Limit: s.Config.Retry.Std()}
+	}
+	return supervise.Backoff{Limit: s.Config.Retry.Std(), RefusedLimit: longestPause}
+}
+
+// refused stops a bulletin's stream, and decides when it is probed. It reports whether the bulletin
+// is to be held instead, since the far side refuses it and takes later ones of its stream.
+func (s *Sender) refused(st *stream, it spool.Item, refusal error, now time.Time) (hold bool) {
+	first, withdrawn, wait := st.trouble == nil, errors.Is(refusal, plugins.ErrWithdrawn), plugins.AsRefusal(refusal).Wait
+	st.attempt.Withdraw()
+	st.setAside(it)
+	t := s.stop(st, now)
+	if withdrawn && !first && !st.probe {
+		return false // it only followed one that was refused
+	}
+	if !withdrawn || t.refusal == nil {
+		t.refusal, t.overtaken, t.at = refusal, false, st.endpoint()
+	}
+	t.notBefore = later(t.notBefore, now.Add(min(wait, time.Hour)))
+	s.watchFiles()
+	switch {
+	case withdrawn || wait > 0: // that says nothing about this bulletin
+		t.refusals, t.trial, t.takenTicket = 0, 0, 0
+	case st.probe && it.Seq() < t.takenTicket:
+		return true
+	case st.probe && st.tryLaterOnes(now):
+		return false
+	}
+	if !t.probeAt.After(now) { // the first refusal of a window stands for the rest
+		t.probeAt = now.Add(t.pause.AfterRefusal())
+	}
+	return false
+}
+
+func (st *stream) endpoint() *endpoint {
+	if st.connection == nil {
+		return nil
+	}
+	return st.connection.endpoint
+}
+
+// tryLaterOnes reports whether the next probe goes at once, with a later bulletin than the oldest.
+//
+// A bulletin that the far side will never take must not block its stream for good. But a far side that
+// takes nothing must get the stream in order when it is mended. So now and then, just after the oldest
+// was refused, the next few are tried, and then the newest. Only if one of them is taken, and the
+// oldest is then refused again, is the oldest held.
+func (st *stream) tryLaterOnes(now time.Time) bool {
+	t := st.trouble
+	if t.trial == 0 {
+		if t.refusals++; t.refusals < trialAfterRefusals || now.Before(t.trialAt) {
+			return false
+		}
+	}
+	if t.trial++; t.trial <= lastTrial && st.queue.cursor.Count(&st.aside, t.trial+1) > t.trial {
+		return true
+	}
+	if t.trial > 1 {
+		t.trialAt = now.Add(min(now.Sub(t.since), longestTrialPause))
+	}
+	t.trial = 0
+	return false
+}
+
+// taken acts on the confirmation of a bulletin whose stream is in trouble.
+func (s *Sender) taken(st *stream, it spool.Item, now time.Time) {
+	t, q := st.trouble, st.queue
+	switch {
+	case st.probe && t.trial > 0:
+		t.trial, t.takenTicket = 0, it.Seq()
+		return
+	case !st.probe && t.refusal != nil:
+		return // it was already in flight when an earlier one was refused
+	case t.at != nil && t.at != st.endpoint():
+		q.avoid, q.avoidUntil = t.at, now.Add(avoidTime)
+	}
+	if now.Sub(t.since) > time.Minute {
+		s.probeAll() // what was mended for this stream may well be mended for the others
+	}
+	st.endTrouble()
+	q.firstLive = max(q.cursor.Tail(), 1) - 1 // what has piled up meanwhile is a backlog
+}
+
+// probeAll ends the pauses of all streams, other than those that the far side has asked for.
+func (s *Sender) probeAll() {
+	for _, q := range s.queues {
+		for st := range q.troubled {
+			st.trouble.probeAt = time.Time{}
+		}
+		q.reviewAt = time.Time{}
+	}
+}
+
+// review probes those of a queue's troubled streams that are due, and brings its alarms up to date.
+func (s *Sender) review(q *queue, now time.Time) {
+	if len(q.troubled) == 0 {
+		q.refusedAlarm, q.unansweredAlarm = "", ""
+		return
+	} else if !s.reached(q.reviewAt, now) {
+		return
+	}
+	q.reviewAt = now.Add(longestPause)
+	soonest := func(t time.Time) {
+		if t.Before(q.reviewAt) {
+			q.reviewAt = t
+		}
+	}
+	var refused, unanswered []*stream
+	for st := range q.troubled {
+		t := st.trouble
+		if st.inFlight == 0 && q.cursor.Count(&st.aside, 1) == 0 { // it has been held, dropped or handed over
+			st.endTrouble()
+			st.finishIfIdle()
+			continue
+		}
+		if due := later(t.probeAt, t.notBefore); st.inFlight == 0 && now.Before(due) {
+			soonest(due)
+		} else if st.inFlight == 0 && len(s.connections) > 0 && !s.probe(st, now) {
+			soonest(now.Add(checkEvery))
+		}
+		switch shownAt := t.since.Add(s.Config.Timeout.Std()); {
+		case t.refusal != nil && !errors.Is(t.refusal, plugins.ErrWithdrawn):
+			refused = append(refused, st)
+		case now.Before(shownAt):
+			soonest(shownAt)
+		default:
+			unanswered = append(unanswered, st)
+		}
+	}
+	q.refusedAlarm, q.unansweredAlarm = describe(q.kind, refused), describe(q.kind, unanswered)
+	s.reached(q.reviewAt, now)
+	if q.reviewAt.IsZero() {
+		s.inbox.signal()
+	}
+}
+
+// describe names the stream that has been in trouble longest, and counts the others.
+func describe(kind string, streams []*stream) string {
+	if len(streams) == 0 {
+		return ""
+	}
+	oldest, others := streams[0], ""
+	for _, st := range streams {
+		if cmp.Or(st.trouble.since.Compare(oldest.trouble.since), cmp.Compare(st.key.station, oldest.key.station)) < 0 {
+			oldest = st
+		}
+	}
+	if len(streams) > 1 {
+		others = " and " + health.Counted(int64(len(streams)-1), "other station")
+	}
+	why := cmp.Or(oldest.trouble.refusal, errors.New("the far side neither confirms nor refuses it"))
+	return fmt.Sprintf("%s of %s %s%s is not getting through: %v", kind, oldest.key.province, oldest.key.station, others, why)
+}
+
+// probe sends one of a troubled stream's bulletins alone. It reports false if there is no room for that yet.
+func (s *Sender) probe(st *stream, now time.Time) bool {
+	t, q := st.trouble, st.queue
+	if !s.reached(s.paidAt.Add(-rateBurst), now) {
+		return false
+	}
+	c := s.choose(t.at, now)
+	// A probe that is not expected to be answered takes no part of the window.
+	silent := t.refusal == nil
+	if c == nil || !silent && !s.hasRoom(turn{connection: c, live: true}) || silent && !s.hasRoomToExplore(c) ||
+		t.overtaken && c.silentProbes >= maxSilentProbes {
+		return false
+	}
+	nth := t.trial
+	if nth == lastTrial {
+		nth = spool.Newest
+	}
+	it, found, err := q.cursor.Peek(&st.aside, nth)
+	if err != nil {
+		t.refusal, t.probeAt = fmt.Errorf("the spool cannot be read: %w", err), now.Add(t.pause.Next())
+	}
+	if !found {
+		t.trial = 0
+		return false
+	}
+	st.attempt, st.probe, st.overdue = new(plugins.Attempt), true, silent
+	b := s.newBatch(q, c, now)
+	if b.silentProbe = t.overtaken; b.silentProbe {
+		c.silentProbes++
+	}
+	sealed, _ := s.opener.Open(it.Record()) // it was opened once before, to find its stream
+	s.add(b, st, it, &sealed)
+	s.dispatch(b)
+	return true
+}
+
+// Retry ends every pause after a failure, as when the config has been reloaded.
+func (s *Sender) Retry() {
+	s.retrying.Wake()
+	s.retry.Store(true)
+	s.inbox.signal()
+}
+
+const filePoll = 2 * time.Second
+
+// watchFiles has the sink's password and certificate files watched for the length of the longest pause.
+func (s *Sender) watchFiles() {
+	select {
+	case s.wasRefused <- struct{}{}:
+	default:
+	}
+}
+
+// reconnectOnNewFiles tries again at once when a password or certificate file changes after a refusal.
+func (s *Sender) reconnectOnNewFiles(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.wasRefused:
+		}
+		for i := time.Duration(0); i < longestPause && plugins.Sleep(ctx, filePoll); i += filePoll {
+			if !s.noteFiles() {
+				continue
+			}
+			for _, ep := range s.endpoints {
+				if c := ep.connection.Load(); c != nil {
+					c.fail(errReopen)
+				}
+			}
+			s.Retry()
+		}
+	}
+}
+
+// noteFiles reports whether the sink's files have changed since it was last called.
+func (s *Sender) noteFiles() (changed bool) {
+	hash := sha256.New()
+	for _, path := range s.Config.Files {
+		content, _ := os.ReadFile(path) // Open says what is wrong with a file
+		hash.Write(content)
+	}
+	sum := string(hash.Sum(nil))
+	return s.filesSum.Swap(sum) != sum
+}
