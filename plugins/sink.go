@@ -31,22 +31,27 @@ type Sink interface {
 // Answer reports what became of batch[i]. It never blocks.
 //
 //	nil          the far side has stored or routed it
-//	Later(err)   not now; its kind pauses, and the connection stays
+//	Later(err)   not now; its stream (one station, one kind) pauses, and the connection stays
 //	Never(err)   this very bulletin can never go; it is held, and the rest go on
 //	other error  the connection is broken; it stays owed
+//
+// Answers may come in any order. A bulletin that gets none holds up only its own stream.
 type Answer func(i int, err error)
 
 // Refusal is an answer that leaves the connection in use. See Later and Never.
 type Refusal struct {
 	Err   error
 	Final bool
-	Wait  time.Duration // the least time before the next try, if the far side named one
+	// Wait is the least time before the next try. Set it whenever the far side is busy, or refuses
+	// everything. Without it, a bulletin that is refused again and again while later ones are taken is held.
+	Wait time.Duration
 }
 
 func (r *Refusal) Error() string { return r.Err.Error() }
 func (r *Refusal) Unwrap() error { return r.Err }
 
 // Later marks a refusal that time or an operator will mend, such as a missing binding or topic.
+// From Open, Send or Fail it marks a refused login or the like, which is retried more seldom than a dead link.
 func Later(err error) error { return &Refusal{Err: err} }
 
 // Never marks a refusal that lies in the bulletin itself, such as its size.
