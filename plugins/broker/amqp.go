@@ -29,8 +29,10 @@ type AMQP struct {
 	plugins.TLS
 }
 
+const defaultHeartbeat = 30 * time.Second
+
 // NewAMQP returns the defaults.
-func NewAMQP() AMQP { return AMQP{Heartbeat: plugins.Duration(30 * time.Second)} }
+func NewAMQP() AMQP { return AMQP{Heartbeat: plugins.Duration(defaultHeartbeat)} }
 
 // Validate reports every setting that is wrong.
 func (c *AMQP) Validate() error {

@@ -13,16 +13,21 @@ import (
 	"time"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
+
+	"stationgate/plugins"
 )
 
 // AMQPConn is a connection that has logged in to one broker.
 type AMQPConn struct {
 	*amqp091.Connection
-	socket *socket
+	socket  *socket
+	began   time.Time
+	greeted bool // the broker has shown a certificate that is trusted
 }
 
 // Dial logs in to the broker at one index of urls, and then calls prepare. ctx bounds both, since the
-// library's own calls have no deadline. name is what the broker shows for the connection.
+// library's own calls have no deadline. name is what the broker shows for the connection. If the broker is there
+// and says no, the error is marked with plugins.Later.
 func (c *AMQP) Dial(ctx context.Context, endpoint int, name string, prepare func(*AMQPConn) error) (*AMQPConn, error) {
 	b, err := ParseAMQP(c.URLs[endpoint])
 	if err != nil {
@@ -39,11 +44,11 @@ func (c *AMQP) Dial(ctx context.Context, endpoint int, name string, prepare func
 		return nil, fmt.Errorf("cannot reach the broker: %w", err)
 	}
 	w := timedConn{tcp.(*net.TCPConn), 2 * c.Heartbeat.Std()}
-	conn := &AMQPConn{socket: &socket{tcp: w, stream: w}}
+	conn := &AMQPConn{socket: &socket{tcp: w, stream: w, insist: c.Heartbeat.Std() > defaultHeartbeat}, began: time.Now()}
 	stop := context.AfterFunc(ctx, conn.Abort)
 
 	if b.Secure {
-		err = c.encrypt(conn.socket, b)
+		err = c.encrypt(conn, b)
 	}
 	if err == nil {
 		conn.Connection, err = amqp091.Open(conn.socket, amqp091.Config{
@@ -53,7 +58,7 @@ func (c *AMQP) Dial(ctx context.Context, endpoint int, name string, prepare func
 		err = c.explainLogin(conn, b, err)
 	}
 	if err == nil {
-		err = prepare(conn)
+		err = MarkRefusal(prepare(conn))
 	}
 	if !stop() {
 		err = fmt.Errorf("the broker at %s took the connection, but did not answer in time: %w", b.HostPort, context.Cause(ctx))
@@ -80,7 +85,7 @@ func (c *AMQP) login() (amqp091.Authentication, error) {
 	return &amqp091.PlainAuth{Username: c.Username, Password: string(password)}, err
 }
 
-func (c *AMQP) encrypt(s *socket, b AMQPAddress) error {
+func (c *AMQP) encrypt(conn *AMQPConn, b AMQPAddress) error {
 	config, err := c.ClientConfig()
 	if err != nil {
 		return err
@@ -88,12 +93,31 @@ func (c *AMQP) encrypt(s *socket, b AMQPAddress) error {
 	if config.ServerName == "" {
 		config.ServerName = b.Host
 	}
-	client := tls.Client(s.tcp, config)
-	s.stream = client
+	config.VerifyConnection = func(tls.ConnectionState) error { conn.greeted = true; return nil }
+	client := tls.Client(conn.socket.tcp, config)
+	conn.socket.stream = client
 	if err := client.Handshake(); err != nil {
-		return fmt.Errorf("TLS with %s: %w; %s", b.HostPort, err, tlsAdvice(err))
+		return conn.explainTLS(b, err)
 	}
 	return nil
+}
+
+// slowHandshake is a little under the 5 s that RabbitMQ allows a TLS handshake by default.
+const slowHandshake = 4500 * time.Millisecond
+
+// explainTLS names the cause of a failed handshake. A hang-up before the broker has shown its certificate is no
+// refusal: a load balancer does that when the broker is down.
+func (c *AMQPConn) explainTLS(b AMQPAddress, err error) error {
+	advice := tlsAdvice(err)
+	if took := time.Since(c.began); took > slowHandshake && (hungUp(err) || strings.Contains(err.Error(), "user canceled")) {
+		advice = fmt.Sprintf("the handshake took %v on this link, and RabbitMQ allows 5 s by default: "+
+			"raise ssl_handshake_timeout and handshake_timeout on the broker", took.Round(100*time.Millisecond))
+	}
+	problem := fmt.Errorf("TLS with %s: %w; %s", b.HostPort, err, advice)
+	if plugins.RefusedTLS(err) || c.greeted && hungUp(err) {
+		return plugins.Later(problem)
+	}
+	return problem
 }
 
 func tlsAdvice(err error) string {
@@ -118,25 +142,38 @@ func (c *AMQP) explainLogin(conn *AMQPConn, b AMQPAddress, err error) error {
 	refused := hungUp(cause) || HasAMQPCode(cause, amqp091.AccessRefused)
 	switch {
 	case errors.Is(err, amqp091.ErrCredentials) && refused && c.Username == "":
-		return errors.New("the broker refused the login: check that the name in the client certificate is one of its users")
+		return refusal("the broker refused the login: check that the name in the client certificate is one of its users")
 	case errors.Is(err, amqp091.ErrCredentials) && refused:
-		return fmt.Errorf("the broker refused the login of %q: check username and password", c.Username)
+		return refusal("the broker refused the login of %q: check username and password", c.Username)
 	case errors.Is(err, amqp091.ErrSASL) && c.Username == "":
-		return errors.New("the broker takes no login by certificate (EXTERNAL): set username and password")
+		return refusal("the broker takes no login by certificate (EXTERNAL): set username and password")
+	case errors.Is(err, amqp091.ErrSASL):
+		return refusal("the broker takes no login by password (PLAIN): remove username, and set cert_file")
 	case errors.Is(err, amqp091.ErrVhost) && refused || HasAMQPCode(cause, amqp091.NotAllowed):
-		return fmt.Errorf("the broker refused the virtual host %q: check urls, and the user's permissions (%w)", b.Vhost, cause)
+		return refusal("the broker refused the virtual host %q: check urls, and the user's permissions (%w)", b.Vhost, cause)
 	case b.Secure && (hungUp(cause) || strings.Contains(cause.Error(), "tls:")):
 		// Under TLS 1.3 the server checks the client's certificate after the handshake, and its hang-up may be seen
 		// before the alert that says why.
-		return fmt.Errorf("TLS with %s: %w; %s", b.HostPort, cause, tlsAdvice(cause))
+		return conn.explainTLS(b, cause)
 	}
 	return fmt.Errorf("no AMQP login at %s: %w; check the port, and whether it wants amqp:// or amqps://", b.HostPort, cause)
+}
+
+func refusal(format string, args ...any) error { return plugins.Later(fmt.Errorf(format, args...)) }
+
+// MarkRefusal marks an error with plugins.Later if the broker says in it that something is missing or forbidden.
+func MarkRefusal(err error) error {
+	if HasAMQPCode(err, amqp091.NotFound) || HasAMQPCode(err, amqp091.AccessRefused) {
+		return plugins.Later(err)
+	}
+	return err
 }
 
 // hungUp reports whether the far side closed or reset the connection. After a reset, the first call on the
 // socket gets ECONNRESET, and a later write gets EPIPE.
 func hungUp(err error) bool {
-	return errors.Is(err, errHungUp) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+	return errors.Is(err, errHungUp) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
 
 var errHungUp = errors.New("the far side closed the connection")

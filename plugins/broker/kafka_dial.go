@@ -15,6 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"stationgate/plugins"
 )
 
 // idleConnection is just short of when a broker would hang up, so that a bulletin a minute does not
@@ -89,7 +91,7 @@ func (c *Kafka) Dial(ctx context.Context, station string, more ...kgo.Opt) (Kafk
 	}
 	if err := cl.pickSeed(ctx, c.Brokers); err != nil {
 		cl.Close()
-		return KafkaClient{}, c.explain(err)
+		return KafkaClient{}, MarkKafkaRefusal(c.explain(err))
 	}
 	return cl, nil
 }
@@ -121,6 +123,16 @@ func (c KafkaClient) pickSeed(ctx context.Context, addrs []string) (err error) {
 		case !refused:
 			err = r.err
 		}
+	}
+	return err
+}
+
+// MarkKafkaRefusal marks an error with plugins.Later if the cluster is there and says no, as to a login, a
+// certificate or a topic.
+func MarkKafkaRefusal(err error) error {
+	said, ok := errors.AsType[*kerr.Error](err)
+	if ok && (!said.Retriable || errors.Is(said, kerr.UnknownTopicOrPartition)) || plugins.RefusedTLS(err) {
+		return plugins.Later(err)
 	}
 	return err
 }

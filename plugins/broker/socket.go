@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -68,6 +69,9 @@ type socket struct {
 	sent   func(n int)   // if set, it is told how many held bytes were written
 	fault  atomic.Pointer[error]
 
+	afterRead atomic.Pointer[func()]
+	insist    bool // the broker's proposal of a heartbeat is yet to be taken out
+
 	mu      sync.Mutex
 	holding bool
 	buffer  []byte
@@ -77,9 +81,33 @@ type socket struct {
 const writeSize = 32 << 10
 
 func (s *socket) Read(p []byte) (int, error) {
+	if f := s.afterRead.Load(); f != nil {
+		(*f)()
+	}
 	n, err := s.stream.Read(p)
+	if s.insist && err == nil {
+		n, err = s.dropHeartbeat(p, n)
+	}
 	return n, s.closeOnError(err)
 }
+
+// dropHeartbeat sets the heartbeat to "no preference" if p[:n] begins the frame connection.tune. The library takes
+// the lower of the broker's and ours, though RabbitMQ accepts whichever the client names. The frame always begins
+// a read, since the broker sends it in reply to the login.
+func (s *socket) dropHeartbeat(p []byte, n int) (int, error) {
+	const start, size, heartbeat = "\x01\x00\x00\x00\x00\x00\x0c\x00\x0a\x00\x1e", 20, 17
+	if n == 0 || string(p[:min(n, len(start))]) != start[:min(n, len(start))] {
+		return n, nil
+	}
+	more, err := io.ReadAtLeast(s.stream, p[n:], size-n)
+	if n += more; err == nil && bytes.HasPrefix(p, []byte(start)) {
+		p[heartbeat], p[heartbeat+1], s.insist = 0, 0, false
+	}
+	return n, err
+}
+
+// AfterRead has f called whenever the library has dealt with all that it has read, and so with any confirms.
+func (c *AMQPConn) AfterRead(f func()) { c.socket.afterRead.Store(&f) }
 
 // Write never returns an error. A failure closes the socket, and the library's reader then shuts the library
 // down. If a writer did that instead, the reader could send on a channel that is being closed.

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"stationgate/gateway/e2e/rig"
 	"stationgate/plugins"
@@ -39,7 +40,14 @@ func newVhost(t testing.TB) *rig.Vhost {
 type opened struct {
 	plugins.Sink
 	*plugintest.Monitor
-	t testing.TB
+	t       testing.TB
+	sending context.Context // the one that every Send gets
+	giveUp  func()
+}
+
+func newOpened(t testing.TB, s plugins.Sink, monitor *plugintest.Monitor) opened {
+	ctx, cancel := context.WithCancel(t.Context())
+	return opened{s, monitor, t, ctx, cancel}
 }
 
 func open(t testing.TB, c *Config) opened {
@@ -59,15 +67,14 @@ func tryOpen(t testing.TB, c *Config) (opened, error) {
 	if err == nil {
 		t.Cleanup(func() { s.Close() })
 	}
-	return opened{s, monitor, t}, err
+	return newOpened(t, s, monitor), err
 }
 
 // deliver returns a letter for each answer: y for a confirm, l for later and n for never.
 func (o opened) deliver(batch ...plugins.Envelope) (verdicts string, answers []error) {
 	o.t.Helper()
-	ctx, cancel := context.WithTimeout(o.t.Context(), rig.Patience)
-	defer cancel()
-	answers, err := plugintest.Deliver(ctx, o.Sink, batch)
+	defer time.AfterFunc(rig.Patience, o.giveUp).Stop()
+	answers, err := plugintest.Deliver(o.sending, o.Sink, batch)
 	if err != nil || o.Err() != nil {
 		o.t.Fatalf("the connection broke: %v, %v", err, o.Err())
 	}
@@ -121,7 +128,7 @@ func arrives(t testing.TB, v *rig.Vhost, batch []plugins.Envelope, verdicts stri
 	var ledger rig.Ledger
 	for i, e := range batch {
 		if verdicts[i] == 'y' {
-			ledger.Expect("all", e.Body)
+			ledger.Expect(e.Get(plugins.IIIII)+e.Kind, e.Body)
 		}
 	}
 	v.Track(&ledger)

@@ -46,8 +46,8 @@ func (c *Config) checkBroker(ctx context.Context, env plugins.Env, b broker.AMQP
 	if err != nil {
 		return nil, err
 	}
-	conn, err := c.connect(ctx, env, "check", func(conn *connection) error {
-		if _, err := conn.findExchange(c.Exchange); err != nil {
+	conn, err := c.dial(ctx, env, "check", func(conn *broker.AMQPConn) error {
+		if _, err := c.findExchange(conn); err != nil {
 			return err
 		}
 		notes = append(notes, fmt.Sprintf("%s: logged in to %v %v", b.Name, conn.Properties["product"], conn.Properties["version"]))

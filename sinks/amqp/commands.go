@@ -9,6 +9,7 @@ import (
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
 	"stationgate/plugins"
+	"stationgate/plugins/broker"
 )
 
 // Receive implements plugins.CommandSource. It has a connection of its own, since a broker that blocks
@@ -24,7 +25,7 @@ func (s *sink) Receive(ctx context.Context, take func(plugins.Command) error) er
 		deliveries <-chan amqp091.Delivery
 		closed     chan *amqp091.Error
 	)
-	conn, err := s.config.connect(opening, s.env, "commands", func(conn *connection) error {
+	conn, err := s.config.dial(opening, s.env, "commands", func(conn *broker.AMQPConn) error {
 		ch, err := conn.Channel()
 		if err == nil {
 			closed = ch.NotifyClose(make(chan *amqp091.Error, 1))

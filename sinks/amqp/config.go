@@ -1,6 +1,6 @@
 // Package amqp is the sink for RabbitMQ, and the source of the commands that wait there.
 //
-// A bulletin is published persistent and mandatory, without waiting for the one before it. It counts as
+// A bulletin is published persistent and mandatory, and a stream does not wait for another. It counts as
 // delivered when the broker has confirmed it and has not returned it. The sink declares nothing:
 // exchanges, queues and bindings belong to the centre.
 //

@@ -34,7 +34,7 @@ func TestOpeningEndsWithItsContextAtEveryStep(t *testing.T) {
 		env, _ := plugintest.NewEnv()
 		_, err := c.Open(ctx, env)
 		cancel()
-		if err == nil || strings.Contains(err.Error(), "refused") {
+		if err == nil || plugins.AsRefusal(err) != nil || strings.Contains(err.Error(), "refused") {
 			t.Errorf("with the link stalled after %d of %d bytes, Open returned %v", at, whole, err)
 		}
 	}
@@ -73,11 +73,28 @@ func TestBulletinsDoNotWaitForEachOthersConfirms(t *testing.T) {
 	v := newVhost(t)
 	link := rig.NewLink(t, v.Rabbit.Addr)
 	s := open(t, guest(v.URLVia(link.Addr)))
+	s.expect("y", plugintest.Envelopes(1)...)
 	link.Set(rig.Conditions{Stall: rig.Down})
 	for range 10 {
-		rig.Must(t, s.Send(t.Context(), plugintest.Envelopes(50), func(int, error) {}))
+		rig.Must(t, s.Send(t.Context(), plugintest.Envelopes(maxAhead/10), func(int, error) {}))
 	}
-	rig.Eventually(t, "all 500 to reach the broker unconfirmed", func() bool { return v.Depth(rig.Queue) == 500 })
+	rig.Eventually(t, "all to reach the broker unconfirmed", func() bool { return v.Depth(rig.Queue) == 1+maxAhead })
+}
+
+func TestABacklogFillsALongLinkOnAConnectionThatEndsWithIt(t *testing.T) {
+	t.Parallel()
+	v := newVhost(t)
+	link := rig.NewLink(t, v.Rabbit.Addr)
+	link.Set(rig.Conditions{Delay: 20 * time.Millisecond})
+	s, batch := open(t, guest(v.URLVia(link.Addr))), plugintest.Envelopes(5000)
+	connections := func() string {
+		return v.Rabbit.Eval(t, `length([C || C <- rabbit_networking:connection_info_all([vhost]), C == [{vhost, <<%q>>}]]).`, v.Name)
+	}
+	s.expect(strings.Repeat("y", len(batch)), batch...)
+	rig.Eventually(t, "one connection to be left", func() bool { return connections() == "1" })
+	if tally := arrives(t, v, batch, strings.Repeat("y", len(batch))); link.Connections() != 2 || tally.Repeats > 0 {
+		t.Errorf("%d connections, and %+v", link.Connections(), tally)
+	}
 }
 
 func TestTLSWithAPrivateCAAndAClientCertificate(t *testing.T) {
@@ -105,6 +122,8 @@ func TestTLSWithAPrivateCAAndAClientCertificate(t *testing.T) {
 		"amqp:// or amqps://":    func(c *Config) { c.URLs[0], c.TLS = "amqp://"+r.TLSAddr, plugins.TLS{} },
 	} {
 		_, err := tryOpen(t, secure(spoil))
-		mentions(t, err, want)
+		if mentions(t, err, want); want != "amqp:// or amqps://" && plugins.AsRefusal(err) == nil {
+			t.Errorf("%v is not marked as a refusal", err)
+		}
 	}
 }

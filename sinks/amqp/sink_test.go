@@ -70,7 +70,7 @@ func TestAReturnedBulletinIsNotConfirmedEvenInAFullWindow(t *testing.T) {
 	v := newVhost(t)
 	v.Unbind("#")
 	v.Bind("#.STATUS")
-	batch, want := plugintest.Envelopes(mostInFlight(time.Second)+1000), ""
+	batch, want := plugintest.Envelopes(17_000), ""
 	for i := 0; i < len(batch); i += 100 {
 		batch[i].Set(plugins.Type, "STATUS")
 		want += "y" + strings.Repeat("l", 99)
@@ -122,19 +122,23 @@ func TestAForbiddenKeyStopsNoOtherBulletin(t *testing.T) {
 	for i := 700; i < len(batch); i += 100 {
 		batch[i].Set(plugins.IIIII, "9000"+string(rune('0'+i/100%3)))
 		batch[i+1].Set(plugins.Type, "STATUS")
-		want[i], want[i+1] = 'n', 'l'
+		batch[i+1].Kind, want[i], want[i+1] = plugins.Status, 'n', 'l'
 	}
 	s := open(t, guest(v.URL()))
 	answers := s.expect(string(want), batch...)
 	mentions(t, answers[700], "90001 is not a station of this gateway")
 	mentions(t, answers[701], "topic permissions forbid the key R.OBS.BCWH.N.57494.STATUS")
 
-	// Once the sink is wary, a try with a forbidden key repeats nothing that is in flight beside it.
+	// A try with a forbidden key repeats nothing that is in flight beside it.
 	before := v.Depth(rig.Queue)
 	more := plugintest.Envelopes(200)
 	s.expect(strings.Repeat("y", 100)+"l"+strings.Repeat("y", 100), slices.Insert(slices.Clone(more), 100, batch[701])...)
 	if added := v.Depth(rig.Queue) - before; added != len(more) {
 		t.Errorf("%d bulletins became %d messages", len(more), added)
+	}
+
+	if depth := v.Depth(rig.Queue); depth != strings.Count(string(want), "y")+len(more) {
+		t.Errorf("there are %d messages, so some were repeated", depth)
 	}
 
 	v.PermitKeys("guest", ".*")
@@ -165,8 +169,9 @@ func TestAnOperatorsMistakeIsNamedAndHoldsNothing(t *testing.T) {
 			spoil(c)
 			_, err := tryOpen(t, c)
 			mentions(t, err, want)
-			if plugins.AsRefusal(err) != nil || strings.Contains(err.Error(), "s3cret") {
-				t.Errorf("the error is a refusal, or tells the password: %v", err)
+			saysNo := strings.Contains(want, "refused") || strings.Contains(want, "exchange")
+			if want != "the broker's TLS port" && (plugins.AsRefusal(err) != nil) != saysNo || strings.Contains(err.Error(), "s3cret") {
+				t.Errorf("the error is wrongly marked, or tells the password: %#v", err)
 			}
 		})
 	}
@@ -178,6 +183,9 @@ func TestLosingTheExchangeOrTheRightToItBreaksTheConnection(t *testing.T) {
 	s := open(t, guest(v.URL()))
 	v.Do(func(ch *amqp091.Channel) error { return ch.ExchangeDelete(rig.Exchange, false, false) })
 	mentions(t, s.failure(plugintest.Envelopes(50)...), "no exchange 'X.OBS'")
+	if plugins.AsRefusal(s.Err()) == nil {
+		t.Error("it is not marked as a refusal")
+	}
 
 	v.Declare(rig.Exchange, rig.Queue, "#", nil)
 	v.Rabbit.Ctl(t, "set_permissions", "-p", v.Name, "guest", "^$", "^$", "^$")
@@ -206,8 +214,8 @@ func TestABlockedBrokerIsShownAndHoldsNobodyUp(t *testing.T) {
 	}()
 	defer time.AfterFunc(rig.Patience, cancel).Stop()
 	batch := slices.Repeat([]plugins.Envelope{plugintest.Envelope(plugins.Other, make([]byte, 1<<20))}, 100)
-	if err := s.Send(ctx, batch, func(int, error) {}); !errors.Is(err, context.Canceled) {
-		t.Errorf("Send returned %v", err)
+	if _, err := plugintest.Deliver(ctx, s, batch); !errors.Is(err, context.Canceled) {
+		t.Errorf("the delivery ended with %v", err)
 	}
 	rig.Must(t, s.Close())
 	if len(monitor.Alarms()) != 1 {
@@ -218,7 +226,7 @@ func TestABlockedBrokerIsShownAndHoldsNobodyUp(t *testing.T) {
 	s, err = c.Open(t.Context(), env)
 	rig.Must(t, err)
 	defer s.Close()
-	opened{s, monitor, t}.expect("y", plugintest.Envelopes(1)...)
+	newOpened(t, s, monitor).expect("y", plugintest.Envelopes(1)...)
 	if alarms := monitor.Alarms(); len(alarms) > 0 {
 		t.Errorf("the alarm outlived the block: %v", alarms)
 	}

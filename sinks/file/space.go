@@ -3,6 +3,7 @@ package file
 import (
 	"fmt"
 	"io/fs"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -63,7 +64,8 @@ func (s *space) claim(n int, cost func(i int) int64) (int, error) {
 		s.used += size
 	}
 	if fit == 0 {
-		return 0, plugins.Later(room.full)
+		// The wait says that this is not about the bulletin, so a smaller one that fits does not overtake it.
+		return 0, &plugins.Refusal{Err: room.full, Wait: 100 * time.Millisecond}
 	}
 	return fit, nil
 }
