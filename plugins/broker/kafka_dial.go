@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -158,23 +159,24 @@ func (c *Kafka) explain(err error) error {
 	return fmt.Errorf("the greeting failed: if the link is up, check that tls, cert_file and username suit the broker's port: %w", err)
 }
 
+// Topic returns what the cluster knows of a topic.
+func (c KafkaClient) Topic(ctx context.Context, topic string) (kmsg.MetadataResponseTopic, error) {
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
+	reply, err := request.RequestWith(ctx, c)
+	if err != nil || len(reply.Topics) == 0 {
+		return kmsg.MetadataResponseTopic{}, cmp.Or(err, error(kerr.UnknownTopicOrPartition))
+	}
+	return reply.Topics[0], kerr.ErrorForCode(reply.Topics[0].ErrorCode)
+}
+
 // Partitions returns how many partitions a topic has.
 func (c KafkaClient) Partitions(ctx context.Context, topic string) (int, error) {
-	request, wanted := kmsg.NewPtrMetadataRequest(), kmsg.NewMetadataRequestTopic()
-	wanted.Topic = &topic
-	request.Topics = append(request.Topics, wanted)
-	reply, err := request.RequestWith(ctx, c)
+	found, err := c.Topic(ctx, topic)
 	if err != nil {
-		return 0, err
+		return 0, ExplainTopic(topic, err)
 	}
-	n := 0
-	for _, t := range reply.Topics {
-		if err := kerr.ErrorForCode(t.ErrorCode); err != nil {
-			return 0, ExplainTopic(topic, err)
-		}
-		n += len(t.Partitions)
-	}
-	return n, nil
+	return len(found.Partitions), nil
 }
 
 // ExplainTopic adds the topic's name to an error, and what to do about it if that is known.

@@ -35,7 +35,7 @@ type broker struct {
 
 func TestOnARealBroker(t *testing.T) {
 	certs := rig.NewCerts(t)
-	b := broker{rig.StartKafka(t, rig.KafkaOptions{Links: 2, TLS: certs}), certs}
+	b := broker{rig.StartKafka(t, rig.KafkaOptions{Links: 1, TLS: certs}), certs}
 	for name, test := range map[string]func(*testing.T){
 		"KeepsTheContract":                       b.keepsTheContract,
 		"EveryCodecIsReadByAnotherClient":        b.everyCodecIsReadByAnotherClient,
@@ -43,7 +43,8 @@ func TestOnARealBroker(t *testing.T) {
 		"MissingTopicHoldsUpOnlyItself":          b.missingTopicHoldsUpOnlyItself,
 		"LowBrokerLimitRefusesOnlyTheLargeOne":   b.lowBrokerLimitRefusesOnlyTheLargeOne,
 		"TopicThatWasMadeAgainIsWrittenTo":       b.topicThatWasMadeAgainIsWrittenTo,
-		"ClockThatTheBrokerRefusesStopsNothing":  b.clockThatTheBrokerRefusesStopsNothing,
+		"RefusalsAreToldFromADeadLink":           b.refusalsAreToldFromADeadLink,
+		"TheLeaderTellsTheTimeAndStoresNothing":  b.theLeaderTellsTheTimeAndStoresNothing,
 		"LogsInWithEachMechanism":                b.logsInWithEachMechanism,
 		"CheckNamesWhatToMend":                   b.checkNamesWhatToMend,
 		"SilentFirstSeedIsPassedOver":            b.silentFirstSeedIsPassedOver,
@@ -248,15 +249,46 @@ func (b broker) topicThatWasMadeAgainIsWrittenTo(t *testing.T) {
 	b.settle(t, "remade", batch)
 }
 
-// To this topic any timestamp is too old, as to any topic one from a fast clock is too new.
-func (b broker) clockThatTheBrokerRefusesStopsNothing(t *testing.T) {
-	b.CreateTopic(t, "strict", 1, "message.timestamp.before.max.ms=0", "message.timestamp.after.max.ms=0")
-	b.Links[1].Set(rig.Conditions{Delay: 5 * time.Millisecond})
-	batch := plugintest.Envelopes(5)
-	if held := insist(t, open(t, newConfig(b.Links[1].Addr, "strict")), batch); len(held) > 0 {
-		t.Errorf("%d were held", len(held))
+func (b broker) theLeaderTellsTheTimeAndStoresNothing(t *testing.T) {
+	const unlimited = "message.timestamp.after.max.ms=9223372036854775807" // as before Kafka 4
+	for topic, test := range map[string]struct {
+		settings []string
+		tells    bool
+	}{
+		"time.default":    {nil, true},
+		"time.compacted":  {[]string{"cleanup.policy=compact"}, true},
+		"time.strict":     {[]string{"message.timestamp.before.max.ms=60000", "message.timestamp.after.max.ms=60000"}, true},
+		"time.appended":   {[]string{"message.timestamp.type=LogAppendTime"}, false},
+		"time.unlimited":  {[]string{unlimited}, false},
+		"time.compressed": {[]string{unlimited, "compression.type=zstd"}, false},
+	} {
+		b.CreateTopic(t, topic, 1, test.settings...)
+		before := time.Now().Truncate(time.Millisecond)
+		told, err := kafka.AskLeader(t.Context(), open(t, newConfig(b.Addr, topic)), topic)
+		if err != nil || told.IsZero() == test.tells || test.tells && (told.Before(before) || told.After(time.Now())) {
+			t.Errorf("%s: told %v, %v", topic, told, err)
+		}
+		if records := b.Kcat(t, topic); len(records) > 0 {
+			t.Errorf("%s has stored %v", topic, records)
+		}
 	}
-	b.settle(t, "strict", batch)
+}
+
+func (b broker) refusalsAreToldFromADeadLink(t *testing.T) {
+	other := rig.NewCerts(t)
+	for name, spoil := range map[string]func(*kafka.Config){
+		"password":       func(c *kafka.Config) { c.Password = "hunter2" },
+		"CA":             func(c *kafka.Config) { c.CAFile = plugins.File(other.CA) },
+		"no certificate": func(c *kafka.Config) { c.CertFile, c.KeyFile = "", "" },
+		"dead":           func(c *kafka.Config) { c.Brokers = []string{rig.Loopback(rig.FreePort())} },
+	} {
+		c := b.secure("unused")
+		spoil(c)
+		env, _ := plugintest.NewEnv()
+		if _, err := c.Open(t.Context(), env); err == nil || (plugins.AsRefusal(err) == nil) != (name == "dead") {
+			t.Errorf("%s: %T %v", name, err, err)
+		}
+	}
 }
 
 func (b broker) secure(topic string) *kafka.Config {
@@ -336,7 +368,7 @@ func (b broker) commandsComeUntilTakenAndThenNoMore(t *testing.T) {
 	c := newConfig(b.Addr, "unused")
 	c.CommandTopic, c.CommandGroup = "commands", "commands"
 	sink := open(t, c)
-	if _, err := receive(t, sink, ""); !strings.Contains(err.Error(), "topic commands does not exist") {
+	if _, err := receive(t, sink, ""); plugins.AsRefusal(err) == nil || !strings.Contains(err.Error(), "topic commands does not exist") {
 		t.Errorf("without the topic: %v", err)
 	}
 	b.CreateTopic(t, "commands", 1)

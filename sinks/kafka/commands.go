@@ -45,10 +45,10 @@ func (s *sink) Receive(ctx context.Context, take func(plugins.Command) error) er
 	r := &reader{KafkaClient: cl, topic: s.config.CommandTopic, group: s.config.commandGroup(s.env), station: s.env.Station}
 	for ctx.Err() == nil {
 		if err := r.assign(ctx); err != nil {
-			return err
+			return broker.MarkKafkaRefusal(err)
 		}
 		if err := r.read(ctx, take); err != nil {
-			return err
+			return broker.MarkKafkaRefusal(err)
 		}
 	}
 	return ctx.Err()

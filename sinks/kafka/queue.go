@@ -3,59 +3,84 @@ package kafka
 import (
 	"context"
 	"math"
-	"sync/atomic"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"stationgate/plugins"
 )
 
-// A topicQueue tracks the records on their way to one topic. The client fails all that it holds behind a refused
-// record, but reports that a moment later, and would send a record that it is given meanwhile. So a refusal ends
-// ctx, which makes the client drop such records too.
+// A topicQueue limits the bytes in flight to one topic. There is no limit until the broker has refused a batch
+// for its size.
 type topicQueue struct {
+	topic           string
+	waiting         []job
+	inFlight, limit int64
+}
+
+func newTopicQueue(topic string) *topicQueue { return &topicQueue{topic: topic, limit: math.MaxInt64} }
+
+// job is a bulletin that has yet to be answered.
+type job struct {
+	envelope *plugins.Envelope
+	key      string
+	size     int64
+	index    int
+	answer   plugins.Answer
+}
+
+// A round is the records that the client holds for one partition, and their context.
+//
+// When the client fails a record, it fails all that it holds for that partition. But it reports that a moment
+// later, and would send a record that it is given meanwhile, out of order. So a failure ends the round, which
+// makes the client drop such records too. The next round begins when all are answered.
+type round struct {
+	context.Context
+	end       context.CancelFunc
+	partition partitionID
+	records   int
+}
+
+type partitionID struct {
 	topic  string
-	ctx    context.Context
-	cancel context.CancelFunc
-
-	inFlight atomic.Int64 // bytes
-	limit    atomic.Int64 // on bytes in flight; there is none until the broker has refused a batch for its size
-	emptied  chan struct{}
+	number int
 }
 
-func newTopicQueue(ctx context.Context, topic string) *topicQueue {
-	q := &topicQueue{topic: topic, emptied: make(chan struct{}, 1)}
-	q.ctx, q.cancel = context.WithCancel(ctx)
-	q.limit.Store(math.MaxInt64)
-	return q
+// rounds has the round of each partition that has records in flight.
+type rounds struct {
+	mu   sync.Mutex
+	open map[partitionID]*round
 }
 
-// reserve waits until size more bytes may be in flight, and after a refusal until all are answered. It calls flush
-// before it waits. alone says that the record takes up the whole limit, so that a refusal can only be about it.
-func (q *topicQueue) reserve(ctx context.Context, size int64, flush func()) (alone bool, err error) {
-	for ctx.Err() == nil {
-		limit, inFlight := q.limit.Load(), q.inFlight.Load()
-		if inFlight == 0 && q.ctx.Err() != nil {
-			q.ctx, q.cancel = context.WithCancel(ctx)
-		}
-		if q.ctx.Err() == nil && (inFlight == 0 || inFlight+size <= limit) {
-			q.inFlight.Add(size)
-			return size >= limit, nil
-		}
-		flush()
-		select {
-		case <-q.emptied:
-		case <-ctx.Done():
-		}
-	}
-	return false, ctx.Err()
-}
+// attemptKey finds a record's plugins.Attempt in the context that it was produced with.
+type attemptKey struct{}
 
-func (q *topicQueue) release(size int64) {
-	if q.inFlight.Add(-size) == 0 { // Waking reserve only when all are answered keeps batches large.
-		select {
-		case q.emptied <- struct{}{}:
-		default:
+// partitioner chooses a record's partition by Java's hash, and makes it part of that partition's round.
+func (rs *rounds) partitioner(topic string) func(*kgo.Record, int) int {
+	hash := kgo.StickyKeyPartitioner(nil).ForTopic(topic)
+	return func(record *kgo.Record, partitions int) int {
+		id := partitionID{topic, hash.Partition(record, partitions)}
+		rs.mu.Lock()
+		defer rs.mu.Unlock()
+		r := rs.open[id]
+		if r == nil {
+			r = &round{partition: id}
+			r.Context, r.end = context.WithCancel(context.Background())
+			rs.open[id] = r
 		}
+		if attempt, _ := record.Context.Value(attemptKey{}).(*plugins.Attempt); attempt.Withdrawn() {
+			r.end()
+		}
+		record.Context, r.records = r, r.records+1
+		return id.number
 	}
 }
 
-// halveLimit allows half as many bytes in flight as there are now. The broker has just refused that many, so
-// the limit stays above half of the broker's own.
-func (q *topicQueue) halveLimit() { q.limit.Store(q.inFlight.Load() / 2) }
+// leave counts a record of the round as answered.
+func (rs *rounds) leave(r *round) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if r.records--; r.records == 0 {
+		delete(rs.open, r.partition)
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -23,6 +24,12 @@ const (
 	// slowestRequest is the longest that the client allows. The gateway's own deadline, which
 	// watches progress, is the one that ends a dead connection.
 	slowestRequest = 15 * time.Minute
+	// copyTime is how long a broker may wait for its replicas, before the client asks again. The broker takes
+	// one request of a connection at a time, so this is how long one topic can delay the others.
+	copyTime = 500 * time.Millisecond
+	// refusedTries is how often the client offers a batch that was certainly not stored, about once a second.
+	// After that the gateway probes with one bulletin, which costs a metered link far less.
+	refusedTries = 5
 )
 
 type sink struct {
@@ -30,9 +37,15 @@ type sink struct {
 	env        plugins.Env
 	client     broker.KafkaClient
 	topic, key plugins.Template
-	ended      context.Context        // has already ended; see flush
-	queues     map[string]*topicQueue // by topic; only Send uses the map
-	unstamped  atomic.Bool            // the broker has refused this machine's clock
+	ended      context.Context // has already ended; see flush
+	rounds     rounds
+
+	clock    atomic.Pointer[reading]
+	mistimed atomic.Bool // the broker has refused a timestamp since clock was read
+	noQuorum bool        // the controller does not tell the time; only Send uses it
+
+	mu     sync.Mutex             // guards what is in each queue
+	queues map[string]*topicQueue // by topic; only Send uses the map
 }
 
 // Open logs in, and gets the producer id that makes the client's own retries idempotent.
@@ -42,17 +55,19 @@ func (c *Config) Open(ctx context.Context, env plugins.Env) (plugins.Sink, error
 	if err := errors.Join(topicErr, keyErr); err != nil {
 		return nil, err
 	}
+	s := &sink{config: *c, env: env, topic: topic, key: key, queues: map[string]*topicQueue{}}
+	s.rounds.open = map[partitionID]*round{}
 	cl, err := c.Dial(ctx, env.Station.ID,
 		kgo.RequiredAcks(kgo.AllISRAcks()),
-		kgo.AllowIdempotentProduceCancellation(),
-		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(func(topic string) func(*kgo.Record, int) int {
-			return kgo.StickyKeyPartitioner(nil).ForTopic(topic).Partition // Java's hash, and no keyless records
-		})),
+		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(s.rounds.partitioner)),
 		codecs()[strings.ToLower(c.Codec)],
 		kgo.ProducerBatchMaxBytes(int32(c.MaxMessage)),
 		kgo.ProducerLinger(linger),
 		kgo.MaxBufferedRecords(math.MaxInt32), // the gateway's window is the limit
 		kgo.UnknownTopicRetries(1),
+		kgo.RecordRetries(refusedTries),
+		kgo.ProduceRequestTimeout(copyTime),
+		kgo.WithLogger(&replicaWatch{monitor: env.Monitor, short: map[string][]string{}}),
 		kgo.RequestTimeoutOverhead(slowestRequest),
 	)
 	if err != nil {
@@ -60,52 +75,42 @@ func (c *Config) Open(ctx context.Context, env plugins.Env) (plugins.Sink, error
 	}
 	if _, _, err := cl.ProducerID(ctx); err != nil {
 		cl.Close()
-		return nil, fmt.Errorf("ask for a producer id (is the address that the broker advertises reachable, and may this user write?): %w", err)
+		return nil, broker.MarkKafkaRefusal(
+			fmt.Errorf("ask for a producer id (is the address that the broker advertises reachable, and may this user write?): %w", err))
 	}
 	ended, end := context.WithCancel(context.Background())
 	end()
-	return &sink{config: *c, env: env, client: cl, topic: topic, key: key, ended: ended, queues: map[string]*topicQueue{}}, nil
+	s.client, s.ended = cl, ended
+	return s, nil
 }
 
 // Send hands the records to the client, which answers for each from one goroutine, in order within a
 // partition.
 func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugins.Answer) error {
 	defer s.flush()
-	stamp := s.timestamp()
-	var q *topicQueue
+	var (
+		q        *topicQueue
+		clockErr error
+	)
 	for i := range batch {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		e := &batch[i]
 		if topic := s.topic.Expand(e, topicWord); q == nil || q.topic != topic {
-			q = s.queueFor(ctx, topic)
+			q, clockErr = s.queueFor(topic), s.readClock(ctx, topic)
 		}
 		key := s.key.Expand(e, func(value string) string { return value })
-		size := recordSize(e, key)
-		if size > int64(s.config.MaxMessage) {
+		switch size := recordSize(e, key); {
+		case size > int64(s.config.MaxMessage):
 			answer(i, plugins.Never(fmt.Errorf("at %v with its headers, it is larger than max_message, %v", plugins.Size(size), s.config.MaxMessage)))
-			continue
+		case clockErr != nil:
+			answer(i, s.answerFor(q.topic, clockErr))
+		default:
+			s.mu.Lock()
+			s.produce(q, job{e, key, size, i, answer})
+			s.mu.Unlock()
 		}
-		alone, err := q.reserve(ctx, size, s.flush)
-		if err != nil {
-			return err
-		}
-		if e.Withdrawn() {
-			q.release(size)
-			answer(i, plugins.ErrWithdrawn)
-			continue
-		}
-		record, q := newRecord(e, key), q
-		record.Topic, record.Timestamp = q.topic, stamp
-		s.client.Produce(q.ctx, &record.Record, func(_ *kgo.Record, err error) {
-			if err != nil {
-				err = s.answerFor(q, err, size, alone)
-			}
-			answer(i, err)
-			q.release(size)
-			record.release()
-		})
 	}
 	return nil
 }
@@ -113,49 +118,85 @@ func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugin
 // flush ends the linger. A Flush whose context has ended starts the sending, and does not wait for it.
 func (s *sink) flush() { _ = s.client.Flush(s.ended) }
 
-// timestamp returns the time for new records, or Kafka's "none" (-1) when the clock is wrong. A broker refuses
-// a record from the future, and its retention would delete one from 1970 at once.
-func (s *sink) timestamp() time.Time {
-	if now := time.Now(); plugins.ClockIsSet(now) && !s.unstamped.Load() {
-		return now
+func (s *sink) queueFor(topic string) *topicQueue {
+	if s.queues[topic] == nil {
+		s.queues[topic] = newTopicQueue(topic)
 	}
-	return time.UnixMilli(-1)
+	return s.queues[topic]
 }
 
-func (s *sink) queueFor(ctx context.Context, topic string) *topicQueue {
-	q := s.queues[topic]
-	if q == nil {
-		q = newTopicQueue(ctx, topic)
-		s.queues[topic] = q
-	}
-	return q
-}
-
-// answerFor turns the client's error into the gateway's answer.
-func (s *sink) answerFor(q *topicQueue, err error, size int64, alone bool) error {
-	if q.ctx.Err() != nil {
-		return plugins.ErrWithdrawn
-	}
-	q.cancel()
-	problem := broker.ExplainTopic(q.topic, err)
+// produce gives a bulletin to the client, unless it has to wait for the topic's limit.
+func (s *sink) produce(q *topicQueue, j job) {
 	switch {
-	case isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge):
-		if alone {
-			return plugins.Never(fmt.Errorf("at %v with its headers, it is too large for %w", plugins.Size(size), problem))
-		}
-		q.halveLimit() // the broker judged a whole batch, so it is not yet known which record is to blame
-		return plugins.ErrWithdrawn
-	case errors.Is(err, kerr.InvalidTimestamp):
-		if !s.unstamped.Swap(true) {
-			s.env.Log.Warn("the broker refuses this machine's clock; sending records without a timestamp")
-		}
-	case isAny(err, kerr.UnknownTopicOrPartition, kerr.TopicAuthorizationFailed, kerr.InvalidTopicException,
-		kerr.InvalidRecord, kerr.PolicyViolation):
+	case j.envelope.Withdrawn():
+		j.answer(j.index, plugins.ErrWithdrawn)
+	case len(q.waiting) > 0 || q.inFlight > 0 && q.inFlight+j.size > q.limit:
+		q.waiting = append(q.waiting, j)
 	default:
-		// This includes a topic that was deleted and made again, which only a new client will write to.
+		q.inFlight += j.size
+		record, alone := newRecord(j.envelope, j.key), j.size >= q.limit
+		record.Topic, record.Timestamp = q.topic, s.clock.Load().now()
+		ctx := context.WithValue(context.Background(), attemptKey{}, j.envelope.Attempt)
+		s.client.Produce(ctx, &record.Record, func(_ *kgo.Record, err error) { s.settle(q, j, record, alone, err) })
+	}
+}
+
+// settle answers for a record. alone says that nothing else was in flight to its topic.
+func (s *sink) settle(q *topicQueue, j job, record *record, alone bool, err error) {
+	r, _ := record.Context.(*round) // nil if the topic was never found
+	record.release()
+	first := r == nil || r.Err() == nil // to fail in its round
+	if err != nil && r != nil {
+		r.end()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch tooLarge := isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge); {
+	case err == nil:
+	case tooLarge && alone:
+		err = plugins.Never(fmt.Errorf("at %v with its headers, it is too large for %w", plugins.Size(j.size), broker.ExplainTopic(q.topic, err)))
+	case tooLarge && first:
+		// The broker judged a whole batch, so it is not yet known which record is to blame.
+		q.limit, err = min(q.limit, q.inFlight/2), plugins.ErrWithdrawn
+	case tooLarge || j.envelope.Withdrawn() || errors.Is(err, context.Canceled) || !first && errors.Is(err, kerr.InvalidRecord):
+		err = plugins.ErrWithdrawn
+	default:
+		err = s.answerFor(q.topic, err)
+	}
+	j.answer(j.index, err)
+	if r != nil {
+		s.rounds.leave(r)
+	}
+	if q.inFlight -= j.size; q.inFlight == 0 { // Going on only when all are answered keeps batches large.
+		waiting := q.waiting
+		q.waiting = nil
+		for i, next := range waiting {
+			if s.produce(q, next); len(q.waiting) > 0 {
+				q.waiting = waiting[i:]
+				break
+			}
+		}
+	}
+}
+
+// answerFor turns an error about a topic into the gateway's answer.
+func (s *sink) answerFor(topic string, err error) error {
+	if errors.Is(err, kgo.ErrRecordRetries) {
+		err = fmt.Errorf("the leader of its partition cannot be reached: %w", kerr.LeaderNotAvailable)
+	}
+	problem := broker.ExplainTopic(topic, err)
+	unusable := isAny(err, kerr.UnknownTopicOrPartition, kerr.TopicAuthorizationFailed, kerr.InvalidTopicException)
+	switch {
+	case errors.Is(err, kerr.UnknownTopicID): // It was deleted and made again, and only a new client will write to it.
+		return problem
+	case isAny(err, kerr.InvalidRecord, kerr.PolicyViolation), unusable && strings.Contains(s.config.Topic, "{"):
+		return plugins.Later(problem)
+	case errors.Is(err, kerr.InvalidTimestamp):
+		s.mistimed.Store(true)
+	case !unusable && !kerr.IsRetriable(err) && !errors.Is(err, errNoTime):
 		return problem
 	}
-	return plugins.Later(problem)
+	return &plugins.Refusal{Err: problem, Wait: 100 * time.Millisecond} // It is not about this bulletin.
 }
 
 func isAny(err error, targets ...error) bool {
