@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -17,28 +18,36 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/net/http/httpguts"
-
 	"stationgate/plugins"
 )
 
 const (
 	mostRedirects = 5
+	mostFailures  = 16          // in a row, before an endpoint is down whatever else is under way
 	longestWait   = time.Hour   // the most that Retry-After can ask for
 	longestReply  = 64 << 10    // how much of a response is read, so that its connection can be used again
 	replyTime     = time.Second // how long that reading may take
 	idleTime      = 5 * time.Minute
+	busyWait      = 100 * time.Millisecond // marks a refusal that is not about the bulletin, if the server names no wait
 )
 
 // endpoint turns an envelope into a request, and the response into an answer.
 type endpoint struct {
 	target
-	method    string
-	headers   http.Header // of every request
-	holdOn    []int
-	transport *http.Transport
-	client    *http.Client
-	pause     atomic.Pointer[pause] // Retry-After speaks for the whole server, not for one kind
+	method string
+	login  login
+	holdOn []int
+	pause  atomic.Pointer[pause] // Retry-After speaks for the whole server, not for one stream
+
+	// These count requests: all that have succeeded, those under way, and those that have found the endpoint down
+	// since the last success.
+	delivered, underWay, failures atomic.Int64
+
+	// A server may ask for the client's certificate only once it has seen the path. Go can then give it under
+	// TLS 1.2 and HTTP/1.1 alone, by renegotiation. So older speaks those, and is used once it has done better.
+	modern, older *http.Transport
+	hasCert       bool
+	useOlder      atomic.Bool
 }
 
 type pause struct {
@@ -59,6 +68,7 @@ func newEndpoint(c *Config, text plugins.Secret) (*endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
+	tlsConfig.Renegotiation = tls.RenegotiateFreelyAsClient
 	transport := &http.Transport{
 		Proxy:                  http.ProxyFromEnvironment,
 		TLSClientConfig:        tlsConfig,
@@ -73,36 +83,15 @@ func newEndpoint(c *Config, text plugins.Secret) (*endpoint, error) {
 		// The gateway's deadline is renewed by an answer on any stream, so it can miss one request that hangs.
 		ResponseHeaderTimeout: 10 * time.Minute,
 	}
+	older := transport.Clone()
+	older.Protocols, older.TLSNextProto = new(http.Protocols), nil
+	older.Protocols.SetHTTP1(true)
+	older.TLSClientConfig.MaxVersion, older.TLSClientConfig.NextProtos = tls.VersionTLS12, nil
 	return &endpoint{
-		target: target, method: strings.ToUpper(c.Method), headers: headers, holdOn: c.HoldOn,
-		transport: transport, client: &http.Client{Transport: transport, CheckRedirect: checkRedirect},
+		target: target, method: strings.ToUpper(c.Method), holdOn: c.HoldOn,
+		login:  login{config: c, headers: headers, refused: map[streamID]loginRefusal{}},
+		modern: transport, older: older, hasCert: c.CertFile != "" && target.origin.Scheme == "https",
 	}, nil
-}
-
-func (c *Config) fixedHeaders() (http.Header, error) {
-	r := http.Request{Header: http.Header{"User-Agent": {"stationgate"}, "Content-Type": {"application/octet-stream"}}}
-	for name, value := range c.Headers {
-		r.Header.Set(name, string(value))
-	}
-	if c.Username != "" {
-		password, err := c.Secret()
-		if err != nil {
-			return nil, err
-		}
-		r.SetBasicAuth(c.Username, string(password))
-	}
-	if c.TokenFile != "" {
-		secret, err := plugins.Login{PasswordFile: c.TokenFile}.Secret()
-		if err != nil {
-			return nil, fmt.Errorf("token_file: %w", errors.Unwrap(err))
-		}
-		token := strings.TrimSpace(string(secret))
-		if token == "" || !httpguts.ValidHeaderFieldValue(token) {
-			return nil, fmt.Errorf("token_file: %s must hold the token alone, on one line", c.TokenFile)
-		}
-		r.Header.Set("Authorization", "Bearer "+token)
-	}
-	return r.Header, nil
 }
 
 // checkRedirect allows only a redirect that keeps the method and the body, and stays on the same server.
@@ -117,8 +106,10 @@ func checkRedirect(next *http.Request, via []*http.Request) error {
 
 func (p *endpoint) probe(ctx context.Context) error {
 	port := cmp.Or(p.origin.Port(), map[string]string{"http": "80", "https": "443"}[p.origin.Scheme])
-	conn, err := p.transport.NewClientConn(ctx, p.origin.Scheme, net.JoinHostPort(p.origin.Hostname(), port))
-	if err != nil {
+	conn, err := p.modern.NewClientConn(ctx, p.origin.Scheme, net.JoinHostPort(p.origin.Hostname(), port))
+	if plugins.RefusedTLS(err) {
+		return plugins.Later(p.failure(err))
+	} else if err != nil {
 		return p.failure(err)
 	}
 	_ = conn.Close() // it has served its purpose
@@ -142,25 +133,70 @@ func (p *endpoint) deliver(ctx context.Context, e *plugins.Envelope) error {
 	if pause := p.pause.Load(); pause != nil && time.Until(pause.until) > 0 {
 		return &plugins.Refusal{Err: pause.reason, Wait: time.Until(pause.until)}
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	fixed, err := p.login.headersFor(streamOf(e))
+	if err != nil {
+		return err
+	}
 	request, err := http.NewRequestWithContext(ctx, p.method, p.template.Expand(e, urlWord), bytes.NewReader(e.Body))
 	if err != nil {
 		return plugins.Never(errors.New("its headers make no valid URL"))
 	}
-	request.Header = p.headersOf(e)
-	response, err := p.client.Do(request)
+	request.Header = headersOf(e, fixed)
+	before := p.delivered.Load()
+	p.underWay.Add(1)
+	response, err := p.ask(request)
+	others := p.underWay.Add(-1)
 	if err != nil {
-		return p.failure(err)
+		err = p.failure(err)
+	} else {
+		err = p.answerFor(response)
+		p.login.record(streamOf(e), response.StatusCode, err)
+	}
+	switch {
+	case err == nil:
+		p.delivered.Add(1)
+		p.failures.Store(0)
+	case plugins.AsRefusal(err) != nil || plugins.RefusedTLS(err) || ctx.Err() != nil:
+	case p.delivered.Load() > before || p.failures.Add(1) < mostFailures && others > 0:
+		// It may be down for this stream alone. If not, the last of the others to fail says so.
+		return &plugins.Refusal{Err: err, Wait: busyWait}
+	}
+	return err
+}
+
+// ask makes a request, and makes it again with the older protocols if the server seems to miss the certificate.
+func (p *endpoint) ask(request *http.Request) (*http.Response, error) {
+	if p.useOlder.Load() {
+		return exchange(p.older, request)
+	}
+	response, err := exchange(p.modern, request)
+	if p.hasCert && (err == nil && response.StatusCode == http.StatusForbidden || err != nil && strings.Contains(err.Error(), "HTTP_1_1_REQUIRED")) {
+		if second, err := exchange(p.older, request); err == nil && second.StatusCode != http.StatusForbidden {
+			p.useOlder.Store(true)
+			return second, nil
+		}
+	}
+	return response, err
+}
+
+// exchange returns a response whose body has been read and closed. It leaves the request fit to be made again.
+func exchange(transport *http.Transport, request *http.Request) (*http.Response, error) {
+	ctx, cancel := context.WithCancel(request.Context())
+	defer cancel()
+	request = request.WithContext(ctx)
+	request.Body, _ = request.GetBody() // bytes in memory cannot fail
+	response, err := (&http.Client{Transport: transport, CheckRedirect: checkRedirect}).Do(request)
+	if err != nil {
+		return nil, err
 	}
 	defer response.Body.Close()
 	defer time.AfterFunc(replyTime, cancel).Stop()
 	_, _ = io.CopyN(io.Discard, response.Body, longestReply) // the status is the answer
-	return p.answerFor(response)
+	return response, nil
 }
 
-func (p *endpoint) headersOf(e *plugins.Envelope) http.Header {
-	headers := make(http.Header, len(e.Headers)+len(p.headers)+2)
+func headersOf(e *plugins.Envelope, fixed http.Header) http.Header {
+	headers := make(http.Header, len(e.Headers)+len(fixed)+2)
 	values := make([]string, len(e.Headers))
 	for i, h := range e.Headers {
 		// Setting the map itself keeps the spelling, which Header.Set would change.
@@ -169,7 +205,7 @@ func (p *endpoint) headersOf(e *plugins.Envelope) http.Header {
 			headers[name] = values[i : i+1 : i+1]
 		}
 	}
-	maps.Copy(headers, p.headers)
+	maps.Copy(headers, fixed)
 	headers["Idempotency-Key"] = []string{headerValue(e.Get(plugins.UUID))}
 	if e.Encoding != "" {
 		headers["Content-Encoding"] = []string{e.Encoding}
@@ -185,17 +221,27 @@ func (p *endpoint) answerFor(r *http.Response) error {
 		return nil
 	}
 	err := fmt.Errorf("%s answered %d %s%s", &p.origin, status, http.StatusText(status), advice(r))
-	if slices.Contains(p.holdOn, status) {
+	switch wait := retryAfter(r.Header); {
+	case status == http.StatusRequestEntityTooLarge && r.Header.Get("Retry-After") != "":
+		// RFC 9110 makes that temporary. It is about the size, so other streams need not wait.
+		return &plugins.Refusal{Err: err, Wait: max(wait, busyWait)}
+	case slices.Contains(p.holdOn, status):
 		return plugins.Never(err)
-	}
-	if wait := retryAfter(r.Header); wait > 0 {
+	case wait > 0:
 		p.pause.Store(&pause{time.Now().Add(wait), err})
 		return &plugins.Refusal{Err: err, Wait: wait}
-	}
-	if status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout {
+	case status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout:
 		return err // the service behind a proxy is down, so another endpoint should take over
+	case refusesLogin(status) || slices.Contains(busyStatuses, status) || r.Header.Get("Retry-After") != "":
+		return &plugins.Refusal{Err: err, Wait: busyWait}
 	}
 	return plugins.Later(err)
+}
+
+// busyStatuses speak of the server's state, and not of the bulletin.
+var busyStatuses = []int{
+	http.StatusRequestTimeout, http.StatusLocked, http.StatusTooEarly, http.StatusTooManyRequests,
+	http.StatusInsufficientStorage, http.StatusNetworkAuthenticationRequired,
 }
 
 func advice(r *http.Response) string {

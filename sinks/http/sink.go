@@ -11,7 +11,8 @@ import (
 // order. A slow or refused stream holds up no other.
 type sink struct {
 	endpoint *endpoint
-	slots    chan struct{} // one for each request under way
+	monitor  plugins.Monitor
+	slots    *slots
 	closed   context.Context
 	close    context.CancelFunc
 	workers  sync.WaitGroup
@@ -22,6 +23,8 @@ type sink struct {
 }
 
 type streamID struct{ station, kind string }
+
+func streamOf(e *plugins.Envelope) streamID { return streamID{e.Get(plugins.IIIII), e.Kind} }
 
 type job struct {
 	envelope *plugins.Envelope
@@ -38,7 +41,7 @@ func (c *Config) Open(ctx context.Context, env plugins.Env) (plugins.Sink, error
 	if err := endpoint.probe(ctx); err != nil {
 		return nil, err
 	}
-	s := &sink{endpoint: endpoint, slots: make(chan struct{}, c.Connections), streams: map[streamID][]job{}}
+	s := &sink{endpoint: endpoint, monitor: env.Monitor, slots: newSlots(c.Connections), streams: map[streamID][]job{}}
 	s.closed, s.close = context.WithCancel(context.Background())
 	return s, nil
 }
@@ -51,7 +54,7 @@ func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugin
 	}
 	for i := range batch {
 		e := &batch[i]
-		id := streamID{e.Get(plugins.IIIII), e.Kind}
+		id := streamOf(e)
 		if s.streams[id] = append(s.streams[id], job{e, i, answer}); len(s.streams[id]) == 1 {
 			s.workers.Go(func() { s.drain(ctx, id, e) })
 		}
@@ -64,12 +67,15 @@ func (s *sink) drain(ctx context.Context, id streamID, next *plugins.Envelope) {
 	defer cancel()
 	defer context.AfterFunc(s.closed, cancel)()
 	for next != nil {
-		s.slots <- struct{}{} // those who hold one give it up when ctx ends
-		err := plugins.ErrWithdrawn
-		if !next.Withdrawn() {
-			err = s.endpoint.deliver(ctx, next)
+		err := s.slots.do(ctx, func(ctx context.Context) error {
+			if next.Withdrawn() {
+				return plugins.ErrWithdrawn
+			}
+			return s.endpoint.deliver(ctx, next)
+		})
+		if plugins.RefusedTLS(err) { // Under TLS 1.3, only a request shows that the client's certificate was refused.
+			s.monitor.Fail(plugins.Later(err))
 		}
-		<-s.slots
 		next = s.settle(id, err)
 	}
 }
@@ -96,6 +102,7 @@ func (s *sink) settle(id streamID, err error) *plugins.Envelope {
 func (s *sink) Close() error {
 	s.close()
 	s.workers.Wait()
-	s.endpoint.transport.CloseIdleConnections()
+	s.endpoint.modern.CloseIdleConnections()
+	s.endpoint.older.CloseIdleConnections()
 	return nil
 }

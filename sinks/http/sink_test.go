@@ -74,6 +74,8 @@ func verdict(answer error) string {
 		return "broken"
 	case refusal.Final:
 		return "never"
+	case refusal.Wait > 0:
+		return "busy"
 	}
 	return "later"
 }
@@ -157,7 +159,8 @@ func TestOnlyASuccessConfirms(t *testing.T) {
 	})
 	for want, statuses := range map[string][]int{
 		"confirmed": {200, 201, 202, 204},
-		"later":     {304, 400, 401, 403, 404, 409, 429, 500},
+		"later":     {304, 400, 404, 409, 500},
+		"busy":      {401, 403, 408, 429, 507},
 		"never":     {413, 422},
 		"broken":    {502, 503, 504},
 	} {
