@@ -9,6 +9,7 @@
 //	stored     list, export, resend and drop
 //	commands   from a sink down to a device
 //	gaps       which slots are missing
+//	disk       the spool at its path, as disks come and go
 //	admin      the socket and the page, through which all of them are reached
 //
 // None of them imports this package. Each is given the few methods of the others that it needs.

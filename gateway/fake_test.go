@@ -24,7 +24,6 @@ import (
 type farSide struct {
 	endpoints []string
 	pulled    bool
-	forgets   bool
 	orderly   bool // it sends nothing that is withdrawn, and nothing of a stream after one that got no answer
 
 	mu      sync.Mutex
@@ -46,7 +45,7 @@ type arrival struct {
 func (*farSide) Validate() error { return nil }
 
 func (f *farSide) Traits() plugins.Traits {
-	return plugins.Traits{Endpoints: f.endpoints, Pulled: f.pulled, Forgets: f.forgets}
+	return plugins.Traits{Endpoints: f.endpoints, Pulled: f.pulled}
 }
 
 func (f *farSide) change(do func()) {
@@ -143,9 +142,7 @@ func (c *connection) receive(e plugins.Envelope) (err error) {
 		c.stuck = append(c.stuck, stream)
 	}
 	if err == nil {
-		if e.Headers = slices.Clone(e.Headers); c.forgets {
-			e.Body = slices.Clone(e.Body)
-		}
+		e.Headers = slices.Clone(e.Headers)
 		c.got = append(c.got, arrival{e, c.endpoint, time.Now()})
 	}
 	return err

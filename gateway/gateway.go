@@ -3,8 +3,8 @@ package gateway
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
+	"os"
 	"sync"
 	"time"
 
@@ -12,6 +12,7 @@ import (
 	"stationgate/gateway/commands"
 	"stationgate/gateway/config"
 	"stationgate/gateway/delivery"
+	"stationgate/gateway/disk"
 	"stationgate/gateway/gaps"
 	"stationgate/gateway/health"
 	"stationgate/gateway/ingest"
@@ -23,6 +24,7 @@ import (
 // Gateway is a spool, with the inputs and sinks that the config gives it.
 type Gateway struct {
 	log      *slog.Logger
+	disk     *disk.Disk
 	spool    *spool.Spool
 	ledger   *gaps.Ledger
 	writer   *ingest.Writer
@@ -36,16 +38,31 @@ type Gateway struct {
 	running  bool
 }
 
-// Open opens and locks the spool. Nothing is read or sent until Run.
-func Open(cfg *config.Config, log *slog.Logger) (*Gateway, error) {
-	if _, err := cfg.Spool.Dir.Nearest(); err != nil {
-		return nil, fmt.Errorf("spool: %w", err)
-	}
-	sp, err := spool.Open(string(cfg.Spool.Dir), limitsOf(cfg.Spool))
+// Open opens and locks the spool, and takes over the backlog of any folders from spool.Covered.
+// Nothing is read or sent until Run.
+func Open(cfg *config.Config, log *slog.Logger, covered ...*os.Root) (*Gateway, error) {
+	alarms := health.NewAlarms(log)
+	d, err := disk.Open(cfg.Spool, covered, alarms.Of("spool"))
 	if err != nil {
 		return nil, err
 	}
-	g, alarms := &Gateway{log: log, spool: sp}, health.NewAlarms(log)
+	return assemble(cfg, log, d, alarms)
+}
+
+// WatchDisk returns nil when ctx ends, or when the spool's path leads to another disk. In that case,
+// stop Run and call Reopen.
+func (g *Gateway) WatchDisk(ctx context.Context) error { return g.disk.Watch(ctx) }
+
+// Reopen returns a gateway on the disk that WatchDisk found. It replaces g, and has its backlog.
+func (g *Gateway) Reopen() (*Gateway, error) {
+	alarms := health.NewAlarms(g.log)
+	g.disk.Move(alarms.Of("spool"))
+	return assemble(g.Config(), g.log, g.disk, alarms)
+}
+
+func assemble(cfg *config.Config, log *slog.Logger, d *disk.Disk, alarms *health.Alarms) (_ *Gateway, err error) {
+	sp := d.Spool
+	g := &Gateway{log: log, disk: d, spool: sp}
 	if g.ledger, err = gaps.Open(sp.Scope(ingest.GapsScope)); err != nil {
 		return nil, errors.Join(err, g.Close())
 	}
@@ -58,17 +75,13 @@ func Open(cfg *config.Config, log *slog.Logger) (*Gateway, error) {
 	}
 	g.delivery = &delivery.Shared{Spool: sp, Config: g.Config, Hold: g.writer.Hold, Command: g.commands.Take}
 
-	if len(sp.Damaged()) > 0 {
+	if len(sp.Damaged()) > 0 || d.TookOver { // another folder's journal may know more of a waiting command
 		g.commands.Distrust()
 	}
 	if err := g.ledger.Prune(func(input string) bool { _, configured := cfg.Inputs[input]; return configured }); err != nil {
 		log.Warn("the gaps of removed inputs are kept until the next start", "error", err)
 	}
 	return g, nil
-}
-
-func limitsOf(c config.Spool) spool.Limits {
-	return spool.Limits{Keep: c.Keep.Std(), Quota: int64(c.Quota), Reserve: int64(c.Reserve), DropOldest: c.WhenFull == config.DropOldest}
 }
 
 // Run collects and delivers until ctx ends. It then takes at most inputStopTime and delivery.StopTime,
@@ -94,7 +107,7 @@ func (g *Gateway) Run(ctx context.Context) {
 }
 
 // Close saves the spool and unlocks it.
-func (g *Gateway) Close() error { return g.spool.Close() }
+func (g *Gateway) Close() error { return g.disk.Close() }
 
 // Config returns the config in force. The caller must not change it.
 func (g *Gateway) Config() *config.Config { return g.parts.Config() }

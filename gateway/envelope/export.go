@@ -68,7 +68,7 @@ func Import(e *plugins.Envelope) (Sealed, error) {
 			Priority: int(number(plugins.Priority, 9)), Lifetime: time.Duration(number(plugins.LifeCycle, 1<<31)) * time.Second,
 		},
 	}
-	check(isDottedName(s.Type), plugins.Type, "words joined by dots")
+	check(plugins.IsDottedName(s.Type), plugins.Type, "words joined by dots")
 	check(hex.EncodeToString(s.Sum[:]) == e.Get(plugins.Checksum), plugins.Checksum, "the MD5 of the body, so the export is damaged")
 	if !plugins.IsName(s.Kind) || !plugins.IsName(s.Level) || !plugins.IsName(s.Input) {
 		errs = append(errs, errors.New("kind, level and input must each be letters, digits, - and _"))
@@ -82,13 +82,14 @@ func Import(e *plugins.Envelope) (Sealed, error) {
 		s.ID, s.DataID = spool.ID(id), Text(e.Get(plugins.DataID))
 	}
 	for _, h := range e.Headers[plugins.Fields:] {
-		if frame, ok := strings.CutPrefix(h.Name, plugins.AuxPrefix); h.Name == heldHeader {
+		switch frame, ok := strings.CutPrefix(h.Name, plugins.AuxPrefix); {
+		case h.Name == heldHeader:
 			s.Held = Text(h.Value)
-		} else if h.Name == heldByHeader {
+		case h.Name == heldByHeader:
 			s.HeldBy = Text(s.Sender + "/" + h.Value) // a sink of that name here is another sink
-		} else if ok && isDottedName(frame) && len(s.Aux) < 2*maxFrames {
+		case ok && plugins.IsDottedName(frame) && len(s.Aux) < 2*maxFrames:
 			s.Aux = append(s.Aux, plugins.Header{Name: frame, Value: Text(h.Value)})
-		} else if ok {
+		case ok:
 			errs = append(errs, fmt.Errorf("%.80q: a bad name for an aux frame, or more than %d of them", h.Name, 2*maxFrames))
 		}
 	}

@@ -34,11 +34,19 @@ func (h *Health) conditions(s Status) (all []condition) {
 	add(!plugins.ClockIsSet(s.Now), "clock", "unset", "the PC's clock says "+s.Now.UTC().Format(time.DateOnly),
 		"set it, or mend NTP; bulletins keep their own times and their order, and carry aux.clock")
 	add(sp.Held > 0, "spool", "held", Counted(sp.Held, "bulletin")+" held",
-		"`stationgate list --held` gives the reasons; then `resend --held` or `drop --held`")
+		"`stationgate list --held` gives the reasons; then `resend --held` sends the sound ones, and `drop --held` gives up on all")
 	add(sp.DaysLeft > 0 && sp.DaysLeft < lowDays && !sp.Full, "spool", "low",
 		fmt.Sprintf("there is room for %.1f days of outage (%s)", sp.DaysLeft, plugins.Size(sp.Room)), "free disk space, or raise the quota")
 	add(sp.Dropped > before.Dropped, "spool", "dropped",
 		Counted(sp.Dropped, "undelivered bulletin")+` deleted so far, under when_full = "drop-oldest"`, "restore the link, or free disk space").notice = true
+	add(sp.Discarded > before.Discarded, "spool", "discarded", Counted(sp.Discarded, "damaged bulletin")+" deleted so far, to make room for new ones",
+		"`stationgate list --held` shows what is wrong with the rest; mend the device that sends them").notice = true
+
+	mount, refusal := h.spool.MissingMount(), h.spool.Refusal()
+	add(mount != "", "spool", "unmounted", "the spool's disk is not mounted at "+mount+", so bulletins are kept in the folder beneath",
+		"mount it, and both backlogs are sent; if it is gone for good, take it out of /etc/fstab and delete the spool's file awaits-disk")
+	add(refusal != nil && !h.Of("spool").Standing("gone"), "spool", "read-only", fmt.Sprint("the spool's folder cannot be written: ", refusal),
+		"check the disk, and mount it for writing; intake resumes by itself")
 
 	damaged := h.spool.Damaged()
 	loss := "no loss could be counted, though the end of a file may have gone with its own record"
@@ -67,9 +75,12 @@ func (h *Health) conditions(s Status) (all []condition) {
 }
 
 // Counted gives "1 bulletin" or "2 bulletins".
-func Counted(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
+func Counted(n int64, noun string) string { return fmt.Sprintf("%d %s", n, Plural(n, noun)) }
+
+// Plural gives the noun as it is written after n.
+func Plural(n int64, noun string) string {
+	if n == 1 {
+		return noun
 	}
-	return fmt.Sprintf("%d %s", n, noun)
+	return noun + "s"
 }

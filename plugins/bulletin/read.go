@@ -4,20 +4,37 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"time"
 
 	"stationgate/plugins"
 )
 
 var errEmpty = errors.New("it is empty")
 
-// Framing returns the settings themselves, to get at them in any config that embeds them.
-func (s Settings) Framing() Settings { return s }
+// Preview implements plugins.Previewer, for any config that embeds the settings.
+func (s Settings) Preview(file io.Reader, name string, changed time.Time, visit func(plugins.Bulletin, int64) error, noise func(int64, int)) error {
+	return s.Read(file, Source{Name: name, Time: changed}, func(p Piece) error {
+		at := p.End - int64(len(p.Raw))
+		if p.Class == Frame {
+			return visit(p.Bulletin, at)
+		} else if p.Class != Filler {
+			noise(at, len(p.Raw))
+		}
+		return nil
+	})
+}
 
 // Read visits the pieces of a finished file, in flat memory, until visit fails. Without a format
 // the file is one Frame. A file that gives no Frame at all is an error.
 func (s Settings) Read(r io.Reader, src Source, visit func(Piece) error) error {
 	if s.Format == "" {
 		return s.readWhole(r, src, visit)
+	}
+	if file, ok := r.(*os.File); ok && src.Content == nil {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			src.Content = io.NewSectionReader(file, 0, info.Size())
+		}
 	}
 	c, err := s.NewCutter(src)
 	if err != nil {
@@ -44,6 +61,27 @@ func (s Settings) Read(r io.Reader, src Source, visit func(Piece) error) error {
 		}
 	}
 	return errors.Join(failed, err)
+}
+
+// fork returns a cutter at the start of the current piece, for which the file has another mtime.
+func (c *Cutter) fork(mtime time.Time) *Cutter {
+	ahead, _ := c.settings.NewCutter(Source{Name: c.source.Name, Time: mtime, Limit: c.source.Limit}) // they are valid
+	ahead.offset, ahead.memory.Header = c.offset, c.memory.Header
+	return ahead
+}
+
+// readAhead visits the rest of a file until visit returns false, and reports whether it came to the end.
+func (c *Cutter) readAhead(content *io.SectionReader, visit func(Piece) bool) bool {
+	rest, more := io.NewSectionReader(content, c.offset, content.Size()-c.offset), true
+	emit := func(p Piece) { more = more && visit(p) }
+	var err error
+	for buf := make([]byte, min(feedStep, max(rest.Size(), 1))); err == nil && more; {
+		var n int
+		n, err = rest.Read(buf)
+		c.Feed(buf[:n], emit)
+	}
+	c.Finish(emit)
+	return more && errors.Is(err, io.EOF)
 }
 
 func (s Settings) readWhole(r io.Reader, src Source, visit func(Piece) error) error {

@@ -45,23 +45,17 @@ func (c *Config) steadierName() []string {
 // trial stands in for the gateway during a live check.
 type trial struct{ heard chan plugins.Bulletin }
 
-func (trial) Alarm(string, string, string)                         {}
-func (trial) Clear(string)                                         {}
-func (trial) Count(string, int)                                    {}
-func (trial) Fail(error)                                           {}
 func (trial) Positions(string, func(plugins.Position) error) error { return nil }
 
 func (t trial) Accept(_ context.Context, bulletins []plugins.Bulletin, _ []plugins.Position) error {
-	select {
-	case t.heard <- bulletins[0]:
-	default:
+	if len(bulletins) > 0 && len(t.heard) == 0 {
+		t.heard <- bulletins[0] // there is room, since only one goroutine sends
 	}
 	return nil
 }
 
 func (c *Config) try(ctx context.Context, env plugins.Env) (notes []string, err error) {
 	t := trial{make(chan plugins.Bulletin, 1)}
-	env.Monitor = t
 	unpolled := *c
 	unpolled.Poll = 0
 	input, err := unpolled.Open(ctx, env)

@@ -70,8 +70,16 @@ func (c *Config) SetBase(dir string) {
 	}
 }
 
-// CommandDialect tells the gateway how to read a command for this input.
-func (c *Config) CommandDialect() string { return strings.ToLower(c.Dialect) }
+// InputTraits says that the line cannot be shared, and which commands its dialect has.
+func (c *Config) InputTraits() plugins.InputTraits {
+	traits := c.Settings.InputTraits()
+	if traits.Exclusive = true; c.Dialect == "" {
+		traits.NoCommands = "a serial input does once it has a dialect"
+	} else {
+		traits.Commands = bulletin.CMACommands(strings.EqualFold(c.Dialect, "addressed"))
+	}
+	return traits
+}
 
 // Validate reports every setting that cannot work.
 func (c *Config) Validate() error {
@@ -129,7 +137,7 @@ func (c *Config) validateDialect() error {
 		}
 		return nil
 	}
-	if err := oneOf("dialect", c.CommandDialect(), []string{"plain", "addressed", "terminal"}); err != nil {
+	if err := oneOf("dialect", strings.ToLower(c.Dialect), []string{"plain", "addressed", "terminal"}); err != nil {
 		return err
 	}
 	d := c.dialect()
@@ -168,11 +176,12 @@ func (c *Config) Open(ctx context.Context, env plugins.Env) (plugins.Input, erro
 }
 
 func (c *Config) attach(port port, env plugins.Env) (plugins.Input, error) {
-	cutter, err := c.NewCutter(bulletin.Source{Limit: int(c.MaxFrame)})
+	cutter, err := c.newCutter()
 	if err != nil {
 		return nil, errors.Join(err, port.Close())
 	}
-	l := &listener{config: c, env: env, port: port, cutter: cutter, queue: newQueue(env), watch: newWatch(c, env), opened: time.Now()}
+	f := &framer{config: c, format: strings.ToLower(c.Format), cutter: cutter}
+	l := &listener{config: c, env: env, port: port, framer: f, queue: newQueue(env), watch: newWatch(c, env), opened: time.Now()}
 	if c.Dialect == "" {
 		return l, nil
 	}
