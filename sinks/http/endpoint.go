@@ -18,6 +18,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/net/http/httpguts"
+
 	"stationgate/plugins"
 )
 
@@ -34,10 +36,10 @@ const (
 // endpoint turns an envelope into a request, and the response into an answer.
 type endpoint struct {
 	target
-	method string
-	login  login
-	holdOn []int
-	pause  atomic.Pointer[pause] // Retry-After speaks for the whole server, not for one stream
+	method  string
+	headers http.Header // of every request
+	holdOn  []int
+	pause   atomic.Pointer[pause] // Retry-After speaks for the whole server, not for one stream
 
 	// These count requests: all that have succeeded, those under way, and those that have found the endpoint down
 	// since the last success.
@@ -88,10 +90,35 @@ func newEndpoint(c *Config, text plugins.Secret) (*endpoint, error) {
 	older.Protocols.SetHTTP1(true)
 	older.TLSClientConfig.MaxVersion, older.TLSClientConfig.NextProtos = tls.VersionTLS12, nil
 	return &endpoint{
-		target: target, method: strings.ToUpper(c.Method), holdOn: c.HoldOn,
-		login:  login{config: c, headers: headers, refused: map[streamID]loginRefusal{}},
+		target: target, method: strings.ToUpper(c.Method), headers: headers, holdOn: c.HoldOn,
 		modern: transport, older: older, hasCert: c.CertFile != "" && target.origin.Scheme == "https",
 	}, nil
+}
+
+func (c *Config) fixedHeaders() (http.Header, error) {
+	r := http.Request{Header: http.Header{"User-Agent": {"stationgate"}, "Content-Type": {"application/octet-stream"}}}
+	for name, value := range c.Headers {
+		r.Header.Set(name, string(value))
+	}
+	if c.Username != "" {
+		password, err := c.Secret()
+		if err != nil {
+			return nil, err
+		}
+		r.SetBasicAuth(c.Username, string(password))
+	}
+	if c.TokenFile != "" {
+		secret, err := plugins.Login{PasswordFile: c.TokenFile}.Secret()
+		if err != nil {
+			return nil, fmt.Errorf("token_file: %w", errors.Unwrap(err))
+		}
+		token := strings.TrimSpace(string(secret))
+		if token == "" || !httpguts.ValidHeaderFieldValue(token) {
+			return nil, fmt.Errorf("token_file: %s must hold the token alone, on one line", c.TokenFile)
+		}
+		r.Header.Set("Authorization", "Bearer "+token)
+	}
+	return r.Header, nil
 }
 
 // checkRedirect allows only a redirect that keeps the method and the body, and stays on the same server.
@@ -133,15 +160,11 @@ func (p *endpoint) deliver(ctx context.Context, e *plugins.Envelope) error {
 	if pause := p.pause.Load(); pause != nil && time.Until(pause.until) > 0 {
 		return &plugins.Refusal{Err: pause.reason, Wait: time.Until(pause.until)}
 	}
-	fixed, err := p.login.headersFor(streamOf(e))
-	if err != nil {
-		return err
-	}
 	request, err := http.NewRequestWithContext(ctx, p.method, p.template.Expand(e, urlWord), bytes.NewReader(e.Body))
 	if err != nil {
 		return plugins.Never(errors.New("its headers make no valid URL"))
 	}
-	request.Header = headersOf(e, fixed)
+	request.Header = p.headersOf(e)
 	before := p.delivered.Load()
 	p.underWay.Add(1)
 	response, err := p.ask(request)
@@ -150,7 +173,6 @@ func (p *endpoint) deliver(ctx context.Context, e *plugins.Envelope) error {
 		err = p.failure(err)
 	} else {
 		err = p.answerFor(response)
-		p.login.record(streamOf(e), response.StatusCode, err)
 	}
 	switch {
 	case err == nil:
@@ -195,8 +217,8 @@ func exchange(transport *http.Transport, request *http.Request) (*http.Response,
 	return response, nil
 }
 
-func headersOf(e *plugins.Envelope, fixed http.Header) http.Header {
-	headers := make(http.Header, len(e.Headers)+len(fixed)+2)
+func (p *endpoint) headersOf(e *plugins.Envelope) http.Header {
+	headers := make(http.Header, len(e.Headers)+len(p.headers)+2)
 	values := make([]string, len(e.Headers))
 	for i, h := range e.Headers {
 		// Setting the map itself keeps the spelling, which Header.Set would change.
@@ -205,7 +227,7 @@ func headersOf(e *plugins.Envelope, fixed http.Header) http.Header {
 			headers[name] = values[i : i+1 : i+1]
 		}
 	}
-	maps.Copy(headers, fixed)
+	maps.Copy(headers, p.headers)
 	headers["Idempotency-Key"] = []string{headerValue(e.Get(plugins.UUID))}
 	if e.Encoding != "" {
 		headers["Content-Encoding"] = []string{e.Encoding}
@@ -232,14 +254,15 @@ func (p *endpoint) answerFor(r *http.Response) error {
 		return &plugins.Refusal{Err: err, Wait: wait}
 	case status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout:
 		return err // the service behind a proxy is down, so another endpoint should take over
-	case refusesLogin(status) || slices.Contains(busyStatuses, status) || r.Header.Get("Retry-After") != "":
+	case slices.Contains(busyStatuses, status) || r.Header.Get("Retry-After") != "":
 		return &plugins.Refusal{Err: err, Wait: busyWait}
 	}
 	return plugins.Later(err)
 }
 
-// busyStatuses speak of the server's state, and not of the bulletin.
+// busyStatuses speak of the login or of the server's state, and not of the bulletin.
 var busyStatuses = []int{
+	http.StatusUnauthorized, http.StatusForbidden, http.StatusProxyAuthRequired,
 	http.StatusRequestTimeout, http.StatusLocked, http.StatusTooEarly, http.StatusTooManyRequests,
 	http.StatusInsufficientStorage, http.StatusNetworkAuthenticationRequired,
 }

@@ -24,8 +24,6 @@ type sink struct {
 
 type streamID struct{ station, kind string }
 
-func streamOf(e *plugins.Envelope) streamID { return streamID{e.Get(plugins.IIIII), e.Kind} }
-
 type job struct {
 	envelope *plugins.Envelope
 	index    int
@@ -54,7 +52,7 @@ func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugin
 	}
 	for i := range batch {
 		e := &batch[i]
-		id := streamOf(e)
+		id := streamID{e.Get(plugins.IIIII), e.Kind}
 		if s.streams[id] = append(s.streams[id], job{e, i, answer}); len(s.streams[id]) == 1 {
 			s.workers.Go(func() { s.drain(ctx, id, e) })
 		}
