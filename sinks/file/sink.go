@@ -60,6 +60,9 @@ func (c *Config) Open(_ context.Context, env plugins.Env) (plugins.Sink, error) 
 
 // Send writes in steps, so that answers keep coming from a slow disk.
 func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugins.Answer) error {
+	if err := checkMounted(s.space.dir); err != nil {
+		return err
+	}
 	for next := 0; next < len(batch); {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -109,7 +112,7 @@ func nearest(dir string) (string, error) {
 			return "", fmt.Errorf("the folder %s does not exist; create it, or mount its share", filepath.Dir(dir))
 		}
 	}
-	return base, nil
+	return base, checkMounted(base)
 }
 
 // walk visits a folder's entries without holding them all in memory.
