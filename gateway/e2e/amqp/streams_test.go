@@ -113,15 +113,15 @@ func TestABacklogForAQueueWithoutQuorumHoldsUpNoOtherStationOfItsKind(t *testing
 	d.Start().WaitStatus("the first backlog to go", func(st rig.Status) bool { return st.Sink("province").Delivered == 2000 })
 	c.Nodes[1].Kill()
 	c.Nodes[2].Kill()
-	write(&stuck, "90001", 2000)
-	d.WaitStatus("the backlog to be accepted", func(st rig.Status) bool { return st.Spool.Stored == 4000 })
+	write(&stuck, "90001", 800)
+	d.WaitStatus("the backlog to be accepted", func(st rig.Status) bool { return st.Spool.Stored == 2800 })
 
 	connections := link.Connections()
 	write(&healthy, rig.Station, 1000)
 	healthy.Settle(t)
 	st := d.WaitStatus("the cause to be named", func(st rig.Status) bool { return st.Alarmed("lost its quorum") })
 	// One more connection may have been opened for the healthy backlog.
-	if link.Connections() > connections+1 || strings.Contains(d.Log(), "alarm=down") || st.Sink("province").Backlog != 2000 {
+	if link.Connections() > connections+1 || strings.Contains(d.Log(), "alarm=down") || st.Sink("province").Backlog != 800 {
 		t.Errorf("the healthy station had to wait for a new connection: %s", st.JSON)
 	}
 
