@@ -15,7 +15,7 @@ var fstab = "/etc/fstab"
 // checkMounted fails if dir, which exists, lies where fstab has a disk or share that is not mounted. Bulletins
 // would then count as delivered on the disk beneath it, where nobody collects them.
 func checkMounted(dir string) error {
-	table, _ := os.ReadFile(fstab) // without one, nothing is known
+	table, _ := os.ReadFile(fstab)            // without one, nothing is known
 	resolved, _ := filepath.EvalSymlinks(dir) // a folder that has gone is reported when it is written to
 	for line := range strings.Lines(string(table)) {
 		fields := strings.Fields(line)

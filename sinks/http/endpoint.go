@@ -167,7 +167,7 @@ func (p *endpoint) deliver(ctx context.Context, e *plugins.Envelope) error {
 	request.Header = p.headersOf(e)
 	before := p.delivered.Load()
 	p.underWay.Add(1)
-	response, err := p.ask(request)
+	response, err := p.ask(request) //nolint:bodyclose // exchange has closed it
 	others := p.underWay.Add(-1)
 	if err != nil {
 		err = p.failure(err)
