@@ -63,7 +63,7 @@ func (g *Gateway) Reopen() (*Gateway, error) {
 func assemble(cfg *config.Config, log *slog.Logger, d *disk.Disk, alarms *health.Alarms) (_ *Gateway, err error) {
 	sp := d.Spool
 	g := &Gateway{log: log, disk: d, spool: sp}
-	if g.ledger, err = gaps.Open(sp.Scope(ingest.GapsScope)); err != nil {
+	if g.ledger, err = gaps.Open(sp.Scope(""), sp.Age, nil); err != nil {
 		return nil, errors.Join(err, g.Close())
 	}
 	g.writer = ingest.NewWriter(cfg, sp, g.ledger, alarms.Of("spool"))

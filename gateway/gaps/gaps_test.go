@@ -40,10 +40,12 @@ type station struct {
 	asked []plugins.Gap
 	has   func(at time.Time) bool
 	err   error
+
+	born time.Time // its age counts from here
 }
 
 func newStation(t testing.TB) *station {
-	s := &station{t: t, state: map[string][]byte{}, has: func(time.Time) bool { return true }}
+	s := &station{t: t, born: time.Now(), state: map[string][]byte{}, has: func(time.Time) bool { return true }}
 	s.reopen()
 	return s
 }
@@ -57,11 +59,11 @@ func (s *station) must(err error) {
 
 func (s *station) reopen() {
 	var err error
-	s.Ledger, err = gaps.Open(s)
+	s.Ledger, err = gaps.Open(s, s.age, nil)
 	s.must(err)
 }
 
-func (s *station) Get(key string) ([]byte, error) { return s.state[key], nil }
+func (s *station) age() time.Duration { return time.Since(s.born) }
 
 func (s *station) Scan(_ string, visit func(string, []byte) error) error {
 	for _, key := range slices.Sorted(maps.Keys(s.state)) {
@@ -325,9 +327,9 @@ func TestAnInputWithNoHistoryIsLeftAlone(t *testing.T) {
 }
 
 func FuzzDamagedState(f *testing.F) {
-	f.Add("aws/57494/YTMP%2C000/surface-minute/60/head", []byte("\x7f\xff\xff\xff\xff\xff\xff\xff12345678"))
-	f.Add("aws/57494/YTMP%2C000/surface-minute/60/93470", slices.Repeat([]byte{0xff}, 256))
-	f.Add("aws/a/b/c/0/head", []byte("12345678"))
+	f.Add("g/aws/57494/YTMP%2C000/surface-minute/60/head", []byte("\x7f\xff\xff\xff\xff\xff\xff\xff12345678"))
+	f.Add("g/aws/57494/YTMP%2C000/surface-minute/60/93470", slices.Repeat([]byte{0xff}, 256))
+	f.Add("g/aws/a/b/c/0/head", []byte("12345678"))
 	f.Fuzz(func(t *testing.T, key string, value []byte) {
 		s := newStation(t)
 		s.state[key] = value

@@ -6,6 +6,9 @@
 // something else supports its time: another bulletin shortly before it, or the PC's clock. So no
 // single wrong time, on either side, opens a gap, and a wrong PC clock hides none.
 //
+// A slot after the newest bulletin is missing once it is overdue, by the rhythm that the series has
+// shown. That is worked out whenever the ledger is read, and is never stored.
+//
 // It keeps its state through [Store], and of this module it imports only the contract.
 package gaps
 
@@ -23,21 +26,27 @@ import (
 const (
 	// maxSeries bounds the series of one input. Further ones are forwarded, but not followed.
 	maxSeries = 256
-	// A series is forgotten once the daemon has run this long without hearing of it; the shorter
-	// time holds when there is no room for a new one.
+	// A series is forgotten once the daemon has run this long without hearing of it, unless it is
+	// still expected. The shorter time holds for all when there is no room for a new one.
 	forgetAfter, forgetWhenFull = 31 * 24 * time.Hour, 25 * time.Hour
 )
 
-// Store is the spool's key-value state, already scoped to the ledger.
+// Store is the spool's key-value state. The ledger's keys start with "g/".
 type Store interface {
-	Get(key string) ([]byte, error) // nil when absent
 	Scan(prefix string, visit func(key string, value []byte) error) error
 	Set(changes map[string][]byte) error // durable; nil deletes
 }
 
+// Archive takes the slots that leave the ledger. It adds what it wants stored to changes, which are
+// committed as the slots leave. Calls for one input never overlap.
+type Archive func(slots []Map, changes map[string][]byte)
+
 // Ledger knows the state of every recent slot. It is safe for concurrent use.
 type Ledger struct {
-	store Store
+	store   Store
+	age     func() time.Duration
+	archive Archive
+	opened  int64 // the age then, in seconds
 
 	mu     sync.Mutex // never held during I/O
 	inputs map[string]*inputLedger
@@ -55,15 +64,19 @@ type inputLedger struct {
 }
 
 // Open reads the ledger. It skips entries that make no sense: at worst a gap then goes unnoticed.
-func Open(store Store) (*Ledger, error) {
-	l := &Ledger{store: store, inputs: map[string]*inputLedger{}}
-	err := store.Scan("", func(key string, value []byte) error {
+// Age is a clock that never jumps, and goes on across restarts. Archive may be nil.
+func Open(store Store, age func() time.Duration, archive Archive) (*Ledger, error) {
+	l := &Ledger{store: store, age: age, archive: archive, inputs: map[string]*inputLedger{}}
+	now := l.now()
+	l.opened = now.age
+	err := store.Scan(scope, func(key string, value []byte) error {
 		if input, n, part, ok := parseKey(key); ok {
 			b := l.of(input)
 			if b.series[n] == nil {
 				b.series[n] = newSeries(input, n)
 			}
 			b.series[n].load(part, value)
+			b.series[n].rhythm.rebase(now)
 		}
 		return nil
 	})
@@ -72,6 +85,8 @@ func Open(store Store) (*Ledger, error) {
 	}
 	return l, nil
 }
+
+func (l *Ledger) now() moment { return moment{time.Now().Unix(), int64(l.age() / time.Second)} }
 
 // of returns an input's part of the ledger, and adds it if it is new.
 func (l *Ledger) of(input string) *inputLedger {
@@ -109,7 +124,7 @@ func (l *Ledger) Record(input string, bulletins []plugins.Bulletin, commit func(
 		return commit(nil)
 	}
 	return l.update(l.of(input), commit, func(e *edit) {
-		now := time.Now()
+		now, clocks := time.Now(), l.now()
 		e.forgetSilent(now)
 		var d *draft
 		for i := range bulletins {
@@ -123,7 +138,7 @@ func (l *Ledger) Record(input string, bulletins []plugins.Bulletin, commit func(
 				}
 				d.heard = now
 			}
-			d.receive(b.Observed.Unix(), b.Backfill, now.Unix())
+			d.receive(b.Observed.Unix(), b.Backfill, clocks)
 		}
 	})
 }
@@ -135,15 +150,29 @@ func (l *Ledger) Prune(configured func(input string) bool) error {
 		if configured(s.input) || time.Since(s.time(s.head)) <= horizon {
 			continue
 		}
-		err := l.update(l.of(s.input), l.store.Set, func(e *edit) {
-			s.erase(e.changes)
-			delete(e.series, s.seriesName)
-		})
+		err := l.update(l.of(s.input), l.store.Set, func(e *edit) { e.forget(s) })
 		if err != nil {
 			return fmt.Errorf("pruning the ledger of gaps: %w", err)
 		}
 	}
 	return nil
+}
+
+// Retire says that a series has ended for good. Nothing after its newest bulletin is then expected,
+// until it gives a new live one.
+func (l *Ledger) Retire(id ID) error {
+	n, found := seriesName{id.Station, id.Device, id.Kind, id.Interval}, false
+	err := l.update(l.of(id.Input), l.set, func(e *edit) {
+		if found = e.series[n] != nil; found {
+			d := e.draft(n)
+			end := arrival{observed: d.time(d.overdue(l.now(), l.opened).newest).Unix()}
+			d.retired, d.rhythm, d.changed = true, rhythm{current: end, latest: d.rhythm.latest}, true
+		}
+	})
+	if err == nil && !found {
+		return fmt.Errorf("input %s has no such series of %s", id.Input, id.Kind)
+	}
+	return err
 }
 
 func hasSlot(b *plugins.Bulletin) bool {
@@ -158,15 +187,20 @@ type edit struct {
 	series  map[seriesName]*series
 	drafts  map[seriesName]*draft
 	changes map[string][]byte
+	dropped []Map
 }
 
 func (l *Ledger) update(b *inputLedger, commit func(map[string][]byte) error, change func(*edit)) error {
 	b.writing.Lock()
 	defer b.writing.Unlock()
-	e := edit{b.input, maps.Clone(l.current(b)), map[seriesName]*draft{}, map[string][]byte{}}
+	e := edit{b.input, maps.Clone(l.current(b)), map[seriesName]*draft{}, map[string][]byte{}, nil}
 	change(&e)
 	for _, d := range e.drafts {
 		d.save(e.changes)
+		e.archive(d.series, d.dropped)
+	}
+	if len(e.dropped) > 0 && l.archive != nil {
+		l.archive(e.dropped, e.changes)
 	}
 	if err := commit(e.changes); err != nil {
 		return err
@@ -199,14 +233,10 @@ func (e *edit) draft(n seriesName) *draft {
 }
 
 func (e *edit) forgetSilent(now time.Time) {
-	limit := forgetAfter
-	if len(e.series) >= maxSeries {
-		limit = forgetWhenFull
-	}
-	for n, s := range e.series {
-		if now.Sub(s.heard) > limit {
-			s.erase(e.changes)
-			delete(e.series, n)
+	full := len(e.series) >= maxSeries
+	for _, s := range e.series {
+		if silent := now.Sub(s.heard); full && silent > forgetWhenFull || s.rhythm.deliveries == 0 && silent > forgetAfter {
+			e.forget(s)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package gaps
 
 import (
 	"errors"
+	"iter"
 	"slices"
 	"time"
 )
@@ -18,7 +19,8 @@ type ID struct {
 	Interval int64  `json:"interval_seconds"`
 }
 
-// Series sums up one series. Its counts are of slots, over the 31 days up to Last.
+// Series sums up one series. Its counts are of slots, over the 31 days up to Last, or up to
+// the newest slot that is overdue.
 type Series struct {
 	ID
 	Last       time.Time `json:"last"` // the newest slot, by the device's clock
@@ -27,6 +29,10 @@ type Series struct {
 	Missing    int       `json:"missing"`
 	Unfillable int       `json:"unfillable"`
 	Gaps       []Gap     `json:"gaps"` // the newest few, newest first
+
+	Overdue int  `json:"overdue"` // the slots since Last that should have come by now; Missing and Gaps include them
+	Stopped bool `json:"stopped"` // overdue for long enough to deserve an alarm
+	Retired bool `json:"retired"` // an operator has said that it has ended
 }
 
 // Gap is a run of slots without a bulletin. From and To are its first and last.
@@ -39,7 +45,7 @@ type Gap struct {
 
 // The letters of Map.Slots.
 const (
-	Unexpected = '.' // before the series began, or after its newest bulletin
+	Unexpected = '.' // before the series began, or not yet due
 	Live       = 'L'
 	Backfilled = 'B'
 	Missing    = 'M'
@@ -53,25 +59,44 @@ type Map struct {
 	ID
 	From  time.Time `json:"from"`  // the time of the first slot
 	Slots string    `json:"slots"` // a letter for each
+
+	// Upgraded is the newest slot that a release without figures of delivery entered, or 1970.
+	Upgraded time.Time `json:"-"`
 }
 
 func (s *series) id() ID { return ID{s.input, s.station, s.device, s.kind, s.seconds} }
 
+func (s *series) newMap(first int64, slots []byte) Map {
+	return Map{s.id(), s.time(first), string(slots), time.Unix(s.upgraded, 0)}
+}
+
 // Series sums up every series, those of inputs that are no longer configured too.
 func (l *Ledger) Series() []Series {
-	summaries := []Series{}
+	summaries, now := []Series{}, l.now()
 	for _, s := range l.all() {
-		summary := s.summary()
-		summary.Gaps = slices.Clone(summary.Gaps)
+		var summary Series
+		if o := s.overdue(now, l.opened); o.newest == s.head && o.last == s.head {
+			summary = s.summary()
+			summary.Gaps = slices.Clone(summary.Gaps)
+		} else {
+			summary = s.summariseWith(o)
+		}
 		summaries = append(summaries, summary)
 	}
 	return summaries
 }
 
-func (s *series) summarise() Series {
+func (s *series) summarise() Series { return s.summariseWith(overdue{newest: s.head, last: s.head}) }
+
+func (s *series) summariseWith(o overdue) Series {
 	var counts [stateBits + 1]int
 	gaps := []Gap{}
-	s.backward(s.head-s.horizonSlots(), s.head+s.horizonSlots(), func(slot int64, m mark) bool {
+	first, last := o.last-s.horizonSlots(), o.last+s.horizonSlots()
+	late := int(min(o.last-o.newest, s.horizonSlots()))
+	if late > 0 {
+		gaps, last = append(gaps, Gap{From: s.time(o.last - int64(late) + 1), To: s.time(o.last), Slots: late}), o.newest
+	}
+	s.backward(first, last, func(slot int64, m mark) bool {
 		counts[m.state()]++
 		if !m.lacking() {
 			return true
@@ -85,7 +110,10 @@ func (s *series) summarise() Series {
 		}
 		return true
 	})
-	return Series{s.id(), s.time(s.head), counts[live], counts[backfilled], counts[missing], counts[unfillable], gaps}
+	return Series{
+		ID: s.id(), Last: s.time(o.newest), Live: counts[live], Backfilled: counts[backfilled], Missing: counts[missing] + late,
+		Unfillable: counts[unfillable], Gaps: gaps, Overdue: late, Stopped: o.stopped, Retired: s.retired,
+	}
 }
 
 // Maps returns a Map for every series, both ends included. Of more than 31 days it gives the last 31.
@@ -93,18 +121,37 @@ func (l *Ledger) Maps(from, to time.Time) ([]Map, error) {
 	if to.Before(from) {
 		return nil, errBackwards
 	}
-	all := []Map{}
+	all, now := []Map{}, l.now()
 	for _, s := range l.all() {
 		first, last := s.slots(from, to)
-		first = max(first, last-s.horizonSlots())
-		slots := slices.Repeat([]byte{Unexpected}, int(last-first+1))
-		s.backward(first, last, func(slot int64, m mark) bool {
-			slots[slot-first] = letters[m.state()]
-			return true
-		})
-		all = append(all, Map{s.id(), s.time(first), string(slots)})
+		all = append(all, s.mapOf(max(first, last-s.horizonSlots()), last, s.overdue(now, l.opened)))
 	}
 	return all, nil
+}
+
+// Snapshot is like Maps, but does not shorten the range, and makes one Map at a time. It shows the
+// ledger as it is at the call: a slot that it lacks has gone to the archive by then.
+func (l *Ledger) Snapshot(from, to time.Time) iter.Seq[Map] {
+	all, now := l.all(), l.now()
+	return func(yield func(Map) bool) {
+		for _, s := range all {
+			if first, last := s.slots(from, to); !yield(s.mapOf(first, last, s.overdue(now, l.opened))) {
+				return
+			}
+		}
+	}
+}
+
+func (s *series) mapOf(first, last int64, o overdue) Map {
+	slots := slices.Repeat([]byte{Unexpected}, int(max(0, last-first+1)))
+	s.backward(first, last, func(slot int64, m mark) bool {
+		slots[slot-first] = letters[m.state()]
+		return true
+	})
+	for slot := max(first, o.newest+1); slot <= min(last, o.last); slot++ {
+		slots[slot-first] = Missing
+	}
+	return s.newMap(first, slots)
 }
 
 var errBackwards = errors.New("the range ends before it starts")

@@ -15,6 +15,8 @@ const (
 	maxSlots = int64(horizon / time.Minute)
 	// longestOutage is the largest step that is taken for downtime rather than for a clock being set.
 	longestOutage = 366 * 24 * 60 * 60
+	// archivedHorizons is how many horizons of one outage are marked as missing.
+	archivedHorizons = 12
 	// nearSlots is how closely a bulletin must follow another for that one to confirm its time.
 	nearSlots = 30
 	// nearSeconds is how well, beyond one interval, the PC's clock must agree to confirm a time.
@@ -70,6 +72,9 @@ type series struct {
 	previous int64     // the slot of the last new live bulletin
 	arrivals uint64    // counts new live bulletins, which show that the device works
 	heard    time.Time // when its last bulletin came, by the monotonic clock
+	rhythm   rhythm
+	retired  bool  // an operator has said that it ended with rhythm.current
+	upgraded int64 // the time of its head when it was taken over from a release that kept no figures
 
 	summary func() Series
 }
@@ -141,6 +146,8 @@ type draft struct {
 	*series
 	base    *series
 	touched map[int64]bool
+	changed bool   // in more than its pages
+	dropped []page // for the archive
 }
 
 func (s *series) draft() *draft {
@@ -174,27 +181,35 @@ func (d *draft) prune() {
 			i = 0
 		}
 		d.touched[d.pages[i].index] = true
+		d.dropped = append(d.dropped, d.pages[i])
 		d.pages = slices.Delete(d.pages, i, i+1)
 	}
 }
 
-// receive enters a bulletin. Both times are in Unix seconds.
-func (d *draft) receive(observed int64, fetched bool, now int64) {
+// receive enters a bulletin, whose time is in Unix seconds.
+func (d *draft) receive(observed int64, fetched bool, now moment) {
 	slot := floorDiv(observed, d.seconds)
 	was := d.at(slot)
-	if was.received() {
-		return
-	}
+	clocksAgree := max(observed-now.wall, now.wall-observed) <= d.seconds+nearSeconds
 	if len(d.pages) == 0 {
 		d.moveHead(observed)
 	}
 	switch {
+	case was.received():
+	case !fetched && d.retired && observed > d.rhythm.current.observed:
+		// Nothing was expected while it was retired, so no gap opens.
+		d.set(slot, live)
+		d.moveHead(observed)
+		d.previous, d.retired = slot, false
 	case !fetched:
-		d.receiveLive(observed, was, max(observed-now, now-observed) <= d.seconds+nearSeconds)
+		d.receiveLive(observed, was, clocksAgree)
 	case was.lacking():
 		d.set(slot, backfilled)
 	default:
 		d.set(slot, backfilled|unconfirmed)
+	}
+	if !fetched {
+		d.learn(observed, now, clocksAgree)
 	}
 	d.prune()
 }
@@ -215,7 +230,11 @@ func (d *draft) receiveLive(observed int64, was mark, clocksAgree bool) {
 	if start, ok := d.before(slot, longestOutage/d.seconds, mark.confirmed); ok {
 		// Times that drift, as solar time does, step over a slot now and then with nothing missing.
 		if drifted := start == d.head && 2*(observed-d.time(start).Unix()) < 3*d.seconds; !drifted {
-			d.expect(max(start+1, slot-d.horizonSlots()), slot-1)
+			reach := d.horizonSlots()
+			if clocksAgree && d.rhythm.deliveries > 0 {
+				reach *= archivedHorizons // all of it was overdue, and the archive is to say so
+			}
+			d.expect(max(start+1, slot-reach), slot-1)
 		}
 	} else {
 		// The series begins here, or at the first of the bulletins that confirm each other.

@@ -22,8 +22,8 @@ import (
 )
 
 // The prefixes under which each user keeps its part of the spool's state. They belong to the spool's format.
+// Packages gaps and figures have "g/" and "f/".
 const (
-	GapsScope     = "g/"
 	CommandsScope = "c/"
 	inputScope    = "i/" // followed by the input's name and a slash
 )
@@ -95,7 +95,8 @@ func (w *Writer) commitWithSlots(input string, batch spool.Batch, slots []plugin
 	if len(slots) > 0 {
 		tried := false
 		err := w.ledger.Record(input, slots, func(changes map[string][]byte) error {
-			tried, batch.State = true, w.spool.Scope(GapsScope).AddTo(maps.Clone(batch.State), changes)
+			tried, batch.State = true, maps.Clone(batch.State)
+			maps.Copy(batch.State, changes)
 			return w.Commit(batch)
 		})
 		if tried {
