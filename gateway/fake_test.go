@@ -201,12 +201,12 @@ func run(t *testing.T, cfg *config.Config) *station {
 	s.Gateway, err = Open(cfg, slog.New(slog.NewTextHandler(&s.log, nil)))
 	must(t, err)
 	running := supervise.Start(s.Run)
-	s.stop = func() {
+	s.stop = sync.OnceFunc(func() {
 		if !supervise.StopAll(10*time.Second, running) {
 			t.Error("it did not stop within 10 s")
 		}
 		must(t, s.Close())
-	}
+	})
 	t.Cleanup(s.stop)
 	synctest.Wait()
 	return s

@@ -58,8 +58,8 @@ func (g *Gateway) apply(old, cfg *config.Config) (changes config.Changes) {
 		s.Retry()
 	}
 	g.guardInputs(cfg)
-	renew(&changes, "sink ", &g.parts.senders, senders, cfg.Sinks, g.health.Alarms, g.delivery.Start)
-	renew(&changes, "input ", &g.parts.inputs, inputs, cfg.Inputs, g.health.Alarms, g.writer.Start)
+	renew(&changes, "sink ", &g.parts.senders, senders, cfg.Sinks, g.health.Alarms, g.spool.Age(), g.delivery.Start)
+	renew(&changes, "input ", &g.parts.inputs, inputs, cfg.Inputs, g.health.Alarms, g.spool.Age(), g.writer.Start)
 	return changes
 }
 
@@ -76,7 +76,7 @@ func (g *Gateway) guardInputs(cfg *config.Config) {
 
 // renew takes the stopped inputs or sinks out of running, and starts those that are wanted and not there.
 func renew[T, C any](changes *config.Changes, role string, running *named[T], stopped []*T, wanted map[string]C,
-	alarms *health.Alarms, start func(name string, reporter *health.Reporter, before *T) *T,
+	alarms *health.Alarms, age time.Duration, start func(name string, reporter *health.Reporter, before *T) *T,
 ) {
 	next := map[string]*T{}
 	for _, name := range slices.Sorted(maps.Keys(running.byName)) {
@@ -84,8 +84,8 @@ func renew[T, C any](changes *config.Changes, role string, running *named[T], st
 			next[name] = part
 			continue
 		}
-		alarms.Forget(role + name)
 		if _, ok := wanted[name]; !ok {
+			alarms.Forget(role + name)
 			changes.Stopped = append(changes.Stopped, role+name)
 		}
 	}
@@ -94,7 +94,7 @@ func renew[T, C any](changes *config.Changes, role string, running *named[T], st
 			continue
 		}
 		before := running.get(name)
-		if next[name] = start(name, alarms.Of(role+name), before); before != nil {
+		if next[name] = start(name, alarms.Renew(role+name, age), before); before != nil {
 			changes.Restarted = append(changes.Restarted, role+name)
 		} else {
 			changes.Started = append(changes.Started, role+name)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"time"
 )
 
 // Env is what the gateway tells a plugin as it opens it.
@@ -12,7 +13,10 @@ type Env struct {
 	Station  Station
 	Endpoint int  // which of Traits.Endpoints to connect to
 	Compress bool // the site has set compress, so envelopes have an Encoding
-	Log      *slog.Logger
+	// Silence returns for how long an input may give nothing before the gateway raises an alarm: the site's
+	// setting, or else what it has learnt, or 0 while it knows nothing. Only built-in inputs are given it.
+	Silence func() (limit time.Duration, isSet bool)
+	Log     *slog.Logger
 	Monitor
 }
 

@@ -22,6 +22,7 @@ import (
 
 	"stationgate/gateway/commands"
 	"stationgate/gateway/config"
+	"stationgate/gateway/health"
 	"stationgate/gateway/ingest"
 	"stationgate/gateway/stored"
 	"stationgate/plugins"
@@ -205,6 +206,11 @@ func (c *Client) Resend(ctx context.Context, sel stored.Selection, via string) (
 	query := selectionQuery(sel)
 	query.Set("via", via)
 	return call[stored.Resent](ctx, c, slowAnswer, "POST /v1/resend", query, nil)
+}
+
+// AcknowledgeLosses ends the alarms for what has been lost, and returns them.
+func (c *Client) AcknowledgeLosses(ctx context.Context) ([]health.Alarm, error) {
+	return call[[]health.Alarm](ctx, c, slowAnswer, "POST /v1/acknowledge", nil, nil)
 }
 
 // Relabel queues the selected undelivered bulletins again, under the names that the config gives now.

@@ -34,7 +34,7 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	r, m := c(), meter{out: out}
 	m.with("station", r.Station, "version", r.Version).put("info", 1, "The station and the program's version.")
-	m.put("verdict", map[string]float64{health.OK: 0, health.Warning: 1, health.Critical: 2}[r.Verdict], "0 is ok, 1 warning and 2 critical, as the status command exits.")
+	m.put("verdict", map[string]float64{health.OK: 0, health.Warning: 1, health.Critical: 2, health.Unknown: 3}[r.Verdict], "0 is ok, 1 warning, 2 critical and 3 unknown, as the status command exits.")
 	for _, a := range r.Alarms {
 		m.with("source", a.Source, "id", a.ID).put("alarm", 1, "A standing alarm.")
 	}
@@ -56,10 +56,11 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 
 func (m meter) input(in health.InputStatus) {
 	m.flag("input_up", in.Up, "Whether the input is open.")
+	m.flag("input_flowing", in.State == health.Up, "Whether new bulletins are seen to come in.")
 	m.put("input_accepted_total", float64(in.Accepted), "Bulletins synced to the spool.")
 	m.put("input_repeats_total", float64(in.Repeats), "Repeats, which were not sent again.")
 	m.put("input_held_total", float64(in.Held), "Bulletins held as they came in.")
-	m.time("input_last_timestamp_seconds", in.Last, "When the input last gave a bulletin.")
+	m.time("input_last_timestamp_seconds", in.Last, "When the input last gave a new bulletin.")
 	for event, n := range in.Counters {
 		m.with("event", event).put("input_events_total", float64(n), "The input's own counters, such as noise_bytes.")
 	}
@@ -67,6 +68,7 @@ func (m meter) input(in health.InputStatus) {
 
 func (m meter) sink(s health.SinkStatus, now time.Time) {
 	m.flag("sink_up", s.Up, "Whether the sink is connected.")
+	m.flag("sink_flowing", s.State == health.Up, "Whether the sink works, and nothing is stuck.")
 	m.put("sink_backlog", float64(s.Backlog), "Bulletins that the sink is owed.")
 	m.put("sink_in_flight", float64(s.InFlight), "Bulletins sent and not yet confirmed.")
 	m.put("sink_delivered_total", float64(s.Delivered), "Bulletins that the far side confirmed.")

@@ -83,6 +83,7 @@ func (s *Server) api() http.Handler {
 	mux.Handle("GET /v1/ping", answer(func(*http.Request) (any, error) { return s.Version, nil }))
 	mux.Handle("GET /v1/status", answer(s.status))
 	mux.Handle("POST /v1/reload", answer(func(*http.Request) (any, error) { return s.Reload() }))
+	mux.Handle("POST /v1/acknowledge", answer(func(*http.Request) (any, error) { return s.Health.Acknowledge() }))
 	mux.Handle("GET /v1/list", s.lines(appendRow, false))
 	mux.Handle("GET /v1/export", s.lines(appendEnvelope, true))
 	mux.HandleFunc("GET /v1/follow", s.follow)

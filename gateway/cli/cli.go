@@ -91,6 +91,7 @@ them to RabbitMQ, Kafka and other sinks, through outages and power cuts.`,
 		submitCommand(),
 		resendCommand(),
 		dropCommand(),
+		acknowledgeCommand(),
 		commandCommand(),
 	)
 	addGroup(root, "Tools:",

@@ -44,7 +44,8 @@ func statusCommand() *cobra.Command {
 will last, and what to do about each alarm.
 
 The exit status suits a monitoring check: 0 ok, 1 warning (an alarm, but data flows), 2 critical
-(data does not flow, or the daemon is stopped), 3 unknown (it could not be asked).`,
+(data does not flow, or the daemon is stopped), 3 unknown (no data has been seen to flow yet, or it
+could not be asked).`,
 		Example: `  stationgate status
   stationgate status --json | jq '.sinks[] | {name, backlog}'`,
 		Args: cobra.NoArgs,
@@ -63,7 +64,7 @@ The exit status suits a monitoring check: 0 ok, 1 warning (an alarm, but data fl
 				printVerdict(report.Verdict, headline(report))
 				printStatus(cmd.OutOrStdout(), report)
 			}
-			if code := map[string]int{health.Warning: exitWarning, health.Critical: exitCritical}[report.Verdict]; code != 0 {
+			if code := map[string]int{health.Warning: exitWarning, health.Critical: exitCritical, health.Unknown: exitUnknown}[report.Verdict]; code != 0 {
 				return &exitError{code, err}
 			}
 			return err
@@ -96,19 +97,13 @@ func reportDown(cmd *cobra.Command, cause error, asJSON bool) error {
 func printVerdict(verdict, text string) {
 	word := strings.ToUpper(verdict)
 	if isTerminal(os.Stdout) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" {
-		word = "\x1b[1;" + map[string]string{health.OK: "32", health.Warning: "33", health.Critical: "31"}[verdict] + "m" + word + "\x1b[0m"
+		word = "\x1b[1;" + map[string]string{health.OK: "32", health.Warning: "33", health.Critical: "31", health.Unknown: "36"}[verdict] + "m" + word + "\x1b[0m"
 	}
 	fmt.Fprintf(os.Stdout, "%s: %s\n", word, printable(text))
 }
 
 // headline is the one line that a monitoring system shows.
 func headline(r admin.Report) string {
-	var waiting int64
-	for _, sink := range r.Sinks {
-		if sink.FallbackFor == "" { // a fallback's backlog would count its primary's twice
-			waiting += sink.Backlog
-		}
-	}
 	alarms := "no alarms"
 	if len(r.Alarms) > 0 {
 		var sources []string
@@ -117,8 +112,10 @@ func headline(r admin.Report) string {
 		}
 		slices.Sort(sources)
 		alarms = fmt.Sprintf("%s (%s)", counted(len(r.Alarms), "alarm"), excerpt(strings.Join(slices.Compact(sources), ", "), 50))
+	} else if len(r.Unknown) > 0 {
+		alarms = "no data yet through " + excerpt(strings.Join(r.Unknown, ", "), 50)
 	}
-	return fmt.Sprintf("station %s, %s, %s waiting", r.Station, alarms, counted(waiting, "bulletin"))
+	return fmt.Sprintf("station %s, %s, %s waiting", r.Station, alarms, counted(r.Waiting, "bulletin"))
 }
 
 func printStatus(out io.Writer, r admin.Report) {
@@ -135,7 +132,7 @@ func printStatus(out io.Writer, r admin.Report) {
 		row("INPUT", "TYPE", "STATE", "LAST BULLETIN", "ACCEPTED", "ALSO")
 	}
 	for _, in := range r.Inputs {
-		row(in.Name, in.Type, upOrDown(in.Up), ago(r.Now, in.Last), grouped(in.Accepted), inputNotes(in))
+		row(in.Name, in.Type, stateText(in.State), ago(r.Now, in.Last), grouped(in.Accepted), inputNotes(in))
 	}
 	row()
 	row("SINK", "TYPE", "STATE", "LAST CONFIRMED", "DELIVERED", "WAITING")
@@ -166,7 +163,7 @@ func printStatus(out io.Writer, r admin.Report) {
 
 func printAlarms(out io.Writer, alarms []health.Alarm, now time.Time) {
 	for _, a := range alarms[:min(len(alarms), shownAlarms)] {
-		fmt.Fprintf(out, "\n! %s, for %s\n", printable(a.Source), roughDuration(now.Sub(a.Since)))
+		fmt.Fprintf(out, "\n! %s, for %s (%s)\n", printable(a.Source), roughDuration(now.Sub(a.Since)), a.Severity)
 		printWrapped(out, a.Problem)
 		if a.Advice != "" {
 			printWrapped(out, "To do: "+a.Advice)
@@ -191,7 +188,13 @@ func printWrapped(out io.Writer, text string) {
 	}
 }
 
-func upOrDown(up bool) string { return map[bool]string{true: "up", false: "DOWN"}[up] }
+// stateText makes a state that needs attention stand out.
+func stateText(state string) string {
+	if state == health.Up || state == health.Starting {
+		return state
+	}
+	return strings.ToUpper(state)
+}
 
 func ago(now, t time.Time) string {
 	if t.IsZero() {
@@ -217,10 +220,10 @@ func sinkState(s health.SinkStatus) string {
 	switch {
 	case s.Removed:
 		return "REMOVED"
-	case s.Up && up < len(s.Endpoints):
+	case s.State == health.Up && up < len(s.Endpoints):
 		return fmt.Sprintf("up %d/%d", up, len(s.Endpoints))
 	}
-	return upOrDown(s.Up)
+	return stateText(s.State)
 }
 
 func backlog(s health.SinkStatus, now time.Time) string {

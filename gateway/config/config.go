@@ -78,6 +78,7 @@ type Input struct {
 	Allow    []string          `toml:"allow"`    // commands that may change the device
 	Aux      map[string]string `toml:"aux"`      // frames added to its bulletins
 	Backfill plugins.Duration  `toml:"backfill"` // how far back gaps are fetched; 0 turns that off
+	Silence  plugins.Duration  `toml:"silence"`  // how long it may give nothing new; 0 goes by its rhythm
 
 	Plugin plugins.InputConfig `toml:"-"`
 	// Digest changes when any setting that the plugin sees does, or the content of a plugins.File.

@@ -18,6 +18,8 @@ const (
 	checkEvery   = overdueAfter / 4
 	// A queue for which nothing is answered goes on trying other streams, with this many in flight at most.
 	maxExploring = 1024
+	// An idle fallback is opened again this often, so that a fault shows before the outage in which it is needed.
+	fallbackTrial = 10 * time.Minute
 )
 
 // watchConnections finds what is overdue, gives up on connections that have stopped answering, and
@@ -27,10 +29,12 @@ func (s *Sender) watchConnections(now time.Time) {
 	for _, c := range s.connections {
 		if inFlight += c.count; c.isOpen() && c.count > 0 && !s.traits.Pulled {
 			s.watch(c, now)
+		} else if c.count == 0 && s.Config.FallbackFor != "" && !s.traits.Pulled && s.reached(c.progress.Add(fallbackTrial), now) {
+			c.fail(errReopen)
 		}
 	}
 	// While there is something to send, only an answer shows that a new connection works.
-	works := func(c *connection) bool { return c.isOpen() && (c.count == 0 || c.answered > 0) }
+	works := func(c *connection) bool { return c.isOpen() && (c.count == 0 || c.answered > 0 || s.traits.Pulled) }
 	for _, q := range s.queues {
 		s.show(&q.shown[0], "refused:", q.kind, cmp.Or(q.unreadable, q.refusedAlarm),
 			"it stays owed, and is tried again; `stationgate check --live` says more. After mending a mistyped province, run `stationgate resend --relabel`")
@@ -46,9 +50,25 @@ func (s *Sender) watchConnections(now time.Time) {
 			s.reporter.Clear(c.endpoint.alarm())
 		}
 	}
+	working := slices.ContainsFunc(s.connections, works)
+	if !working {
+		s.noteBacklog()
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.counts.InFlight = inFlight
+	if s.counts.InFlight = inFlight; working && s.counts.WorksSince.IsZero() {
+		s.counts.WorksSince = now
+	}
+}
+
+func (s *Sender) noteBacklog() {
+	var owed int64
+	for q, n := range s.shared.Spool.Backlog() {
+		if q.Sink == s.Name {
+			owed += n
+		}
+	}
+	s.reporter.Backlog(owed)
 }
 
 // show raises a kind's alarm, or clears it if there is no problem.

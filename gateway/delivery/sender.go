@@ -83,6 +83,7 @@ func (shared *Shared) Start(name string, reporter *health.Reporter, before *Send
 	}
 	if before != nil {
 		s.counts = before.Status()
+		s.counts.WorksSince = time.Time{}
 	}
 	for i, name := range s.traits.Endpoints {
 		s.endpoints = append(s.endpoints, &endpoint{number: i, name: name, suffix: fmt.Sprint(":", i+1)})

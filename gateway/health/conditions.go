@@ -5,11 +5,12 @@ import (
 	"strings"
 	"time"
 
+	"stationgate/gateway/config"
 	"stationgate/plugins"
 )
 
 const (
-	unreadAfter = time.Hour // how long a pull sink's bulletins may wait for its program
+	unreadAfter = time.Hour // how long a pull sink's bulletins may wait for its program, unless it has a timeout of its own
 	lowDays     = 3         // an alarm is raised when there is room for a shorter outage than this
 )
 
@@ -17,20 +18,22 @@ const (
 // that fails.
 type condition struct {
 	Alarm
-	holds  bool
-	notice bool // it is about a moment, and stays in the status for noticeTime
+	holds bool
 }
 
-// conditions returns every condition, whether it holds or not.
-func (h *Health) conditions(s Status) (all []condition) {
-	add := func(holds bool, source, id, problem, advice string) *condition {
-		all = append(all, condition{Alarm: Alarm{Source: source, ID: id, Problem: problem, Advice: advice, Since: s.Now}, holds: holds})
-		return &all[len(all)-1]
-	}
-	h.mu.Lock()
-	sp, before := s.Spool, h.sampled.Spool
-	h.mu.Unlock()
+const acknowledgeAdvice = "; then end this alarm with `stationgate acknowledge`"
 
+// conditions returns every condition, whether it holds or not, other than the inputs' silences, which it is given.
+func (h *Health) conditions(s Status, silences []condition) (all []condition) {
+	add := func(holds bool, source, id, problem, advice string) *Alarm {
+		all = append(all, condition{Alarm{Source: source, ID: id, Problem: problem, Advice: advice, Severity: Warning, Since: s.Now}, holds})
+		return &all[len(all)-1].Alarm
+	}
+	sp, before := s.Spool, h.unacknowledged()
+	for source, n := range before.Lost {
+		add(true, source, "lost", Counted(n, "bulletin")+" lost, having come while the spool could take no more",
+			"a device with a dialect is asked for them again. Mend what filled the spool"+acknowledgeAdvice)
+	}
 	add(!plugins.ClockIsSet(s.Now), "clock", "unset", "the PC's clock says "+s.Now.UTC().Format(time.DateOnly),
 		"set it, or mend NTP; bulletins keep their own times and their order, and carry aux.clock")
 	add(sp.Held > 0, "spool", "held", Counted(sp.Held, "bulletin")+" held",
@@ -38,15 +41,15 @@ func (h *Health) conditions(s Status) (all []condition) {
 	add(sp.DaysLeft > 0 && sp.DaysLeft < lowDays && !sp.Full, "spool", "low",
 		fmt.Sprintf("there is room for %.1f days of outage (%s)", sp.DaysLeft, plugins.Size(sp.Room)), "free disk space, or raise the quota")
 	add(sp.Dropped > before.Dropped, "spool", "dropped",
-		Counted(sp.Dropped, "undelivered bulletin")+` deleted so far, under when_full = "drop-oldest"`, "restore the link, or free disk space").notice = true
-	add(sp.Discarded > before.Discarded, "spool", "discarded", Counted(sp.Discarded, "damaged bulletin")+" deleted so far, to make room for new ones",
-		"`stationgate list --held` shows what is wrong with the rest; mend the device that sends them").notice = true
+		Counted(sp.Dropped-before.Dropped, "undelivered bulletin")+` deleted, under when_full = "drop-oldest"`, "restore the link, or free disk space"+acknowledgeAdvice)
+	add(sp.Discarded > before.Discarded, "spool", "discarded", Counted(sp.Discarded-before.Discarded, "damaged bulletin")+" deleted, to make room for new ones",
+		"`stationgate list --held` shows what is wrong with the rest; mend the device that sends them"+acknowledgeAdvice)
 
 	mount, refusal := h.spool.MissingMount(), h.spool.Refusal()
 	add(mount != "", "spool", "unmounted", "the spool's disk is not mounted at "+mount+", so bulletins are kept in the folder beneath",
 		"mount it, and both backlogs are sent; if it is gone for good, take it out of /etc/fstab and delete the spool's file awaits-disk")
 	add(refusal != nil && !h.Of("spool").Standing("gone"), "spool", "read-only", fmt.Sprint("the spool's folder cannot be written: ", refusal),
-		"check the disk, and mount it for writing; intake resumes by itself")
+		"check the disk, and mount it for writing; intake resumes by itself").Severity = Critical
 
 	damaged := h.spool.Damaged()
 	loss := "no loss could be counted, though the end of a file may have gone with its own record"
@@ -64,9 +67,13 @@ func (h *Health) conditions(s Status) (all []condition) {
 		}
 		// Nothing fails when the program that reads a pull sink stops, so only the backlog shows it.
 		if sink.Pulled {
-			idle := min(s.Now.Sub(sink.Oldest)-h.parts.Config().Sinks[sink.Name].Delay.Std(), s.Now.Sub(sink.Last))
-			add(sink.Backlog > 0 && idle > unreadAfter, "sink "+sink.Name, "unread",
-				"bulletins wait, and none has been acknowledged for an hour", "start the program that fetches them").Critical = true
+			settings, limit, length := h.parts.Config().Sinks[sink.Name], unreadAfter, "an hour"
+			if settings.Timeout != config.DefaultSink().Timeout {
+				limit, length = settings.Timeout.Std(), settings.Timeout.String()
+			}
+			idle := min(s.Now.Sub(sink.Oldest)-settings.Delay.Std(), s.Now.Sub(sink.Last))
+			add(sink.Backlog > 0 && idle > limit, "sink "+sink.Name, "unread",
+				"bulletins wait, and none has been acknowledged for "+length, "start the program that fetches them").Severity = Critical
 		}
 	}
 	add(len(removed) > 0, "spool", "removed", strings.Join(removed, "; "),

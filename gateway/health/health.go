@@ -1,5 +1,6 @@
 // Package health knows how the gateway is doing. It keeps the alarms and counters that every other
-// part reports to, puts the status together, and gives the verdict. It outlives reloads.
+// part reports to, puts the status together, and gives the verdict. It outlives reloads, and
+// keeps in the spool what must outlast a restart.
 //
 // Asking it changes nothing: only [Health.Watch] and the reporters do. It reads the spool and the gap
 // ledger, and sees inputs and sinks only through [Parts].
@@ -18,7 +19,13 @@ import (
 	"stationgate/spool"
 )
 
-const sampleEvery, historyTime = time.Minute, 24 * time.Hour
+const (
+	sampleEvery, historyTime = time.Minute, 24 * time.Hour
+	// Saving costs a commit, so it is done this often, and otherwise only when an alarm starts or ends.
+	saveEvery = 10 * time.Minute
+	// An alarm is saved once it has lasted changeDelay, and the next no sooner than changePause later.
+	changeDelay, changePause = 200 * time.Millisecond, 5 * time.Second
+)
 
 // Parts gives the config in force, and the state of the inputs and sinks that are running.
 type Parts interface {
@@ -30,6 +37,7 @@ type Parts interface {
 // Health is the state of one gateway.
 type Health struct {
 	*Alarms
+	found   *Alarms // the conditions, as they were when Watch last looked
 	parts   Parts
 	spool   *spool.Spool
 	ledger  *gaps.Ledger
@@ -37,32 +45,34 @@ type Health struct {
 
 	mu      sync.Mutex
 	history []Sample
-	sampled Status // as it was at the last sample
+
+	saving     sync.Mutex
+	savedHours map[string]int // the number of samples under each key of the history
 }
 
 // New returns the health of a gateway that has just started.
 func New(alarms *Alarms, parts Parts, sp *spool.Spool, ledger *gaps.Ledger) *Health {
-	h := &Health{Alarms: alarms, parts: parts, spool: sp, ledger: ledger, started: time.Now()}
-	h.sampled.Spool = h.spoolStatus()
+	h := &Health{Alarms: alarms, found: NewAlarms(alarms.log), parts: parts, spool: sp, ledger: ledger, started: time.Now(), savedHours: map[string]int{}}
+	h.found.changed = alarms.changed
+	h.load()
 	return h
 }
 
 // Status reads nothing from the disk but, for each sink, the index of one segment.
 func (h *Health) Status() Status {
-	cfg, status := h.parts.Config(), h.observe()
+	status := h.observe()
+	h.assess(&status)
+	return status
+}
+
+// observe returns the status without its alarms, and without what follows from them.
+func (h *Health) observe() Status {
+	cfg, now := h.parts.Config(), time.Now()
+	status := Status{Station: cfg.Station.ID, Now: now, Started: now.Add(-time.Since(h.started)), Inputs: h.parts.Inputs(), Spool: h.spoolStatus()}
 	status.Series = slices.DeleteFunc(h.ledger.Series(), func(s gaps.Series) bool {
 		_, configured := cfg.Inputs[s.Input]
 		return !configured
 	})
-	status.Alarms = h.list(h.conditions(status))
-	status.Healthy = len(status.Alarms) == 0
-	return status
-}
-
-// observe returns the status without its alarms and series.
-func (h *Health) observe() Status {
-	cfg, now := h.parts.Config(), time.Now()
-	status := Status{Station: cfg.Station.ID, Now: now, Started: now.Add(-time.Since(h.started)), Inputs: h.parts.Inputs(), Spool: h.spoolStatus()}
 	sinks, running := map[string]SinkStatus{}, map[string]SinkStatus{}
 	for _, sink := range h.parts.Sinks() {
 		running[sink.Name] = sink
@@ -98,7 +108,7 @@ func (h *Health) spoolStatus() SpoolStatus {
 	usage := h.spool.Usage()
 	sp := SpoolStatus{
 		Dir: string(h.parts.Config().Spool.Dir), Stored: usage.Records, Bytes: usage.Bytes, Room: usage.Room,
-		Dropped: usage.Dropped, Damaged: usage.Lost, Discarded: usage.Discarded, Full: h.Of("spool").Standing("full"),
+		Dropped: usage.Dropped, Damaged: usage.Lost, Discarded: usage.Discarded,
 	}
 	if usage.Rate > 0 {
 		sp.DaysLeft = float64(usage.Room) / usage.Rate / (24 * time.Hour).Seconds()
@@ -106,36 +116,83 @@ func (h *Health) spoolStatus() SpoolStatus {
 	return sp
 }
 
-// Watch looks at the gateway once a minute until ctx ends. It logs the conditions that it finds, and
-// adds to the history.
+// Watch looks at the gateway until ctx ends: once a minute, and when an alarm starts or ends. It logs the
+// conditions that it finds, adds to the history, and saves what must outlast a restart.
 func (h *Health) Watch(ctx context.Context) {
-	for h.sample(); plugins.Sleep(ctx, sampleEvery); {
-		h.sample()
+	minutes := time.NewTicker(sampleEvery)
+	defer minutes.Stop()
+	sampled, saved := h.sample(Status{}), time.Now()
+	for ctx.Err() == nil {
+		pause := time.Duration(0)
+		select {
+		case <-minutes.C:
+			if sampled = h.sample(sampled); time.Since(saved) < saveEvery {
+				continue
+			}
+		case <-h.changed:
+			plugins.Sleep(ctx, changeDelay)
+			pause = changePause
+		case <-ctx.Done():
+		}
+		status := h.record()
+		select {
+		case <-h.changed: // what it tells of is in this save
+		default:
+		}
+		_, saved = h.save(status), time.Now() // a spool that cannot be written has its own alarm
+		if plugins.Sleep(ctx, pause); pause > 0 && ctx.Err() != nil {
+			_ = h.save(h.record())
+		}
 	}
 }
 
-func (h *Health) sample() {
+// record raises and clears the alarms of the conditions, and ends the inherited alarms that no longer count.
+func (h *Health) record() Status {
 	status := h.observe()
-	for _, c := range h.conditions(status) {
-		h.record(c)
+	conditions, flows := h.assess(&status)
+	for _, known := range h.found.list(func(Alarm) bool { return true }) {
+		if !slices.ContainsFunc(conditions, func(c condition) bool { return c.holds && c.Source == known.Source && c.ID == known.ID }) {
+			h.found.Of(known.Source).Clear(known.ID)
+		}
 	}
+	for _, c := range conditions {
+		if c.holds {
+			h.found.Of(c.Source).raise(c.Alarm)
+		}
+	}
+	for _, r := range h.reporters() {
+		if f, isPart := flows[r.source]; f.settled || !isPart && r.source != "spool" {
+			r.settle()
+		}
+	}
+	return status
+}
+
+// sample adds a minute to the history, given the status of a minute ago, and returns the status of now.
+func (h *Health) sample(before Status) Status {
+	status := h.record()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, sink := range status.Sinks {
-		before := h.sampled.sink(sink.Name)
-		if sink.Delivered < before.Delivered {
-			before = SinkStatus{} // it has left the config since, and its counts have started again
+		var was SinkStatus
+		// Its counts start again if it has left the config and come back.
+		if i := slices.IndexFunc(before.Sinks, func(s SinkStatus) bool { return s.Name == sink.Name && s.Delivered <= sink.Delivered }); i >= 0 {
+			was = before.Sinks[i]
 		}
-		delivered := sink.Delivered - before.Delivered
-		h.history = append(h.history, Sample{status.Now, sink.Name, sink.Backlog, delivered, (sink.LatencySum - before.LatencySum) / float64(max(delivered, 1))})
+		delivered := sink.Delivered - was.Delivered
+		h.history = append(h.history, Sample{
+			Time: status.Now, Sink: sink.Name, Backlog: sink.Backlog, Peak: max(sink.Backlog, h.Of("sink "+sink.Name).takePeak()),
+			Delivered: delivered, Latency: (sink.LatencySum - was.LatencySum) / float64(max(delivered, 1)),
+		})
 	}
-	for len(h.history) > 0 && status.Now.Sub(h.history[0].Time) > historyTime {
-		h.history = h.history[1:]
-	}
-	h.sampled = status
+	// A clock that is not set must not wipe out what was sampled while it was.
+	h.history = slices.DeleteFunc(h.history, func(s Sample) bool {
+		return status.Now.Sub(s.Time).Abs() > historyTime && (plugins.ClockIsSet(status.Now) || !plugins.ClockIsSet(s.Time))
+	})
+	return status
 }
 
-// History returns a sample for each sink and minute, of the last day that the daemon has run.
+// History returns a sample for each sink and minute, of the last day.
 func (h *Health) History() []Sample {
 	h.mu.Lock()
 	defer h.mu.Unlock()

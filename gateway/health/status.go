@@ -11,7 +11,11 @@ type Status struct {
 	Station string    `json:"station"`
 	Now     time.Time `json:"now"`
 	Started time.Time `json:"started"`
-	Healthy bool      `json:"healthy"` // there is no alarm
+	Healthy bool      `json:"healthy"` // the verdict is OK
+	Unknown []string  `json:"unknown"` // the inputs and sinks through which no data has been seen to flow yet
+
+	Waiting       int64     `json:"waiting"`                 // bulletins that are owed: for each kind, the longest of the sinks' queues
+	LastDelivered time.Time `json:"last_delivered,omitzero"` // by the sink that is furthest behind
 
 	Alarms []Alarm       `json:"alarms"`
 	Inputs []InputStatus `json:"inputs"`
@@ -22,24 +26,25 @@ type Status struct {
 
 // Alarm is a problem that lasts, and what to do about it.
 type Alarm struct {
-	Source  string    `json:"source"` // "input aws", "sink province", "spool", "config" or "clock"
-	ID      string    `json:"id"`     // stable, such as "down", "refused:status", "held" or "silent"
-	Problem string    `json:"problem"`
-	Advice  string    `json:"advice"`
-	Since   time.Time `json:"since"`
-
-	Critical bool `json:"-"` // data stands still while it lasts
+	Source   string    `json:"source"` // "input aws", "sink province", "spool", "config" or "clock"
+	ID       string    `json:"id"`     // stable, such as "down", "refused:status", "held" or "silent"
+	Problem  string    `json:"problem"`
+	Advice   string    `json:"advice"`
+	Since    time.Time `json:"since"`
+	Severity string    `json:"severity"` // Critical if data stands still while it lasts, or else Warning
 }
 
 // InputStatus is the state of one input. Its counts start with the daemon.
 type InputStatus struct {
 	Name     string           `json:"name"`
 	Type     string           `json:"type"`
-	Up       bool             `json:"up"`
+	State    string           `json:"state"` // Up, Starting, Silent or Down
+	Up       bool             `json:"up"`    // it is open
 	Accepted int64            `json:"accepted"`
 	Repeats  int64            `json:"repeats"`
 	Held     int64            `json:"held"`
-	Last     time.Time        `json:"last,omitzero"` // when it last gave a bulletin
+	Last     time.Time        `json:"last,omitzero"` // when it last gave a new, sound bulletin
+	Stale    int64            `json:"-"`             // the repeats and held bulletins since then
 	Counters map[string]int64 `json:"counters"`
 }
 
@@ -47,7 +52,8 @@ type InputStatus struct {
 type SinkStatus struct {
 	Name        string           `json:"name"`
 	Type        string           `json:"type"`
-	Up          bool             `json:"up"`
+	State       string           `json:"state"`   // Up, Starting, Stalled or Down
+	Up          bool             `json:"up"`      // it is connected
 	Removed     bool             `json:"removed"` // no longer in the config, but still owed bulletins
 	FallbackFor string           `json:"fallback_for,omitempty"`
 	Endpoints   []EndpointStatus `json:"endpoints"`
@@ -61,8 +67,9 @@ type SinkStatus struct {
 	Latency     float64          `json:"latency_seconds"` // from acceptance to that confirmation
 	Counters    map[string]int64 `json:"counters"`
 
-	Pulled     bool    `json:"-"` // a local program fetches from it
-	LatencySum float64 `json:"-"` // of all that it has delivered, in seconds
+	Pulled     bool      `json:"-"` // a local program fetches from it
+	WorksSince time.Time `json:"-"` // when a connection first had an answer, or nothing to send
+	LatencySum float64   `json:"-"` // of all that it has delivered, in seconds
 }
 
 // EndpointStatus is the state of one of a sink's connections.
@@ -92,6 +99,7 @@ type Sample struct {
 	Time      time.Time `json:"time"`
 	Sink      string    `json:"sink"`
 	Backlog   int64     `json:"backlog"`
+	Peak      int64     `json:"peak"`            // the largest backlog within the minute
 	Delivered int64     `json:"delivered"`       // within the minute
 	Latency   float64   `json:"latency_seconds"` // their mean, from acceptance to confirmation
 }

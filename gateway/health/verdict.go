@@ -2,41 +2,93 @@ package health
 
 import (
 	"slices"
-	"strings"
+	"time"
 )
 
-// The verdicts, in the words of a monitoring check.
+// The verdicts, in the words of a monitoring check. Warning and Critical are also the severities of alarms.
 const (
-	OK       = "ok"
-	Warning  = "warning"  // there is an alarm, but data flows
+	OK       = "ok"       // data is seen to come in and go out, and there is no alarm
+	Warning  = "warning"  // there is an alarm that stops no data
 	Critical = "critical" // data is not coming in, or not going out
+	Unknown  = "unknown"  // there is no alarm, but no evidence yet that data flows
 )
 
-// Verdict sums up the alarms. It is Critical if one of them is, or if one belongs to an input or a
-// sink that is down. A fallback is not needed while its primary works, so its alarms are only warnings.
+// Verdict sums up the status.
 func (s Status) Verdict() string {
-	verdict := OK
-	for _, a := range s.Alarms {
-		verdict = Warning
-		critical := a.Critical
-		switch role, name, _ := strings.Cut(a.Source, " "); role {
-		case "input":
-			critical = critical || slices.ContainsFunc(s.Inputs, func(in InputStatus) bool { return in.Name == name && !in.Up })
-		case "sink":
-			sink := s.sink(name)
-			critical = (critical || !sink.Up) && sink.FallbackFor == "" && !sink.Removed
-		}
-		if critical {
-			return Critical
-		}
+	switch {
+	case slices.ContainsFunc(s.Alarms, func(a Alarm) bool { return a.Severity == Critical }):
+		return Critical
+	case len(s.Alarms) > 0:
+		return Warning
+	case len(s.Unknown) > 0:
+		return Unknown
 	}
-	return verdict
+	return OK
 }
 
-// sink returns the sink of that name, or a zero one.
-func (s Status) sink(name string) SinkStatus {
-	if i := slices.IndexFunc(s.Sinks, func(sink SinkStatus) bool { return sink.Name == name }); i >= 0 {
-		return s.Sinks[i]
+// judge gives each input and sink its state, and the alarms their final severity.
+func (s *Status) judge(flows map[string]flow) {
+	s.Unknown = []string{}
+	for i := range s.Inputs {
+		in := &s.Inputs[i]
+		in.State = s.judgePart("input "+in.Name, in.Up, flows, Silent, true)
 	}
-	return SinkStatus{}
+	longest := map[string]int64{}
+	for i := range s.Sinks {
+		sink := &s.Sinks[i]
+		// A fallback is not needed while its primary works, so nothing stands still for want of it.
+		needed := sink.FallbackFor == "" && !sink.Removed
+		sink.State = s.judgePart("sink "+sink.Name, sink.Up, flows, Stalled, needed)
+		for kind, n := range sink.ByKind {
+			longest[kind] = max(longest[kind], n)
+		}
+	}
+	for _, n := range longest {
+		s.Waiting += n
+	}
+	s.LastDelivered = s.lastDelivered()
+	s.Healthy = s.Verdict() == OK
+}
+
+// judgePart returns the state of one input or sink. Any alarm of one that is not open is critical, if it is needed.
+func (s *Status) judgePart(source string, open bool, flows map[string]flow, stopped string, needed bool) (state string) {
+	switch critical := s.alarmed(source, Critical); {
+	case !open && (critical || s.alarmed(source, Warning)):
+		state = Down
+	case critical:
+		state = stopped
+	case open && flows[source].seen:
+		return Up
+	default:
+		if needed {
+			s.Unknown = append(s.Unknown, source)
+		}
+		return Starting
+	}
+	for i := range s.Alarms {
+		if a := &s.Alarms[i]; a.Source == source && !needed {
+			a.Severity = Warning
+		} else if a.Source == source && !open && a.ID != "lost" {
+			a.Severity = Critical
+		}
+	}
+	return state
+}
+
+// lastDelivered is when the sink that is furthest behind last confirmed a bulletin. A local archive
+// that keeps up must not hide a centre that does not.
+func (s *Status) lastDelivered() (last time.Time) {
+	behind := false
+	for _, sink := range s.Sinks {
+		switch {
+		case sink.FallbackFor != "" || sink.Removed:
+		case sink.Backlog > 0 || sink.State != Up:
+			if !behind || sink.Last.Before(last) {
+				last, behind = sink.Last, true
+			}
+		case !behind && sink.Last.After(last):
+			last = sink.Last
+		}
+	}
+	return last
 }

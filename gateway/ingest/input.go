@@ -59,7 +59,7 @@ func (in *Input) connect(ctx context.Context) (worked bool, err error) {
 	hung := time.AfterFunc(openTime+time.Second, func() {
 		in.reporter.Alarm("down", "it hangs as it opens, and cannot be interrupted", "look for a disk, a share or a port that does not answer")
 	})
-	source, err := in.Config.Plugin.Open(opening, plugins.Env{Name: in.Name, Station: in.station, Log: in.reporter.Log, Monitor: in.reporter.Monitor(fail)})
+	source, err := in.Config.Plugin.Open(opening, plugins.Env{Name: in.Name, Station: in.station, Log: in.reporter.Log, Monitor: in.reporter.Monitor(fail), Silence: in.silence})
 	hung.Stop()
 	opened()
 	if err != nil {
@@ -80,6 +80,11 @@ func (in *Input) connect(ctx context.Context) (worked bool, err error) {
 		in.reporter.Log.Debug("close", "error", err)
 	}
 	return in.Status().Accepted > before, context.Cause(ctx)
+}
+
+func (in *Input) silence() (limit time.Duration, isSet bool) {
+	set := in.writer.Routes().Config.Inputs[in.Name].Silence.Std()
+	return cmp.Or(set, in.reporter.Silence()), set > 0
 }
 
 func (in *Input) setOpen(source plugins.Input) {
@@ -133,10 +138,28 @@ func (in *Input) Accept(ctx context.Context, bulletins []plugins.Bulletin, posit
 	in.counts.Accepted += int64(receipt.Accepted)
 	in.counts.Repeats += int64(receipt.Repeats)
 	in.counts.Held += int64(receipt.Held)
-	if len(bulletins) > 0 {
-		in.counts.Last = time.Now()
+	if in.counts.Stale += int64(len(bulletins)); receipt.Accepted > 0 {
+		in.counts.Stale = 0
+		in.reporter.Arrived(arrivalOf(slots, in.writer.spool.Age()))
 	}
 	return nil
+}
+
+func arrivalOf(slots []plugins.Bulletin, age time.Duration) health.Arrival {
+	a := health.Arrival{Age: age}
+	for i := range slots {
+		b := &slots[i]
+		if i == 0 || b.Interval < a.Interval {
+			a.Interval = b.Interval
+		}
+		if i == 0 || b.Observed.Before(a.From) {
+			a.From = b.Observed
+		}
+		if b.Observed.After(a.To) {
+			a.To = b.Observed
+		}
+	}
+	return a
 }
 
 // Positions implements plugins.Intake.

@@ -34,6 +34,7 @@ type Writer struct {
 	ledger *gaps.Ledger
 	alarms *health.Reporter
 	routes atomic.Pointer[Routes]
+	fullAt atomic.Pointer[time.Time] // when a commit last found no room; nil once the alarm has ended
 }
 
 // NewWriter returns a writer that reports the spool's failures to alarms.
@@ -79,15 +80,29 @@ func (w *Writer) Commit(batch spool.Batch) error {
 	err := w.spool.Append(batch)
 	switch {
 	case errors.Is(err, spool.ErrFull):
+		w.fullAt.Store(new(time.Now()))
 		w.alarms.Critical("full", "the spool is full, so intake is paused; delivery goes on",
 			"restore the link, free disk space, or give up a backlog with `stationgate drop`")
 	case err != nil:
 		w.alarms.Critical("write", "the spool cannot be written: "+err.Error(), "check the disk, and the folder's permissions")
 	case !batch.Urgent:
-		w.alarms.Clear("full")
-		w.alarms.Clear("write")
+		if w.alarms.Clear("write"); !w.staysFull() {
+			w.fullAt.Store(nil)
+			w.alarms.Clear("full")
+		}
 	}
 	return err
+}
+
+// staysFull reports whether a spool that has just taken a commit is likely to refuse one again soon.
+// While a backlog drains, intake takes each bit of room that comes free, and the alarm must not flap with that.
+func (w *Writer) staysFull() bool {
+	at := w.fullAt.Load()
+	if at == nil || time.Since(*at) > 10*time.Minute {
+		return false
+	}
+	usage := w.spool.Usage()
+	return usage.Room < usage.Bytes/4
 }
 
 // commitWithSlots also enters the slots in the gap ledger, in the same transaction.

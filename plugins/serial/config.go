@@ -42,10 +42,7 @@ type Config struct {
 	ReplyTimeout   plugins.Duration `toml:"reply_timeout"`
 	HistoryRequest string           `toml:"history_request"` // replaces the dialect's
 
-	Silence  plugins.Duration `toml:"silence"`   // 0 follows the data's own pace
 	MaxDrift plugins.Duration `toml:"max_drift"` // 0 turns the alarm off
-
-	rhythm rhythm // belongs to the reader of the line that is open
 }
 
 // NewConfig returns the defaults.

@@ -44,15 +44,15 @@ func TestWithoutADialectNothingIsWritten(t *testing.T) {
 	})
 }
 
-func TestSilenceIsJudgedByThePaceOfTheData(t *testing.T) {
-	for sent, want := range map[string]time.Duration{
-		"XT,57494,001,ED": 5 * time.Minute,
-		frame(0):          5 * time.Minute,
-		string(station.Frame(plugins.SurfaceHourly, noon)): 3 * time.Hour,
-	} {
+func TestSilenceIsJudgedByThePaceThatTheGatewayHasLearnt(t *testing.T) {
+	for learnt, want := range map[time.Duration]time.Duration{0: 5 * time.Minute, time.Minute: 5 * time.Minute, 3 * time.Hour: 3 * time.Hour} {
 		synctest.Test(t, func(t *testing.T) {
-			b, device := piped(t, nil)
-			send(t, device, sent+"\r\n")
+			ours, device := net.Pipe()
+			b := start(t, func(env plugins.Env) (plugins.Input, error) {
+				env.Silence = func() (time.Duration, bool) { return learnt, false }
+				return settings(t, nil).attach(ours, env)
+			})
+			send(t, device, frame(0)+"\r\n")
 			began := time.Now()
 			if err := b.wait(); err == nil || time.Since(began).Round(time.Second) != want+offBeat {
 				t.Errorf("after %v: %v", time.Since(began), err)
@@ -169,22 +169,6 @@ func TestALineIsNotReopenedInMidFrame(t *testing.T) {
 		send(t, device, "3.5C\r\n")
 		if got := b.await(1)[0]; string(got.Body) != "Ta=23.5C" || got.Fault != "" {
 			t.Errorf("got %q, %q", got.Body, got.Fault)
-		}
-	})
-}
-
-func TestTheRhythmOfASlowDeviceIsLearntAcrossReopenings(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		c := settings(t, func(c *Config) { c.Format = "lines" })
-		for _, want := range []time.Duration{leastPatience, leastPatience, time.Hour} {
-			ours, device := net.Pipe()
-			b := start(t, func(env plugins.Env) (plugins.Input, error) { return c.attach(ours, env) })
-			send(t, device, "a\nb\n")
-			began := time.Now()
-			if err := b.wait(); err == nil || time.Since(began).Round(time.Second) != want+offBeat {
-				t.Fatalf("after %v: %v", time.Since(began), err)
-			}
-			time.Sleep(time.Until(began.Add(20 * time.Minute)))
 		}
 	})
 }

@@ -25,8 +25,8 @@ const (
 
 // watch raises the alarms of one line. It belongs to the reader.
 type watch struct {
-	config  *Config
-	monitor plugins.Monitor
+	config *Config
+	env    plugins.Env
 
 	last    time.Time // of the last bulletin, or the opening
 	junk    int       // bytes of noise since then
@@ -42,22 +42,26 @@ type deviceClock struct {
 	fine     bool          // its alarm is known to be clear
 }
 
-func newWatch(c *Config, monitor plugins.Monitor) *watch {
-	return &watch{config: c, monitor: monitor, last: time.Now(), clocks: map[string]*deviceClock{}}
+func newWatch(c *Config, env plugins.Env) *watch {
+	return &watch{config: c, env: env, last: time.Now(), clocks: map[string]*deviceClock{}}
 }
 
+// patience is how long the line may give nothing. The gateway learns its rhythm; until then the format decides.
 func (w *watch) patience() time.Duration {
-	c := w.config
-	least := 3 * time.Hour
+	c, least := w.config, 3*time.Hour
+	limit, isSet := time.Duration(0), false
+	if w.env.Silence != nil {
+		limit, isSet = w.env.Silence()
+	}
 	switch {
-	case c.Silence > 0:
-		return c.Silence.Std()
+	case isSet:
+		return limit
 	case c.Dialect != "":
 		least = max(leastPatience, 3*c.Poll.Std())
 	case strings.EqualFold(c.Format, "cma"), strings.EqualFold(c.Format, "lines"):
 		least = leastPatience
 	}
-	return max(least, 3*c.rhythm.period()) + offBeat
+	return max(least, limit) + offBeat
 }
 
 // deadline is when the line counts as silent.
@@ -80,11 +84,11 @@ func (w *watch) check(now time.Time, midFrame bool) error {
 	case w.junk > 0:
 		w.alarmNoise()
 	case w.said != "":
-		w.monitor.Critical("silent", fmt.Sprintf("%s; the device answers %q", problem, w.said), "check dialect and devices, and that the device is recording")
+		w.env.Critical("silent", fmt.Sprintf("%s; the device answers %q", problem, w.said), "check dialect and devices, and that the device is recording")
 	case w.config.Dialect == "":
-		w.monitor.Critical("silent", problem, "check the device's power and cable; most devices say nothing until polled, which takes a dialect")
+		w.env.Critical("silent", problem, "check the device's power and cable; most devices say nothing until polled, which takes a dialect")
 	default:
-		w.monitor.Critical("silent", problem, "check the device's power and cable, then baud, dialect and devices")
+		w.env.Critical("silent", problem, "check the device's power and cable, then baud, dialect and devices")
 	}
 	return fmt.Errorf("%s; reopening it", problem)
 }
@@ -102,8 +106,8 @@ func (w *watch) noise(p []byte) {
 
 func (w *watch) alarmNoise() {
 	w.cleared = false
-	w.monitor.Clear("silent")
-	w.monitor.Critical("noise", fmt.Sprintf("%s gives only noise, such as %+q", w.config.Device, w.sample), w.config.noiseAdvice(w.sample))
+	w.env.Clear("silent")
+	w.env.Critical("noise", fmt.Sprintf("%s gives only noise, such as %+q", w.config.Device, w.sample), w.config.noiseAdvice(w.sample))
 }
 
 func (c *Config) noiseAdvice(sample []byte) string {
@@ -122,17 +126,13 @@ func (w *watch) bulletin(b *plugins.Bulletin, now time.Time) {
 		return
 	}
 	w.last, w.junk, w.sample, w.said = now, 0, w.sample[:0], ""
-	pace := &w.config.rhythm
-	if pace.arrive(now); !w.cleared {
-		w.monitor.Clear("silent")
-		w.monitor.Clear("noise")
+	if !w.cleared {
+		w.env.Clear("silent")
+		w.env.Clear("noise")
 		w.cleared = true
 	}
 	if b.Fault != "" || b.Interval <= 0 || b.Backfill || b.Observed.IsZero() {
 		return
-	}
-	if pace.interval == 0 || b.Interval < pace.interval {
-		pace.interval = b.Interval
 	}
 	w.checkClock(b, now)
 }
@@ -153,7 +153,7 @@ func (w *watch) checkClock(b *plugins.Bulletin, now time.Time) {
 	ahead, limit := b.Observed.Sub(now), w.config.MaxDrift.Std()
 	if limit == 0 || ahead <= limit && ahead >= -limit-b.Interval {
 		if !clock.fine {
-			w.monitor.Clear("drift:" + b.Device)
+			w.env.Clear("drift:" + b.Device)
 		}
 		clock.off, clock.fine = 0, true
 		return
@@ -161,7 +161,7 @@ func (w *watch) checkClock(b *plugins.Bulletin, now time.Time) {
 	// Bulletins can come by the thousand, so the alarm's figure is renewed only now and then.
 	if clock.off++; clock.off%16 == driftRun {
 		clock.fine = false
-		w.monitor.Alarm("drift:"+b.Device, driftProblem(b.Device, ahead), driftAdvice(ahead))
+		w.env.Alarm("drift:"+b.Device, driftProblem(b.Device, ahead), driftAdvice(ahead))
 	}
 }
 

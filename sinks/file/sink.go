@@ -32,8 +32,9 @@ type format interface {
 type sink struct {
 	format
 	dropFolder
-	space *space
-	step  int // how many bulletins share a sync
+	monitor plugins.Monitor
+	space   *space
+	step    int // how many bulletins share a sync
 }
 
 // Open makes the folder if it is missing.
@@ -43,19 +44,40 @@ func (c *Config) Open(_ context.Context, env plugins.Env) (plugins.Sink, error) 
 		return nil, fmt.Errorf("dir: %w", err)
 	}
 	s := &sink{
+		monitor:    env.Monitor,
 		dropFolder: dropFolder{dir: c.commandDir()},
 		space:      &space{dir: dir, quota: int64(c.Quota), minFree: int64(c.MinFree), used: -1},
+	}
+	files := &files{dir: dir, prefix: "." + safeName(env.Station.ID+"."+env.Name) + "."}
+	if err := s.try(files.prefix); err != nil {
+		return nil, fmt.Errorf("dir: %w", err)
 	}
 	if c.Format == JSONL {
 		s.format, s.step = &lines{dir: dir, name: safeName(env.Name), roll: int64(c.Roll)}, 4096
 		return s, nil
 	}
-	files := &files{dir: dir, prefix: "." + safeName(env.Station.ID+"."+env.Name) + "."}
 	if err := files.removeLeftovers(); err != nil {
 		return nil, fmt.Errorf("dir: %w", err)
 	}
 	s.format, s.step = files, 256
 	return s, nil
+}
+
+// try makes sure that a file can be made in the folder, and raises an alarm if there is no room for one.
+// A fallback may have nothing to write until the day when it is needed.
+func (s *sink) try(prefix string) error {
+	_, err := s.space.claim(1, func(int) int64 { return block })
+	if s.space.used = -1; plugins.AsRefusal(err) != nil {
+		s.monitor.Alarm("disk", err.Error(), "bulletins wait in the spool until there is room")
+		return nil
+	}
+	s.monitor.Clear("disk")
+	path := filepath.Join(s.space.dir, prefix+"trial.part")
+	f, _, err := openPlain(path, os.O_WRONLY|os.O_CREATE)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Close(), os.Remove(path))
 }
 
 // Send writes in steps, so that answers keep coming from a slow disk.
@@ -74,6 +96,7 @@ func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugin
 			if err := s.write(step[:n]); err != nil {
 				return err
 			}
+			s.monitor.Clear("disk")
 		case refusal == nil:
 			return err
 		case refusal.Final:
