@@ -18,11 +18,11 @@ groups:
           summary: "{{ $labels.instance }}: nothing comes from {{ or $labels.input $labels.source }}"
 
       - alert: StationgateSinkDown
-        expr: stationgate_sink_up == 0
+        expr: stationgate_sink_flowing == 0
         for: 10m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.instance }} cannot reach sink {{ $labels.sink }}; bulletins wait on disk"
+          summary: "{{ $labels.instance }} does not get everything through to sink {{ $labels.sink }}; bulletins wait on disk"
 
       # For a sink with a delay, or a fallback, raise the limit above that wait.
       - alert: StationgateBacklogIsOld

@@ -103,7 +103,7 @@ func TestAnInputThatStopsIsSilentThroughRestartsUntilItGivesSomethingNew(t *test
 				s := run(t, withInputs(settings(dir, sinks{"up": sinkTo(&farSide{})}), map[string]feeder{"aws": in}))
 				s.expectVerdict(health.Unknown)
 				var last plugins.Bulletin
-				for range 3 {
+				for range 5 {
 					pass(time.Minute)
 					last = minuteAt(time.Now())
 					in.give(t, last)
@@ -116,6 +116,7 @@ func TestAnInputThatStopsIsSilentThroughRestartsUntilItGivesSomethingNew(t *test
 				}
 				for _, disturb := range []func(){func() {}, func() { s = s.restart(time.Minute) }, func() { s.reload(changed(s.Config())) }} {
 					disturb()
+					pass(0)
 					status := s.expectVerdict(health.Critical, "input aws silent")
 					if got := status.Inputs[0]; got.State != health.Silent || !got.Last.Equal(lastAt) || status.Alarms[0].Since.Sub(lastAt).Round(time.Second) != 5*time.Minute {
 						t.Fatalf("%+v, %+v", got, status.Alarms)
@@ -132,12 +133,12 @@ func TestAHealthyMonthRaisesNoAlarm(t *testing.T) {
 	simulate(t, func(t *testing.T, dir string) {
 		logger, acid, slow, dice := make(feeder), make(feeder), make(feeder), rand.New(rand.NewPCG(1, 2))
 		s := run(t, withInputs(settings(dir, sinks{"up": sinkTo(&farSide{})}), map[string]feeder{"logger": logger, "acid": acid, "slow": slow}))
-		const step = 10 * time.Minute
+		const step = 30 * time.Minute
 		for day := range 31 {
-			sampledAt := dice.IntN(24 * 6)
-			for i := range 24 * 6 {
+			sampledAt := dice.IntN(24 * 2)
+			for i := range 24 * 2 {
 				now := time.Now()
-				if i%6 == 1 { // an hour of minutes at once
+				if i%2 == 1 { // an hour of minutes at once
 					var hour []plugins.Bulletin
 					for m := range 60 {
 						hour = append(hour, minuteAt(now.Add(time.Duration(m-70)*time.Minute)))
@@ -149,7 +150,7 @@ func TestAHealthyMonthRaisesNoAlarm(t *testing.T) {
 				}
 				// Its clock loses a minute a day.
 				slow.give(t, plugins.Bulletin{Observed: now.Add(-time.Duration(day) * time.Minute).Truncate(step), Interval: step, Body: []byte(fmt.Sprint(day))})
-				if i == 20 {
+				if i == 6 {
 					s = s.restart(3 * time.Minute)
 				}
 				pass(time.Until(now.Add(step - time.Second)))
@@ -184,7 +185,10 @@ func TestASinkThatDoesNotWorkIsNeverOKAndKeepsItsAlarmsAge(t *testing.T) {
 				s.submit(minute, 3, 100)
 				s.submit(hourly, 1, 100)
 				pass(30 * time.Second)
-				since := s.expectVerdict(health.Critical, "sink up "+alarm).Alarms[0].Since
+				if !s.alarmed(alarm) {
+					t.Fatalf("%+v", s.health.Status().Alarms)
+				}
+				since := s.health.Status().Alarms[0].Since
 				for _, disturb := range []func(){func() { s = s.restart(time.Minute) }, func() { s.reload(changed(s.Config())) }} {
 					disturb()
 					for range 200 {

@@ -58,6 +58,8 @@ func (s *Sender) watchConnections(now time.Time) {
 	defer s.mu.Unlock()
 	if s.counts.InFlight = inFlight; working && s.counts.WorksSince.IsZero() {
 		s.counts.WorksSince = now
+	} else if !working && inFlight > 0 && !s.hadAnswer {
+		s.counts.WorksSince = time.Time{} // that it opened was no evidence after all
 	}
 }
 

@@ -64,6 +64,7 @@ type Sender struct {
 	wakeAt       time.Time
 	budgetFreed  <-chan struct{} // not nil while a queue waits for the budget
 	batches      uint64          // sent so far
+	hadAnswer    bool
 	lastEndpoint int
 	credit       int       // bytes set aside for the queues that were passed over
 	paidAt       time.Time // when the rate limit will have made up for what has been sent

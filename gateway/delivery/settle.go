@@ -22,6 +22,7 @@ type refused struct {
 func (s *Sender) settle(answers []answer) {
 	var never []refused
 	var idle []*stream
+	s.hadAnswer = s.hadAnswer || len(answers) > 0
 	now := time.Now()
 	for len(answers) > 0 {
 		// Confirmations come in runs, and the spool and the window are told of each run once.
