@@ -6,6 +6,7 @@
 //	ingest     from the inputs into the spool
 //	delivery   from the spool to one sink
 //	health     alarms, status and the verdict
+//	notify     from the alarms to a webhook
 //	stored     list, export, resend and drop
 //	commands   from a sink down to a device
 //	gaps       which slots are missing

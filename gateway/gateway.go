@@ -36,6 +36,7 @@ type Gateway struct {
 
 	changing sync.Mutex // held while inputs and sinks are started or stopped
 	running  bool
+	notifier *supervise.Task // nil unless the config has [notify]
 }
 
 // Open opens and locks the spool, and takes over the backlog of any folders from spool.Covered.
@@ -104,6 +105,7 @@ func (g *Gateway) Run(ctx context.Context) {
 	defer g.changing.Unlock()
 	g.running = false
 	g.stop(g.parts.inputs.all(), g.parts.senders.all(), executor)
+	g.stopNotifier()
 }
 
 // Close saves the spool and unlocks it.

@@ -12,6 +12,7 @@ import (
 	"stationgate/gateway/disk"
 	"stationgate/gateway/health"
 	"stationgate/gateway/ingest"
+	"stationgate/gateway/notify"
 	"stationgate/gateway/supervise"
 )
 
@@ -60,7 +61,19 @@ func (g *Gateway) apply(old, cfg *config.Config) (changes config.Changes) {
 	g.guardInputs(cfg)
 	renew(&changes, "sink ", &g.parts.senders, senders, cfg.Sinks, g.health.Alarms, g.spool.Age(), g.delivery.Start)
 	renew(&changes, "input ", &g.parts.inputs, inputs, cfg.Inputs, g.health.Alarms, g.spool.Age(), g.writer.Start)
+	if g.stopNotifier(); cfg.Notify.URL != "" || cfg.Notify.AliveURL != "" {
+		n := &notify.Notifier{Config: cfg, Status: g.health.Status, Store: g.spool.Scope("n/"), Alarms: g.health.Of(notify.Source)}
+		g.notifier = supervise.Start(n.Run)
+	}
 	return changes
+}
+
+func (g *Gateway) stopNotifier() {
+	if g.notifier != nil {
+		supervise.StopAll(time.Second, g.notifier)
+		g.notifier = nil
+		g.health.Forget(notify.Source)
+	}
 }
 
 // guardInputs tells the inputs that run on where the gateway's own files now are, and those that are to

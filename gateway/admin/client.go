@@ -208,6 +208,11 @@ func (c *Client) Resend(ctx context.Context, sel stored.Selection, via string) (
 	return call[stored.Resent](ctx, c, slowAnswer, "POST /v1/resend", query, nil)
 }
 
+// RecentLog returns the end of the daemon's log.
+func (c *Client) RecentLog(ctx context.Context) (string, error) {
+	return call[string](ctx, c, slowAnswer, "GET /v1/log", nil, nil)
+}
+
 // AcknowledgeLosses ends the alarms for what has been lost, and returns them.
 func (c *Client) AcknowledgeLosses(ctx context.Context) ([]health.Alarm, error) {
 	return call[[]health.Alarm](ctx, c, slowAnswer, "POST /v1/acknowledge", nil, nil)

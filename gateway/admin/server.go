@@ -29,17 +29,18 @@ import (
 
 // Server answers for one gateway.
 type Server struct {
-	Config   func() *config.Config
-	Health   *health.Health
-	Store    *stored.Store
-	Writer   *ingest.Writer
-	Commands *commands.Executor
-	Ledger   *gaps.Ledger
-	Pulled   func(sink string) http.Handler // nil while the sink is not open
-	Alive    func(context.Context) error
-	Reload   func() (config.Changes, error)
-	Version  string
-	Log      *slog.Logger
+	Config    func() *config.Config
+	Health    *health.Health
+	Store     *stored.Store
+	Writer    *ingest.Writer
+	Commands  *commands.Executor
+	Ledger    *gaps.Ledger
+	Pulled    func(sink string) http.Handler // nil while the sink is not open
+	Alive     func(context.Context) error
+	Reload    func() (config.Changes, error)
+	RecentLog func() string
+	Version   string
+	Log       *slog.Logger
 
 	pageURL atomic.Value // a string, which is empty while the page is down
 }
@@ -84,6 +85,7 @@ func (s *Server) api() http.Handler {
 	mux.Handle("GET /v1/status", answer(s.status))
 	mux.Handle("POST /v1/reload", answer(func(*http.Request) (any, error) { return s.Reload() }))
 	mux.Handle("POST /v1/acknowledge", answer(func(*http.Request) (any, error) { return s.Health.Acknowledge() }))
+	mux.Handle("GET /v1/log", answer(func(*http.Request) (any, error) { return s.RecentLog(), nil }))
 	mux.Handle("GET /v1/list", s.lines(appendRow, false))
 	mux.Handle("GET /v1/export", s.lines(appendEnvelope, true))
 	mux.HandleFunc("GET /v1/follow", s.follow)

@@ -18,13 +18,14 @@ import (
 	"stationgate/gateway/config"
 	"stationgate/gateway/daemon"
 	"stationgate/gateway/health"
+	"stationgate/gateway/notify"
 	"stationgate/plugins"
 )
 
 const checkLimit = time.Minute
 
 func checkCommand() *cobra.Command {
-	var live bool
+	var live, tell bool
 	cmd := &cobra.Command{
 		Use:   "check",
 		Short: "Check the config, and say what to mend",
@@ -47,10 +48,11 @@ Run by root, it looks with the rights of the service's user.`,
 			if err != nil {
 				return err
 			}
-			return checkMachine(cmd, cfg, live)
+			return checkMachine(cmd, cfg, live, tell)
 		},
 	}
 	cmd.Flags().BoolVar(&live, "live", false, "also try each device and the far side of each sink")
+	cmd.Flags().BoolVar(&tell, "notify", false, "also send a test through [notify]")
 	return cmd
 }
 
@@ -61,7 +63,7 @@ type finding struct {
 	err     error
 }
 
-func checkMachine(cmd *cobra.Command, cfg *config.Config, live bool) error {
+func checkMachine(cmd *cobra.Command, cfg *config.Config, live, tell bool) error {
 	var running admin.Report
 	if live {
 		running, _ = askStatus(cmd) // a daemon that is not running has no port open
@@ -91,6 +93,11 @@ func checkMachine(cmd *cobra.Command, cfg *config.Config, live bool) error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Sinks)) {
 		check(cfg.Sinks[name].Plugin, live, "sink", name)
+	}
+	if tell {
+		f := &finding{section: []string{"notify"}}
+		f.notes, f.err = notify.Test(cmd.Context(), cfg)
+		findings = append(findings, f)
 	}
 	checks.Wait()
 	stop()

@@ -85,6 +85,7 @@ them to RabbitMQ, Kafka and other sinks, through outages and power cuts.`,
 		statusCommand(),
 		listCommand(),
 		tailCommand(),
+		diagnoseCommand(),
 	)
 	addGroup(root, "Act:",
 		exportCommand(),
@@ -126,10 +127,12 @@ func versionCommand() *cobra.Command {
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
-		Run: func(cmd *cobra.Command, _ []string) {
-			fmt.Fprintf(cmd.OutOrStdout(), "stationgate %s (%s, %s/%s)\n", cmd.Root().Version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
-		},
+		Run:   func(cmd *cobra.Command, _ []string) { fmt.Fprint(cmd.OutOrStdout(), versionLine(cmd)) },
 	}
+}
+
+func versionLine(cmd *cobra.Command) string {
+	return fmt.Sprintf("stationgate %s (%s, %s/%s)\n", cmd.Root().Version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
 
 func manCommand() *cobra.Command {

@@ -18,6 +18,7 @@ type Config struct {
 	Envelope Envelope         `toml:"envelope"`
 	Log      Log              `toml:"log"`
 	Reload   Reload           `toml:"reload"`
+	Notify   Notify           `toml:"notify"`
 	Kinds    map[string]Kind  `toml:"kind"`
 	Inputs   map[string]Input `toml:"input"`
 	Sinks    map[string]Sink  `toml:"sink"`
@@ -142,6 +143,7 @@ func Default() *Config {
 		Spool:    Spool{Dir: "/var/lib/stationgate", Keep: plugins.Duration(30 * 24 * time.Hour), WhenFull: Pause},
 		Admin:    Admin{Listen: "127.0.0.1:9470"},
 		Envelope: Envelope{Receiver: "BABJ", TimeLayout: "yyyy-MM-dd HH:mm:ss"},
+		Notify:   defaultNotify(),
 		Log:      Log{Level: "info", Format: "text"},
 		Kinds: map[string]Kind{
 			plugins.Result:          {Type: "CTL_RESULT", Priority: 9},

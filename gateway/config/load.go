@@ -49,6 +49,16 @@ func Load(path string, p Plugins) (*Config, error) {
 	return Parse(path, text, p)
 }
 
+// LoadAnyway returns all that can be read of a file that may have problems, and those problems.
+func LoadAnyway(path string, p Plugins) (*Config, Problems, error) {
+	text, err := readSmall(path)
+	if err != nil {
+		return nil, nil, fmt.Errorf("read the config: %w", err)
+	}
+	l := read(path, text, p)
+	return l.config, l.problems.sorted(), nil
+}
+
 // Parse is Load for text that is yet to be saved at path.
 func Parse(path string, text []byte, p Plugins) (*Config, error) {
 	l := read(path, text, p)
@@ -61,11 +71,11 @@ func Parse(path string, text []byte, p Plugins) (*Config, error) {
 // Socket returns the admin socket that the file names, even if the file has problems: the daemon
 // runs on with its last good config, and must stay within reach.
 func Socket(path string) (string, error) {
-	text, err := readSmall(path)
+	cfg, _, err := LoadAnyway(path, Plugins{})
 	if err != nil {
-		return "", fmt.Errorf("read the config: %w", err)
+		return "", err
 	}
-	return string(read(path, text, Plugins{}).config.Admin.Socket), nil
+	return string(cfg.Admin.Socket), nil
 }
 
 func readSmall(path string) ([]byte, error) {

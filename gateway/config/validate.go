@@ -29,6 +29,7 @@ func (l *loader) validate() {
 	l.oneOf("spool.when_full", &c.Spool.WhenFull, Pause, DropOldest)
 	l.oneOf("log.level", &c.Log.Level, "debug", "info", "warn", "error")
 	l.oneOf("log.format", &c.Log.Format, "text", "json")
+	l.validateNotify(&c.Notify)
 	l.validateEnvelope(c.Envelope)
 	for name, kind := range c.Kinds {
 		l.validateKind("kind."+name, kind)

@@ -5,6 +5,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -60,6 +61,7 @@ type service struct {
 	load    func() (*config.Config, error)
 	reloads chan os.Signal
 	level   slog.LevelVar
+	recent  recentLog
 
 	mu    sync.Mutex // held through a reload
 	watch config.Watch
@@ -67,9 +69,10 @@ type service struct {
 
 func (s *service) openLog(settings config.Log) {
 	options := &slog.HandlerOptions{Level: &s.level}
-	var handler slog.Handler = slog.NewJSONHandler(os.Stderr, options)
+	out := io.MultiWriter(&s.recent, os.Stderr)
+	var handler slog.Handler = slog.NewJSONHandler(out, options)
 	if settings.Format == "text" {
-		handler = slog.NewTextHandler(os.Stderr, options)
+		handler = slog.NewTextHandler(out, options)
 	}
 	_ = s.level.UnmarshalText([]byte(settings.Level)) // it has been validated
 	slog.SetDefault(slog.New(handler))
@@ -102,7 +105,7 @@ func (s *service) serve(ctx context.Context) error {
 	defer cancel()
 
 	server := s.gateway.Admin()
-	server.Reload, server.Version = s.reload, s.version
+	server.Reload, server.Version, server.RecentLog = s.reload, s.version, s.recent.String
 	socket, err := admin.Listen(ctx, string(cfg.Admin.Socket))
 	if err != nil {
 		return err

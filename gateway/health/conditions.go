@@ -60,6 +60,20 @@ func (h *Health) conditions(s Status, silences []condition) (all []condition) {
 		fmt.Sprintf("damaged and set aside: %s; what could be read was salvaged, and %s", strings.Join(damaged[:min(len(damaged), 5)], ", "), loss),
 		"check the disk; deleting the files in the spool's damaged folder ends this alarm")
 
+	for i, in := range s.Inputs {
+		var stopped []string
+		for _, series := range s.Series {
+			if series.Input == in.Name && series.Stopped {
+				stopped = append(stopped, strings.Join(strings.Fields(series.Station+" "+series.Kind+" "+series.Device), " "))
+			}
+		}
+		// When the whole input has stopped, its own alarm says so.
+		whole := silences[i].holds || !in.Up || s.alarmed("input "+in.Name, Critical) || s.alarmed("spool", Critical)
+		add(len(stopped) > 0 && !whole, "input "+in.Name, "stopped",
+			fmt.Sprintf("%d of its series stopped: %s", len(stopped), strings.Join(stopped[:min(len(stopped), 5)], ", ")),
+			"check that sensor, or what writes its files; if it has ended for good, run `stationgate retire`")
+	}
+
 	var removed []string
 	for _, sink := range s.Sinks {
 		if sink.Removed {

@@ -19,11 +19,11 @@ import (
 
 // Program is the settings of a plugin, be it a sink or an input.
 type Program struct {
-	Command     []string                `toml:"command"`      // the program and its arguments; no shell reads them
-	Settings    map[string]any          `toml:"settings"`     // the plugin's own
-	SecretFiles map[string]plugins.File `toml:"secret_files"` // further settings, each read from a file
-	Env         map[string]string       `toml:"env"`          // its environment, beside PATH and LANG
-	SHA256      string                  `toml:"sha256"`       // of the program, or of the script that it runs
+	Command     []string                `toml:"command" secret:""` // the program and its arguments; no shell reads them
+	Settings    map[string]any          `toml:"settings"`          // the plugin's own
+	SecretFiles map[string]plugins.File `toml:"secret_files"`      // further settings, each read from a file
+	Env         map[string]string       `toml:"env"`               // its environment, beside PATH and LANG
+	SHA256      string                  `toml:"sha256"`            // of the program, or of the script that it runs
 
 	// Leeway is added to the time that the plugin has to stop in. It is for tests on busy machines.
 	Leeway time.Duration `toml:"-"`

@@ -220,8 +220,11 @@ func TestMetricsAndHealthFollowTheStatus(t *testing.T) {
 	t.Parallel()
 	line := rig.NewPty(t)
 	d, ask := withPage(t, line.Input("aws")+"max_drift = '0'"+archive+reader)
+	expect(t, ask("GET", "/healthz?strict", ""), 503, "unknown")
+	line.WriteLine(rig.Frame(rig.Station, 0))
+	d.WaitStatus("evidence", func(s rig.Status) bool { return s.Healthy })
 	expect(t, ask("GET", "/healthz?strict", ""), 200, "ok")
-	for _, minute := range []int{0, 1, 3, 4} {
+	for _, minute := range []int{1, 3, 4} {
 		line.WriteLine(rig.Frame(rig.Station, minute))
 	}
 	d.WaitStatus("delivery", func(s rig.Status) bool { return s.Sink("archive").Delivered == 4 })
