@@ -10,6 +10,7 @@
 //	stored     list, export, resend and drop
 //	commands   from a sink down to a device
 //	gaps       which slots are missing
+//	figures    what became of each slot, for 13 months
 //	disk       the spool at its path, as disks come and go
 //	admin      the socket and the page, through which all of them are reached
 //

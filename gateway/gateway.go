@@ -13,6 +13,7 @@ import (
 	"stationgate/gateway/config"
 	"stationgate/gateway/delivery"
 	"stationgate/gateway/disk"
+	"stationgate/gateway/figures"
 	"stationgate/gateway/gaps"
 	"stationgate/gateway/health"
 	"stationgate/gateway/ingest"
@@ -27,6 +28,7 @@ type Gateway struct {
 	disk     *disk.Disk
 	spool    *spool.Spool
 	ledger   *gaps.Ledger
+	figures  *figures.Figures
 	writer   *ingest.Writer
 	store    *stored.Store
 	health   *health.Health
@@ -64,22 +66,24 @@ func (g *Gateway) Reopen() (*Gateway, error) {
 func assemble(cfg *config.Config, log *slog.Logger, d *disk.Disk, alarms *health.Alarms) (_ *Gateway, err error) {
 	sp := d.Spool
 	g := &Gateway{log: log, disk: d, spool: sp}
-	if g.ledger, err = gaps.Open(sp.Scope(""), sp.Age, nil); err != nil {
+	if g.figures, err = figures.Open(sp.Scope(""), sp.Age); err != nil {
 		return nil, errors.Join(err, g.Close())
 	}
-	g.writer = ingest.NewWriter(cfg, sp, g.ledger, alarms.Of("spool"))
+	g.ledger = g.figures.Ledger
+	g.ledger.Configured = func(input string) bool { _, ok := g.Config().Inputs[input]; return ok }
+	g.writer = ingest.NewWriter(cfg, sp, g.figures, alarms.Of("spool"))
 	g.parts = &parts{writer: g.writer}
 	g.health = health.New(alarms, g.parts, sp, g.ledger)
 	g.store = stored.New(sp, g.writer, g.parts.recall, log)
 	if g.commands, err = commands.Open(commandHost{sp.Scope(ingest.CommandsScope), g.parts, sp, g.writer, g.health, g.store, g.ledger}, log); err != nil {
 		return nil, errors.Join(err, g.Close())
 	}
-	g.delivery = &delivery.Shared{Spool: sp, Config: g.Config, Hold: g.writer.Hold, Command: g.commands.Take}
+	g.delivery = &delivery.Shared{Spool: sp, Config: g.Config, Hold: g.writer.Hold, Command: g.commands.Take, Confirmed: g.figures.Confirmed}
 
 	if len(sp.Damaged()) > 0 || d.TookOver { // another folder's journal may know more of a waiting command
 		g.commands.Distrust()
 	}
-	if err := g.ledger.Prune(func(input string) bool { _, configured := cfg.Inputs[input]; return configured }); err != nil {
+	if err := g.ledger.Prune(); err != nil {
 		log.Warn("the gaps of removed inputs are kept until the next start", "error", err)
 	}
 	return g, nil
@@ -106,6 +110,7 @@ func (g *Gateway) Run(ctx context.Context) {
 	g.running = false
 	g.stop(g.parts.inputs.all(), g.parts.senders.all(), executor)
 	g.stopNotifier()
+	supervise.StopAll(time.Second, supervise.Start(func(context.Context) { _ = g.figures.Close() })) // a spool that cannot be written has its own alarm
 }
 
 // Close saves the spool and unlocks it.
@@ -118,7 +123,7 @@ func (g *Gateway) Config() *config.Config { return g.parts.Config() }
 func (g *Gateway) Admin() *admin.Server {
 	return &admin.Server{
 		Config: g.Config, Health: g.health, Store: g.store, Writer: g.writer, Commands: g.commands, Ledger: g.ledger,
-		Pulled: g.parts.pulled, Alive: g.Alive, Log: g.log,
+		Pulled: g.parts.pulled, Alive: g.Alive, Figures: g.figures, Log: g.log,
 	}
 }
 

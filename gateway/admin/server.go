@@ -20,6 +20,7 @@ import (
 
 	"stationgate/gateway/commands"
 	"stationgate/gateway/config"
+	"stationgate/gateway/figures"
 	"stationgate/gateway/gaps"
 	"stationgate/gateway/health"
 	"stationgate/gateway/ingest"
@@ -35,6 +36,7 @@ type Server struct {
 	Writer    *ingest.Writer
 	Commands  *commands.Executor
 	Ledger    *gaps.Ledger
+	Figures   *figures.Figures
 	Pulled    func(sink string) http.Handler // nil while the sink is not open
 	Alive     func(context.Context) error
 	Reload    func() (config.Changes, error)
@@ -91,6 +93,9 @@ func (s *Server) api() http.Handler {
 	mux.HandleFunc("GET /v1/follow", s.follow)
 	mux.Handle("POST /v1/resend", answer(s.resend))
 	mux.Handle("POST /v1/drop", answer(s.drop))
+	mux.Handle("GET /v1/series", answer(s.series))
+	mux.Handle("POST /v1/retire", answer(s.retire))
+	mux.Handle("POST /v1/figures", answer(s.figures))
 	mux.Handle("POST /v1/submit", answer(s.submit))
 	mux.Handle("POST /v1/import", answer(s.importLines))
 	mux.Handle("GET /v1/commands", answer(s.commands))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"net/http"
 	"slices"
 	"sync"
@@ -32,6 +33,8 @@ type Shared struct {
 	Config  func() *config.Config                      // the one in force
 	Hold    func([]envelope.Sealed) error              // stores bulletins as held
 	Command func(sink string, c plugins.Command) error // takes a command that a sink has brought
+	// Confirmed is told what a sink that is no fallback has confirmed.
+	Confirmed func(sink string, bulletins iter.Seq[*envelope.Sealed])
 
 	budget budget
 }

@@ -97,6 +97,16 @@ func (s *Sender) abandon(c *connection) {
 // confirmed strikes n bulletins off, from the ith on. They were timely unless their stream was overdue.
 func (s *Sender) confirmed(b *batch, i, n int, timely bool, now time.Time) {
 	sp, items, c, took := s.shared.Spool, b.items[i:i+n], b.connection, now.Sub(b.sent)
+	if s.Config.FallbackFor == "" {
+		s.shared.Confirmed(s.Name, func(yield func(*envelope.Sealed) bool) {
+			var sealed envelope.Sealed
+			for _, it := range items {
+				if sealed, _ = s.opener.Open(it.Record()); !yield(&sealed) { // it was opened once before, for its batch
+					return
+				}
+			}
+		})
+	}
 	sp.Settle(s.Name, items, spool.Delivered)
 	for _, fallback := range s.fallbacks {
 		sp.Settle(fallback, items, spool.GivenUp)

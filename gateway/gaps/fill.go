@@ -1,6 +1,7 @@
 package gaps
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,7 @@ const (
 type request struct {
 	seriesName
 	first, last int64
+	tries       mark   // of the slot that has had the fewest
 	arrivals    uint64 // the count of its device's live bulletins when the request came back empty
 }
 
@@ -34,6 +36,7 @@ type filler struct {
 	// A request that brought nothing waits here until its device gives a live bulletin. Only then does it
 	// count as a try. So a dead line uses up no tries, and they are spread out without a timer.
 	unanswered []request
+	misses     int // counts the requests that brought nothing, since there was last nothing to ask for
 }
 
 // Fill fetches the input's gaps, up to maxAge before each series' newest bulletin, until ctx
@@ -73,6 +76,7 @@ func (f *filler) step(ctx context.Context, from plugins.Backfiller) error {
 	}
 	s, p, ok := f.next()
 	if !ok {
+		f.misses = 0
 		return errNoGap
 	}
 	gap := plugins.Gap{Station: s.station, Device: s.device, Kind: s.kind, Interval: s.interval(), From: s.time(p.first), To: s.time(p.last)}
@@ -86,6 +90,7 @@ func (f *filler) step(ctx context.Context, from plugins.Backfiller) error {
 	if _, answered := s.before(p.last+1, p.last-p.first+1, mark.received); !answered {
 		p.arrivals = arrivals(all, p.seriesName)
 		f.unanswered = append(f.unanswered, p)
+		f.misses++
 	}
 	return nil
 }
@@ -145,36 +150,51 @@ func (l *Ledger) set(changes map[string][]byte) error {
 	return l.store.Set(changes)
 }
 
-// next picks the most urgent request: hours before minutes, and the newest first.
+// next picks the most urgent request.
 func (f *filler) next() (best *series, chosen request, found bool) {
 	for _, s := range f.ledger.current(f.input) {
-		p, ok := f.newest(s)
-		if ok && (!found || p.seconds > chosen.seconds || p.seconds == chosen.seconds && p.last > chosen.last) {
-			best, chosen, found = s, p, true
+		for _, p := range f.requests(s) {
+			if !found || f.compare(p, chosen) > 0 {
+				best, chosen, found = s, p, true
+			}
 		}
 	}
 	return best, chosen, found
 }
 
-func (f *filler) newest(s *series) (p request, found bool) {
+// compare is positive if a is more urgent than b. What has been tried least goes first, then hours before
+// minutes, and the newest. But each hole that the device cannot fill costs a timeout, and there may be hundreds.
+// So an empty answer passes the turn to the longest gap, which is most likely an outage, and then to the latest.
+func (f *filler) compare(a, b request) int {
+	longer, later := cmp.Compare(a.last-a.first, b.last-b.first), cmp.Compare(a.last*a.seconds, b.last*b.seconds)
+	slower := cmp.Compare(a.seconds, b.seconds)
+	return cmp.Or(cmp.Compare(b.tries, a.tries), [...]int{slower, longer, later}[f.misses%3], slower, later)
+}
+
+// requests returns all that can be asked of a series now.
+func (f *filler) requests(s *series) (all []request) {
 	if s.summary().Missing == 0 {
-		return p, false
+		return nil
+	}
+	waiting := map[int64]bool{}
+	for _, p := range f.unanswered {
+		for slot := p.first; slot <= p.last && p.seriesName == s.seriesName; slot++ {
+			waiting[slot] = true
+		}
 	}
 	oldest := s.head - int64(f.maxAge/s.interval())
 	s.backward(s.head-s.horizonSlots(), s.head+s.horizonSlots(), func(slot int64, m mark) bool {
-		due := m.state() == missing && (slot >= oldest || m&wanted != 0) &&
-			!slices.ContainsFunc(f.unanswered, func(w request) bool { return w.first <= slot && slot <= w.last && w.seriesName == s.seriesName })
-		switch {
-		case due && !found:
-			p, found = request{seriesName: s.seriesName, first: slot, last: slot}, true
-		case due && slot == p.first-1:
-			p.first = slot
-		default:
-			return !found
+		if m.state() != missing || slot < oldest && m&wanted == 0 || waiting[slot] {
+			return true
 		}
-		return p.last-p.first+1 < requestSlots
+		if n := len(all) - 1; n >= 0 && slot == all[n].first-1 && all[n].last-slot < requestSlots {
+			all[n].first, all[n].tries = slot, min(all[n].tries, m&tryBits)
+		} else {
+			all = append(all, request{seriesName: s.seriesName, first: slot, last: slot, tries: m & tryBits})
+		}
+		return true
 	})
-	return p, found
+	return all
 }
 
 // Ask has a range fetched again: every slot in it without a bulletin, those given up and those

@@ -369,7 +369,8 @@ func TestARemovedInputIsForgottenOnceItsSeriesAreOld(t *testing.T) {
 	for input, at := range map[string]time.Time{"kept": start, "long gone": start, "just gone": time.Now()} {
 		s.must(s.Record(input, []plugins.Bulletin{bulletin(at)}, s.Set))
 	}
-	s.must(s.Prune(func(input string) bool { return input == "kept" }))
+	s.Configured = func(input string) bool { return input == "kept" }
+	s.must(s.Prune())
 	s.reopen()
 	if got := s.Series(); len(got) != 2 || got[0].Input != "just gone" || got[1].Input != "kept" {
 		t.Fatalf("got %+v", got)

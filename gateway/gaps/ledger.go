@@ -43,6 +43,9 @@ type Archive func(slots []Map, changes map[string][]byte)
 
 // Ledger knows the state of every recent slot. It is safe for concurrent use.
 type Ledger struct {
+	// Configured says whether an input is in the config; nil means that all are. Set it before the ledger is used.
+	Configured func(input string) bool
+
 	store   Store
 	age     func() time.Duration
 	archive Archive
@@ -59,8 +62,9 @@ type inputLedger struct {
 	writing sync.Mutex    // held from the first edit until its commit has returned
 
 	// Under Ledger.mu. The map and its series are replaced, never changed.
-	series   map[seriesName]*series
-	fillable bool
+	series     map[seriesName]*series
+	committing map[seriesName]*series // what series will be if the commit under way succeeds
+	fillable   bool
 }
 
 // Open reads the ledger. It skips entries that make no sense: at worst a gap then goes unnoticed.
@@ -145,9 +149,9 @@ func (l *Ledger) Record(input string, bulletins []plugins.Bulletin, commit func(
 
 // Prune forgets the series of inputs that are gone, once they are older than the horizon. Until
 // then an input that comes back finds its gaps.
-func (l *Ledger) Prune(configured func(input string) bool) error {
+func (l *Ledger) Prune() error {
 	for _, s := range l.all() {
-		if configured(s.input) || time.Since(s.time(s.head)) <= horizon {
+		if l.Configured == nil || l.Configured(s.input) || time.Since(s.time(s.head)) <= horizon {
 			continue
 		}
 		err := l.update(l.of(s.input), l.store.Set, func(e *edit) { e.forget(s) })
@@ -202,12 +206,18 @@ func (l *Ledger) update(b *inputLedger, commit func(map[string][]byte) error, ch
 	if len(e.dropped) > 0 && l.archive != nil {
 		l.archive(e.dropped, e.changes)
 	}
-	if err := commit(e.changes); err != nil {
+	l.mu.Lock()
+	b.committing = e.series
+	l.mu.Unlock()
+	err := commit(e.changes)
+	l.mu.Lock()
+	if b.committing = nil; err == nil {
+		b.series = e.series
+	}
+	l.mu.Unlock()
+	if err != nil {
 		return err
 	}
-	l.mu.Lock()
-	b.series = e.series
-	l.mu.Unlock()
 	select {
 	case b.changed <- struct{}{}:
 	default:

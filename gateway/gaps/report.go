@@ -3,7 +3,9 @@ package gaps
 import (
 	"errors"
 	"iter"
+	"path"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -17,6 +19,23 @@ type ID struct {
 	Device   string `json:"device"`
 	Kind     string `json:"kind"`
 	Interval int64  `json:"interval_seconds"`
+}
+
+// Filter chooses series. Each field is a name or a wildcard, in any case, and an empty one takes all.
+type Filter struct{ Input, Station, Device, Kind string }
+
+// Matches reports whether the filter takes a series.
+func (f Filter) Matches(id ID) bool {
+	fits := func(pattern, name string) bool {
+		if pattern == "" || pattern == name {
+			return true
+		}
+		// A device's name is no path, so a slash must not stop a wildcard.
+		fold := func(s string) string { return strings.ReplaceAll(strings.ToLower(s), "/", "\x00") }
+		ok, _ := path.Match(fold(pattern), fold(name)) // a malformed wildcard matches nothing
+		return ok
+	}
+	return fits(f.Input, id.Input) && fits(f.Station, id.Station) && fits(f.Device, id.Device) && fits(f.Kind, id.Kind)
 }
 
 // Series sums up one series. Its counts are of slots, over the 31 days up to Last, or up to
@@ -70,12 +89,41 @@ func (s *series) newMap(first int64, slots []byte) Map {
 	return Map{s.id(), s.time(first), string(slots), time.Unix(s.upgraded, 0)}
 }
 
+// overdue is nothing for an input that has left the config.
+func (l *Ledger) overdue(s *series, now moment) overdue {
+	o := s.overdue(now, l.opened)
+	if l.Configured != nil && !l.Configured(s.input) {
+		return overdue{newest: o.newest, last: o.newest}
+	}
+	return o
+}
+
+// Followed returns a Map without slots for each series of an input that fits. It includes a series
+// whose first bulletin is being committed, since a sink may confirm that before Record returns.
+func (l *Ledger) Followed(input string, fits func(ID) bool) (found []Map) {
+	var all map[seriesName]*series
+	l.mu.Lock()
+	if b := l.inputs[input]; b != nil {
+		all = b.series
+		if b.committing != nil {
+			all = b.committing
+		}
+	}
+	l.mu.Unlock()
+	for _, s := range all {
+		if fits(s.id()) {
+			found = append(found, s.newMap(s.head, nil))
+		}
+	}
+	return found
+}
+
 // Series sums up every series, those of inputs that are no longer configured too.
 func (l *Ledger) Series() []Series {
 	summaries, now := []Series{}, l.now()
 	for _, s := range l.all() {
 		var summary Series
-		if o := s.overdue(now, l.opened); o.newest == s.head && o.last == s.head {
+		if o := l.overdue(s, now); o.newest == s.head && o.last == s.head {
 			summary = s.summary()
 			summary.Gaps = slices.Clone(summary.Gaps)
 		} else {
@@ -124,7 +172,7 @@ func (l *Ledger) Maps(from, to time.Time) ([]Map, error) {
 	all, now := []Map{}, l.now()
 	for _, s := range l.all() {
 		first, last := s.slots(from, to)
-		all = append(all, s.mapOf(max(first, last-s.horizonSlots()), last, s.overdue(now, l.opened)))
+		all = append(all, s.mapOf(max(first, last-s.horizonSlots()), last, l.overdue(s, now)))
 	}
 	return all, nil
 }
@@ -135,7 +183,7 @@ func (l *Ledger) Snapshot(from, to time.Time) iter.Seq[Map] {
 	all, now := l.all(), l.now()
 	return func(yield func(Map) bool) {
 		for _, s := range all {
-			if first, last := s.slots(from, to); !yield(s.mapOf(first, last, s.overdue(now, l.opened))) {
+			if first, last := s.slots(from, to); !yield(s.mapOf(first, last, l.overdue(s, now))) {
 				return
 			}
 		}

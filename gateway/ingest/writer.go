@@ -15,6 +15,7 @@ import (
 
 	"stationgate/gateway/config"
 	"stationgate/gateway/envelope"
+	"stationgate/gateway/figures"
 	"stationgate/gateway/gaps"
 	"stationgate/gateway/health"
 	"stationgate/plugins"
@@ -30,16 +31,17 @@ const (
 
 // Writer is the way into the spool. Its methods may be called from any goroutine.
 type Writer struct {
-	spool  *spool.Spool
-	ledger *gaps.Ledger
-	alarms *health.Reporter
-	routes atomic.Pointer[Routes]
-	fullAt atomic.Pointer[time.Time] // when a commit last found no room; nil once the alarm has ended
+	spool   *spool.Spool
+	ledger  *gaps.Ledger
+	figures *figures.Figures
+	alarms  *health.Reporter
+	routes  atomic.Pointer[Routes]
+	fullAt  atomic.Pointer[time.Time] // when a commit last found no room; nil once the alarm has ended
 }
 
 // NewWriter returns a writer that reports the spool's failures to alarms.
-func NewWriter(cfg *config.Config, sp *spool.Spool, ledger *gaps.Ledger, alarms *health.Reporter) *Writer {
-	w := &Writer{spool: sp, ledger: ledger, alarms: alarms}
+func NewWriter(cfg *config.Config, sp *spool.Spool, kept *figures.Figures, alarms *health.Reporter) *Writer {
+	w := &Writer{spool: sp, ledger: kept.Ledger, figures: kept, alarms: alarms}
 	w.SetConfig(cfg)
 	return w
 }
@@ -77,7 +79,10 @@ func (w *Writer) seal(input string, bulletins []plugins.Bulletin) (batch *Batch,
 
 // Commit stores a batch, and raises or clears the spool's alarms by the outcome.
 func (w *Writer) Commit(batch spool.Batch) error {
-	err := w.spool.Append(batch)
+	err := w.figures.With(batch.State, func(state map[string][]byte) error {
+		batch.State = state
+		return w.spool.Append(batch)
+	})
 	switch {
 	case errors.Is(err, spool.ErrFull):
 		w.fullAt.Store(new(time.Now()))

@@ -1,0 +1,175 @@
+package cli
+
+import (
+	"encoding/csv"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"stationgate/gateway/admin"
+	"stationgate/gateway/figures"
+	"stationgate/gateway/period"
+	"stationgate/plugins"
+)
+
+func reportCommand() *cobra.Command {
+	var (
+		query          figures.Query
+		zone, deadline string
+		asCSV, asJSON  bool
+	)
+	cmd := &cobra.Command{
+		Use:   "report [DAY | MONTH]",
+		Short: "Count what came, what is missing, and what was delivered in time",
+		Long: `For a day or a month, count each series' expected, live, backfilled and missing slots, list the
+missing ranges, and give the share that each sink confirmed within a deadline of the slot's time.
+Write "2027-01-31", "2027-01", "yesterday", or nothing for today. Figures are kept for 13 months.
+It also works while the daemon is stopped.`,
+		Example: `  stationgate report yesterday
+  stationgate report 2027-01 --timezone Asia/Shanghai
+  stationgate report 2027-01 --sink province --deadline 10m --csv > january.csv`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			p, err := dayOrMonth(append(args, "today")[0], zone)
+			if err != nil {
+				return err
+			}
+			var limit plugins.Duration
+			if err := limit.UnmarshalText([]byte(deadline)); err != nil {
+				return fmt.Errorf("--deadline: %w", err)
+			}
+			if cmd.Flag("sink").Changed && (len(query.Sinks) == 0 || slices.Contains(query.Sinks, "")) {
+				return errors.New("--sink is empty")
+			}
+			query.From, query.To, query.Deadline = p.First, p.Last, limit.Std()
+			if err := query.Validate(); err != nil {
+				return err
+			}
+			var report figures.Report
+			err = readSpool(cmd, func(client *admin.Client) (err error) {
+				report, err = client.Figures(cmd.Context(), query)
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			if report.In(p.First.Location()); len(report.Series) == 0 {
+				say(cmd, "No series that matches had a slot in that time.")
+			}
+			switch {
+			case asJSON:
+				return json.NewEncoder(cmd.OutOrStdout()).Encode(report)
+			case asCSV:
+				return printReportCSV(cmd.OutOrStdout(), report)
+			}
+			return printReport(cmd.OutOrStdout(), report)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&zone, "timezone", "UTC", "the `zone` of the days: local, Asia/Shanghai or +08:00")
+	flags.StringVar(&deadline, "deadline", "5m", "a slot is in time if it is confirmed within this `time`, in whole minutes")
+	flags.StringSliceVar(&query.Sinks, "sink", nil, "for the sinks of these `names`, instead of all that are no fallback")
+	addSeriesFlags(cmd, &query.Filter)
+	flags.BoolVar(&asCSV, "csv", false, "print CSV")
+	flags.BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.MarkFlagsMutuallyExclusive("csv", "json")
+	return cmd
+}
+
+func dayOrMonth(text, zoneName string) (period.Period, error) {
+	zone, err := period.Zone(zoneName)
+	if err != nil {
+		return period.Period{}, fmt.Errorf("--%w", err)
+	}
+	p, err := period.Parse(text, time.Now(), zone)
+	if err != nil || p.Last.Sub(p.First) < 22*time.Hour { // a day on which the clocks change is short
+		return p, fmt.Errorf(`%q is not a day or a month; write it as "2027-01-31", "2027-01" or "yesterday"`, text)
+	}
+	return p, nil
+}
+
+// percent rounds down, so that 100 means all.
+func percent(d *figures.Delivery) string {
+	return strconv.FormatFloat(float64(int64(d.InTime)*10000/int64(d.Due))/100, 'f', 2, 64)
+}
+
+func printReport(out io.Writer, r figures.Report) error {
+	const minute = "2006-01-02 15:04"
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	zone := r.From.Format("UTC-07:00")
+	if r.From.Location() == time.UTC {
+		zone = "UTC"
+	} else if end := r.To.Format("UTC-07:00"); end != zone {
+		zone += ", then " + end
+	}
+	fmt.Fprintf(table, "%s to %s (%s). In time is within %s.\n\n", r.From.Format(minute), r.To.Format(minute), zone, exactSeconds(r.Deadline))
+	fmt.Fprint(table, seriesHeading+"\tEXPECTED\tLIVE\tBACKFILLED\tMISSING")
+	for _, sink := range r.Sinks {
+		fmt.Fprint(table, "\tIN TIME: ", printable(sink))
+	}
+	for _, s := range r.Series {
+		fmt.Fprintf(table, "\n%s\t%s\t%s\t%s\t%s", seriesCells(s.ID), grouped(s.Expected), grouped(s.Live), grouped(s.Backfilled), grouped(s.Missing))
+		for _, sink := range r.Sinks {
+			if d := s.To(sink); d == nil || d.Due == 0 {
+				fmt.Fprint(table, "\t-")
+			} else {
+				fmt.Fprintf(table, "\t%s%% of %s", percent(d), grouped(d.Due))
+			}
+		}
+	}
+	fmt.Fprintln(table)
+	if slices.ContainsFunc(r.Series, func(s figures.Series) bool { return s.Missing > 0 }) {
+		fmt.Fprintln(table, "\n"+seriesHeading+"\tMISSING FROM\tTO\tSLOTS")
+	}
+	for _, s := range r.Series {
+		layout := minute
+		if s.Interval%60 != 0 {
+			layout = time.DateTime
+		}
+		for _, gap := range s.Gaps {
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", seriesCells(s.ID), gap.From.Format(layout), gap.To.Format(layout), grouped(gap.Slots))
+		}
+	}
+	return table.Flush()
+}
+
+func printReportCSV(out io.Writer, r figures.Report) error {
+	// A spreadsheet takes these for the start of a formula, and in some countries it ends a cell at a semicolon.
+	formula := regexp.MustCompile(`(^|;)([\s\pZ"]*[-=+@－＝＋＠])`)
+	text := func(s string) string { return formula.ReplaceAllString(printable(s), "$1'$2") }
+
+	heading := []string{"from", "to", "station", "kind", "device", "input", "interval_seconds", "expected", "live", "backfilled", "missing", "deadline_seconds"}
+	for _, sink := range r.Sinks {
+		heading = append(heading, text(sink+"_delivered"), text(sink+"_in_time"), text(sink+"_due"), text(sink+"_percent"))
+	}
+	rows := [][]string{append(heading, "missing_ranges")}
+	for _, s := range r.Series {
+		row := []string{r.From.Format(time.RFC3339), r.To.Format(time.RFC3339), text(s.Station), text(s.Kind), text(s.Device), text(s.Input)}
+		row = append(row, strings.Fields(fmt.Sprint(s.Interval, s.Expected, s.Live, s.Backfilled, s.Missing, r.Deadline))...)
+		for _, sink := range r.Sinks {
+			cells := make([]string, 4)
+			if d := s.To(sink); d != nil {
+				copy(cells, strings.Fields(fmt.Sprint(d.Delivered, d.InTime, d.Due)))
+				if d.Due > 0 {
+					cells[3] = percent(d)
+				}
+			}
+			row = append(row, cells...)
+		}
+		var ranges []string
+		for _, gap := range s.Gaps {
+			ranges = append(ranges, gap.From.Format(time.RFC3339)+"/"+gap.To.Format(time.RFC3339))
+		}
+		rows = append(rows, append(row, strings.Join(ranges, " ")))
+	}
+	return csv.NewWriter(out).WriteAll(rows)
+}
