@@ -22,6 +22,7 @@ type pending struct {
 	stream   *stream
 	channel  *channel
 	number   int                           // its place on the channel
+	since    time.Time                     // when it got that
 	confirm  *amqp091.DeferredConfirmation // nil until it is published
 	answered bool
 }
@@ -90,9 +91,12 @@ func (ch *channel) ahead() int {
 	return ch.count - ch.pending[0].number
 }
 
+// isFull reports whether a shared channel can take no more for now.
+func (ch *channel) isFull() bool { return len(ch.pending) > 0 && (ch.alone || ch.ahead() >= maxAhead) }
+
 func (ch *channel) add(m *pending, alone bool) {
-	m.channel, m.number = ch, ch.count
-	ch.pending, ch.count, ch.used, ch.alone = append(ch.pending, m), ch.count+1, time.Now(), alone
+	m.channel, m.number, m.since = ch, ch.count, time.Now()
+	ch.pending, ch.count, ch.used, ch.alone = append(ch.pending, m), ch.count+1, m.since, alone
 	if ch.conn.unsent = append(ch.conn.unsent, m); len(ch.conn.unsent) == 1 {
 		signal(ch.conn.wake)
 	}

@@ -30,6 +30,7 @@ type sink struct {
 	opening     int           // channels that are being opened on shared
 	streams     map[streamID]*stream
 	waiting     []*stream // those with bulletins that have no channel yet
+	rechecking  bool      // a timer will call assign
 	limits      limits
 	blocked     bool // the broker has said that it reads no more
 	confirmed   bool // it has confirmed a bulletin

@@ -19,6 +19,8 @@ const (
 	// A stream that has longBacklog bulletins waiting gets a connection of its own, on which it can run ahead as
 	// far as the gateway's window allows. At most maxOwn streams have one.
 	longBacklog, maxOwn = 50, 4
+	// stalled is how long a stream waits for room on its channel, before it moves to another.
+	stalled = time.Second
 	// maxRemembered bounds the memory for idle streams, and for keys.
 	maxRemembered = 1 << 15
 )
@@ -28,7 +30,7 @@ type streamID struct{ station, kind string }
 // A stream has all that it has in flight on one channel, since RabbitMQ keeps order only there.
 type stream struct {
 	waiting  []*pending
-	channel  *channel // where its bulletins in flight are
+	channel  *channel // where its bulletins are in flight, or last were
 	inFlight int
 	passed   bool        // the broker confirmed the last one that it answered for
 	own      *connection // for its backlog, or nil
@@ -61,6 +63,15 @@ func (s *sink) assign() {
 		}
 		return len(st.waiting) == 0
 	})
+	if search.patient && !s.rechecking {
+		s.rechecking = true
+		time.AfterFunc(stalled/4, func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.rechecking = false
+			s.assign()
+		})
+	}
 	for want := min(search.missed, maxOpening); s.opening < want && len(s.shared.channels)+s.opening < s.shared.maxChannels(); s.opening++ {
 		s.routines.Go(s.addChannel)
 	}
@@ -69,7 +80,8 @@ func (s *sink) assign() {
 // assignOne refuses a bulletin or gives it a channel, and reports false if it has to wait.
 //
 // RabbitMQ refuses a forbidden key or an oversized body by closing the channel, and then confirms nothing more on
-// it. So a bulletin that might meet with that goes alone on its channel, and nothing else has to be repeated.
+// it. And a channel's first message for a quorum queue stops that channel until the queue answers. So a bulletin
+// that might meet with either goes alone on a channel, and a stream shares only the channel on which it has passed.
 func (s *sink) assignOne(m *pending, search *channelSearch) bool {
 	if refusal := s.refusal(m); refusal != nil {
 		m.answer(m.index, refusal)
@@ -84,10 +96,13 @@ func (s *sink) assignOne(m *pending, search *channelSearch) bool {
 		}
 	case st.own != nil:
 		ch = st.own.channels[0]
-	default:
-		if ch = search.find(s.shared, alone); ch == nil {
+	case alone || ch.conn != s.shared || ch.IsClosed() || ch.isFull() && time.Since(ch.pending[0].since) > stalled:
+		if ch, alone = search.findEmpty(s.shared), true; ch == nil {
 			return false
 		}
+	case ch.isFull():
+		search.patient = true
+		return false
 	}
 	st.channel, st.inFlight = ch, st.inFlight+1
 	ch.add(m, alone)
@@ -96,20 +111,16 @@ func (s *sink) assignOne(m *pending, search *channelSearch) bool {
 
 // A channelSearch finds channels during one call of assign. It looks at no channel twice, since none gains room.
 type channelSearch struct {
-	empty, roomy int // where to go on looking
-	missed       int // the streams for which there was none
+	next    int  // where to go on looking
+	missed  int  // the streams for which there was none
+	patient bool // some stream waits for room on its channel
 }
 
-func (c *channelSearch) find(conn *connection, alone bool) *channel {
-	next := &c.roomy
-	if alone {
-		next = &c.empty
-	}
-	for ; *next < len(conn.channels); *next++ {
-		ch := conn.channels[*next]
-		// When silent queues have taken every channel, those must do as well. The broker has read what is on them.
-		stale := len(conn.channels) == conn.maxChannels() && time.Since(ch.used) > watchTime
-		if len(ch.pending) == 0 || ch.ahead() < maxAhead/2 && (stale || !alone && !ch.alone) {
+func (c *channelSearch) findEmpty(conn *connection) *channel {
+	for ; c.next < len(conn.channels); c.next++ {
+		ch := conn.channels[c.next]
+		// When silent queues have taken every channel, those must do as well.
+		if len(ch.pending) == 0 || len(conn.channels) == conn.maxChannels() && ch.ahead() < maxAhead && time.Since(ch.used) > watchTime {
 			return ch
 		}
 	}

@@ -31,6 +31,7 @@ func (s *sink) watch() {
 			suspect, read = s.oldest(), false
 		}
 		s.releaseIdle()
+		s.assign() // A channel that has been silent for long enough may be used again.
 		idle := suspect == nil && len(s.connections) == 1
 		s.mu.Unlock()
 
@@ -54,11 +55,11 @@ func (s *sink) watch() {
 	}
 }
 
-// oldest returns the unanswered bulletin that has waited longest, as far as its channel tells, or nil.
+// oldest returns the unanswered bulletin that has waited longest, or nil.
 func (s *sink) oldest() (oldest *pending) {
 	for _, conn := range s.connections {
 		for _, ch := range conn.channels {
-			if len(ch.pending) > 0 && ch.pending[0].confirm != nil && (oldest == nil || ch.used.Before(oldest.channel.used)) {
+			if len(ch.pending) > 0 && ch.pending[0].confirm != nil && (oldest == nil || ch.pending[0].since.Before(oldest.since)) {
 				oldest = ch.pending[0]
 			}
 		}

@@ -94,6 +94,7 @@ func TestABacklogForAQueueWithoutQuorumHoldsUpNoOtherStationOfItsKind(t *testing
 	c := rig.StartRabbitCluster(t, rig.RabbitOptions{})
 	v := c.Nodes[0].EmptyVhost(t)
 	v.DeclareQuorum("stuck", "R.OBS.*.*.90001.#", 3)
+	v.DeclareQuorum("unused", "R.OBS.*.*.90002.#", 3)
 	v.DeclareQuorum(rig.Queue, "R.OBS.*.*.57494.#", 1)
 	var stuck, healthy rig.Ledger
 	v.Track(&healthy)
@@ -110,23 +111,27 @@ func TestABacklogForAQueueWithoutQuorumHoldsUpNoOtherStationOfItsKind(t *testing
 		d.WriteFile(fmt.Sprintf("feed/%06d.log", written), text.Bytes())
 	}
 	write(&stuck, "90001", 2000) // This opens the gateway's window.
-	d.Start().WaitStatus("the first backlog to go", func(st rig.Status) bool { return st.Sink("province").Delivered == 2000 })
+	write(&healthy, rig.Station, 1)
+	d.Start().WaitStatus("the first backlog to go", func(st rig.Status) bool { return st.Sink("province").Delivered == 2001 })
 	c.Nodes[1].Kill()
 	c.Nodes[2].Kill()
+	write(&stuck, "90002", 1) // The first message for a queue stops its whole channel.
 	write(&stuck, "90001", 800)
-	d.WaitStatus("the backlog to be accepted", func(st rig.Status) bool { return st.Spool.Stored == 2800 })
+	d.WaitStatus("the backlog to be accepted", func(st rig.Status) bool { return st.Spool.Stored == 2802 })
 
 	connections := link.Connections()
 	write(&healthy, rig.Station, 1000)
 	healthy.Settle(t)
 	st := d.WaitStatus("the cause to be named", func(st rig.Status) bool { return st.Alarmed("lost its quorum") })
 	// One more connection may have been opened for the healthy backlog.
-	if link.Connections() > connections+1 || strings.Contains(d.Log(), "alarm=down") || st.Sink("province").Backlog != 800 {
+	if link.Connections() > connections+1 || strings.Contains(d.Log(), "alarm=down") || st.Sink("province").Backlog != 801 {
 		t.Errorf("the healthy station had to wait for a new connection: %s", st.JSON)
 	}
 
 	c.Start(t)
-	v.Consume("stuck", func(m amqp091.Delivery) { stuck.Arrived(m.MessageId, m.Body) })
+	for _, queue := range []string{"stuck", "unused"} {
+		v.Consume(queue, func(m amqp091.Delivery) { stuck.Arrived(m.MessageId, m.Body) })
+	}
 	stuck.Settle(t)
 	d.WaitStatus("the alarms to go", func(st rig.Status) bool { return st.Drained() && !st.Alarmed("sink province") })
 	write(&healthy, rig.Station, 1)
