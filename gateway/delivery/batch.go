@@ -37,6 +37,7 @@ type batch struct {
 	sent        time.Time
 	age         time.Duration // the spool's
 	charge      charge
+	exploring   int // how many of its bulletins were sent outside the window
 	silentProbe bool
 	outstanding plugins.Outstanding // guarded by the sender's inbox
 	unsettled   int
@@ -70,7 +71,7 @@ func (s *Sender) sendBatch(t turn, now time.Time) int {
 		room = min(room, int(min(batchBytes, float64(s.Config.Rate)*rateBurst.Seconds())))
 	}
 	if q.silent {
-		count, asideLeft = max(1, count/2), q.exploreBytes
+		count, asideLeft = max(1, count/4), q.exploreBytes
 		q.exploreAt, q.exploreBytes = now.Add(overdueAfter+c.window.likelyAnswer(0)), min(2*q.exploreBytes, batchBytes/4)
 	}
 	delay := s.Config.Delay.Std()
@@ -143,7 +144,10 @@ func (s *Sender) add(b *batch, st *stream, it spool.Item, sealed *envelope.Seale
 	if st.inFlight == 0 {
 		st.connection, st.progress = b.connection, b.sent
 	}
-	st.addInFlight(1, size)
+	if st.addInFlight(1, size); st.overdue {
+		b.exploring++
+		b.connection.exploring++
+	}
 }
 
 // dispatch hands a batch to its connection's goroutine.
@@ -171,7 +175,7 @@ func (s *Sender) dispatch(b *batch) {
 // release gives back what a batch has taken, once none of it is in flight.
 func (s *Sender) release(b *batch) {
 	s.shared.budget.give(b.charge)
-	if b.silentProbe {
+	if b.connection.exploring -= b.exploring; b.silentProbe {
 		b.connection.silentProbes--
 	}
 }

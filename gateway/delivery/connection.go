@@ -50,6 +50,7 @@ type connection struct {
 
 	// See overdue.go.
 	checkAt, deadline time.Time
+	exploring         int // the bulletins in flight that were sent outside the window
 	silentProbes      int
 	quiet             bool // everything in the window has become overdue, and nothing has been answered since
 	retiring          bool // it gets nothing more, and is replaced once only overdue bulletins are left

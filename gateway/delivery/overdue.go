@@ -163,5 +163,5 @@ func (b *batch) isInWindow() bool {
 
 // hasRoomToExplore reports whether a connection can take bulletins that may never be answered.
 func (s *Sender) hasRoomToExplore(c *connection) bool {
-	return !c.retiring && len(c.outgoing) < cap(c.outgoing) && c.count < min(maxExploring, (s.Config.Window+1)/2)
+	return !c.retiring && len(c.outgoing) < cap(c.outgoing) && c.exploring < maxExploring && c.count < s.Config.Window-s.Config.Window/4
 }

@@ -116,15 +116,15 @@ func TestABacklogForAQueueWithoutQuorumHoldsUpNoOtherStationOfItsKind(t *testing
 	c.Nodes[1].Kill()
 	c.Nodes[2].Kill()
 	write(&stuck, "90002", 1) // The first message for a queue stops its whole channel.
-	write(&stuck, "90001", 800)
-	d.WaitStatus("the backlog to be accepted", func(st rig.Status) bool { return st.Spool.Stored == 2802 })
+	write(&stuck, "90001", 2000)
+	d.WaitStatus("the backlog to be accepted", func(st rig.Status) bool { return st.Spool.Stored == 4002 })
 
 	connections := link.Connections()
 	write(&healthy, rig.Station, 1000)
 	healthy.Settle(t)
 	st := d.WaitStatus("the cause to be named", func(st rig.Status) bool { return st.Alarmed("lost its quorum") })
 	// One more connection may have been opened for the healthy backlog.
-	if link.Connections() > connections+1 || strings.Contains(d.Log(), "alarm=down") || st.Sink("province").Backlog != 801 {
+	if link.Connections() > connections+1 || strings.Contains(d.Log(), "alarm=down") || st.Sink("province").Backlog != 2001 {
 		t.Errorf("the healthy station had to wait for a new connection: %s", st.JSON)
 	}
 
