@@ -8,7 +8,6 @@ import (
 	"stationgate/gateway/commands"
 	"stationgate/gateway/gaps"
 	"stationgate/gateway/health"
-	"stationgate/gateway/ingest"
 	"stationgate/gateway/stored"
 	"stationgate/spool"
 )
@@ -18,7 +17,6 @@ type commandHost struct {
 	spool.Scope
 	*parts
 	spool  *spool.Spool
-	writer *ingest.Writer
 	health *health.Health
 	store  *stored.Store
 	ledger *gaps.Ledger

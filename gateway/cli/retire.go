@@ -86,7 +86,7 @@ Without flags it lists the series. With them it says what it would retire, and a
 				return err
 			}
 			if !yes {
-				if answer, _ := newPrompt(cmd).ask("Retire them? [y/N]"); !strings.EqualFold(answer, "y") && !strings.EqualFold(answer, "yes") {
+				if answer := newPrompt(cmd).ask("Retire them? [y/N]"); !strings.EqualFold(answer, "y") && !strings.EqualFold(answer, "yes") {
 					return errors.New("nothing was retired; answer y, or give --yes")
 				}
 			}

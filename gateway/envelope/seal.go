@@ -26,25 +26,20 @@ const (
 	maxFrames = 16
 )
 
-// Sealer seals bulletins under one config. It is for one goroutine.
+// Sealer seals bulletins under one config.
 type Sealer struct {
 	config  *config.Config
 	input   string
 	siteAux []plugins.Header
-	aux     []plugins.Header // the last bulletin's, which the next most likely repeats
-	scratch []plugins.Header
 	printer *Printer
 }
-
-// NewSealer returns a sealer for bulletins that come from no input.
-func NewSealer(cfg *config.Config) *Sealer { return NewInputSealer(cfg, "") }
 
 // NewInputSealer returns a sealer for one input's bulletins.
 func NewInputSealer(cfg *config.Config, input string) *Sealer {
 	frames := map[string]string{}
 	maps.Copy(frames, cfg.Envelope.Aux)
 	maps.Copy(frames, cfg.Inputs[input].Aux)
-	return &Sealer{config: cfg, input: input, siteAux: sortedHeaders(frames)}
+	return &Sealer{config: cfg, input: input, siteAux: sortedHeaders(frames), printer: NewPrinter(Style{TimeLayout: cfg.Envelope.TimeLayout})}
 }
 
 func sortedHeaders(values map[string]string) (headers []plugins.Header) {
@@ -112,10 +107,9 @@ func identify(s *Sealed, b *plugins.Bulletin) spool.ID {
 }
 
 func (s *Sealer) addAux(out *Sealed, b *plugins.Bulletin, now time.Time) {
-	frames := s.scratch[:0]
 	add := func(name, value string) {
-		if !slices.ContainsFunc(frames, func(h plugins.Header) bool { return h.Name == name }) {
-			frames = append(frames, plugins.Header{Name: name, Value: Text(value)})
+		if !slices.ContainsFunc(out.Aux, func(h plugins.Header) bool { return h.Name == name }) {
+			out.Aux = append(out.Aux, plugins.Header{Name: name, Value: Text(value)})
 		}
 	}
 	if b.Device != "" {
@@ -143,10 +137,6 @@ func (s *Sealer) addAux(out *Sealed, b *plugins.Bulletin, now time.Time) {
 	for _, frame := range s.siteAux {
 		add(frame.Name, frame.Value)
 	}
-	if s.scratch = frames; !slices.Equal(frames, s.aux) {
-		s.aux = slices.Clone(frames)
-	}
-	out.Aux = s.aux
 }
 
 func checkAux(frames []plugins.Header) (problem string) {
@@ -185,9 +175,6 @@ func Text(s string) string {
 
 // Preview returns the envelope that a bulletin would get, and why it would be held, if it would.
 func (s *Sealer) Preview(b plugins.Bulletin, now time.Time) (e plugins.Envelope, held string) {
-	if s.printer == nil {
-		s.printer = NewPrinter(Style{TimeLayout: s.config.Envelope.TimeLayout})
-	}
 	sealed := s.Seal(&b, now)
 	return s.printer.Print(&sealed, 0, now), sealed.Held
 }

@@ -102,7 +102,7 @@ func (in *Input) Source() plugins.Input {
 
 func (in *Input) fillGaps(ctx context.Context, history plugins.Backfiller) {
 	for {
-		err := in.writer.ledger.Fill(ctx, in.Name, in.Config.Backfill.Std(), history)
+		err := in.writer.Figures.Ledger.Fill(ctx, in.Name, in.Config.Backfill.Std(), history)
 		if err == nil || errors.Is(err, plugins.ErrUnsupported) || !plugins.Sleep(ctx, inputRetry) {
 			return
 		}

@@ -16,7 +16,6 @@ import (
 	"stationgate/gateway/config"
 	"stationgate/gateway/envelope"
 	"stationgate/gateway/figures"
-	"stationgate/gateway/gaps"
 	"stationgate/gateway/health"
 	"stationgate/plugins"
 	"stationgate/spool"
@@ -31,17 +30,17 @@ const (
 
 // Writer is the way into the spool. Its methods may be called from any goroutine.
 type Writer struct {
-	spool   *spool.Spool
-	ledger  *gaps.Ledger
-	figures *figures.Figures
-	alarms  *health.Reporter
-	routes  atomic.Pointer[Routes]
-	fullAt  atomic.Pointer[time.Time] // when a commit last found no room; nil once the alarm has ended
+	Figures *figures.Figures // must be set before an input starts
+
+	spool  *spool.Spool
+	alarms *health.Reporter
+	routes atomic.Pointer[Routes]
+	fullAt atomic.Pointer[time.Time] // when a commit last found no room; nil once the alarm has ended
 }
 
 // NewWriter returns a writer that reports the spool's failures to alarms.
-func NewWriter(cfg *config.Config, sp *spool.Spool, kept *figures.Figures, alarms *health.Reporter) *Writer {
-	w := &Writer{spool: sp, ledger: kept.Ledger, figures: kept, alarms: alarms}
+func NewWriter(cfg *config.Config, sp *spool.Spool, alarms *health.Reporter) *Writer {
+	w := &Writer{spool: sp, alarms: alarms}
 	w.SetConfig(cfg)
 	return w
 }
@@ -79,10 +78,7 @@ func (w *Writer) seal(input string, bulletins []plugins.Bulletin) (batch *Batch,
 
 // Commit stores a batch, and raises or clears the spool's alarms by the outcome.
 func (w *Writer) Commit(batch spool.Batch) error {
-	err := w.figures.With(batch.State, func(state map[string][]byte) error {
-		batch.State = state
-		return w.spool.Append(batch)
-	})
+	err := w.append(batch)
 	switch {
 	case errors.Is(err, spool.ErrFull):
 		w.fullAt.Store(new(time.Now()))
@@ -97,6 +93,17 @@ func (w *Writer) Commit(batch spool.Batch) error {
 		}
 	}
 	return err
+}
+
+// append adds the report's unsaved figures to the commit. There are none while a spool is taken over at the start.
+func (w *Writer) append(batch spool.Batch) error {
+	if w.Figures == nil {
+		return w.spool.Append(batch)
+	}
+	return w.Figures.With(batch.State, func(state map[string][]byte) error {
+		batch.State = state
+		return w.spool.Append(batch)
+	})
 }
 
 // staysFull reports whether a spool that has just taken a commit is likely to refuse one again soon.
@@ -114,7 +121,7 @@ func (w *Writer) staysFull() bool {
 func (w *Writer) commitWithSlots(input string, batch spool.Batch, slots []plugins.Bulletin) error {
 	if len(slots) > 0 {
 		tried := false
-		err := w.ledger.Record(input, slots, func(changes map[string][]byte) error {
+		err := w.Figures.Ledger.Record(input, slots, func(changes map[string][]byte) error {
 			tried, batch.State = true, maps.Clone(batch.State)
 			maps.Copy(batch.State, changes)
 			return w.Commit(batch)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"hash/crc32"
-	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -12,10 +11,11 @@ import (
 	"time"
 )
 
-// compiled remembers what settings compile to, since Settings is a plain value with no room for it.
-type compiled[T any] struct{ made sync.Map }
+// A cache remembers what settings compile to. Each file gets a new cutter, and Settings has no place to
+// keep them.
+type cache[T any] struct{ made sync.Map }
 
-func (c *compiled[T]) get(text string, compile func(string) (T, error)) (T, error) {
+func (c *cache[T]) get(text string, compile func(string) (T, error)) (T, error) {
 	cached, _ := c.made.Load(text)
 	if v, ok := cached.(T); ok {
 		return v, nil
@@ -28,8 +28,8 @@ func (c *compiled[T]) get(text string, compile func(string) (T, error)) (T, erro
 }
 
 var (
-	zones      compiled[*time.Location]
-	patterns   compiled[*regexp.Regexp]
+	zones      cache[*time.Location]
+	patterns   cache[*regexp.Regexp]
 	zoneOffset = regexp.MustCompile(`^(?:UTC|GMT|Z)$|^(?:UTC|GMT)? ?([+-])(0?\d|1[0-4])(?::?([0-5]\d))?$`)
 )
 
@@ -46,37 +46,20 @@ func loadZone(name string) (*time.Location, error) {
 	return zone, nil
 }
 
-// clock turns a zone's wall times into UTC.
-type clock struct {
-	zone     *time.Location
-	offset   time.Duration // which holds for the wall times between from and to
-	from, to int64
-	changes  bool // the zone has a change of offset near these times
+// offsetAt returns how far a zone is ahead of UTC at t.
+func offsetAt(zone *time.Location, t time.Time) time.Duration {
+	_, seconds := t.In(zone).Zone()
+	return time.Duration(seconds) * time.Second
 }
 
 // instants returns the first and last moments at which the zone's clocks show wall. They differ in
 // the hour that autumn repeats; in the hour that spring skips there are none.
-func (k *clock) instants(wall time.Time) (first, last time.Time, ok bool) {
-	if s := wall.Unix(); k.from < s && s < k.to {
-		t := wall.Add(-k.offset)
-		return t, t, true
+func instants(zone *time.Location, wall time.Time) (first, last time.Time, ok bool) {
+	before, after := offsetAt(zone, wall.Add(-oneDay)), offsetAt(zone, wall.Add(oneDay))
+	if first, last = wall.Add(-before), wall.Add(-after); before == after {
+		return first, last, true
 	}
-	offsetAt := func(t time.Time) time.Duration {
-		_, seconds := t.In(k.zone).Zone()
-		return time.Duration(seconds) * time.Second
-	}
-	before, after := offsetAt(wall.Add(-oneDay)), offsetAt(wall.Add(oneDay))
-	first, last = wall.Add(-before), wall.Add(-after)
-	if k.changes = before != after; !k.changes {
-		start, end := first.In(k.zone).ZoneBounds()
-		k.offset, k.from, k.to = before, start.Add(oneDay).Unix(), math.MaxInt64
-		if !end.IsZero() {
-			k.to = end.Add(-oneDay).Unix()
-		}
-		return first, first, true
-	}
-	k.from, k.to = 0, 0
-	firstFits, lastFits := offsetAt(first) == before, offsetAt(last) == after
+	firstFits, lastFits := offsetAt(zone, first) == before, offsetAt(zone, last) == after
 	switch {
 	case firstFits && lastFits:
 		return first, last, true
@@ -84,41 +67,41 @@ func (k *clock) instants(wall time.Time) (first, last time.Time, ok bool) {
 		return last, last, true
 	}
 	// A logger may stamp the very moment of the spring change with the old time.
-	return first, first, offsetAt(first.Add(-time.Second)) == before
+	return first, first, offsetAt(zone, first.Add(-time.Second)) == before
 }
 
-// recent is the last frame of a series.
-type recent struct {
+// lastFrame is the newest frame of a series, which helps to date the next when the clocks go back.
+type lastFrame struct {
 	Time time.Time     `json:"time"`
 	Step time.Duration `json:"step"` // since the frame before it; 0 when unknown
 	Sum  uint32        `json:"sum"`
 }
 
-// observe sets the current frame's time from its text. Call it once Device and Product are set.
-func (c *Cutter) observe(layout string, text, frame []byte) {
+// setTime sets the current frame's time from its text. Call it once Device and Product are set.
+func (c *Cutter) setTime(layout string, text, frame []byte) {
 	wall, ok := parseWall(layout, text)
 	if !ok {
 		c.fault("impossible date: %q is not a time of the form %s", bytes.ReplaceAll(excerpt(text), []byte{groupJoint}, []byte(" ")), layout)
 		return
 	}
-	first, last, ok := c.clock.instants(wall)
+	first, last, ok := instants(c.zone, wall)
 	if !ok {
-		c.fault(`impossible date: clocks in %s skip %q; if the device ignores daylight saving, set timezone to its offset`, c.clock.zone, text)
+		c.fault(`impossible date: clocks in %s skip %q; if the device ignores daylight saving, set timezone to its offset`, c.zone, text)
 		return
 	}
 	b := &c.piece.Bulletin
-	if b.Observed = first; !c.clock.changes {
-		c.memory.Series = nil
+	if b.Observed = first; offsetAt(c.zone, wall.Add(-oneDay)) == offsetAt(c.zone, wall.Add(oneDay)) {
+		c.saved.Series = nil // The clocks do not change within a day of this frame.
 		return
 	}
 	const mostSeries = 256
-	if c.memory.Series == nil || len(c.memory.Series) > mostSeries {
-		c.memory.Series = map[string]*recent{}
+	if c.saved.Series == nil || len(c.saved.Series) > mostSeries {
+		c.saved.Series = map[string]*lastFrame{}
 	}
 	key := strconv.QuoteToASCII(b.Station + " " + b.Device + " " + b.Product) // safe in JSON
-	previous, now := c.memory.Series[key], &recent{Sum: crc32.ChecksumIEEE(frame)}
+	previous, now := c.saved.Series[key], &lastFrame{Sum: crc32.ChecksumIEEE(frame)}
 	if !first.Equal(last) {
-		b.Observed = c.choose(first, last, previous, now.Sum)
+		b.Observed = c.choosePass(first, last, previous, now.Sum)
 	}
 	if now.Time = b.Observed; previous != nil {
 		if now.Step = now.Time.Sub(previous.Time); now.Step == 0 {
@@ -126,13 +109,13 @@ func (c *Cutter) observe(layout string, text, frame []byte) {
 		}
 	}
 	if b.Fault == "" {
-		c.memory.Series[key] = now
+		c.saved.Series[key] = now
 	}
 }
 
-// choose tells which pass through the repeated hour a frame belongs to: by when it was read or
-// written, or by the frame before it.
-func (c *Cutter) choose(first, last time.Time, previous *recent, sum uint32) time.Time {
+// choosePass tells whether a frame is from the first or the second pass through the hour that autumn
+// repeats. It goes by when the frame was read or written, or else by the frame before it.
+func (c *Cutter) choosePass(first, last time.Time, previous *lastFrame, sum uint32) time.Time {
 	shift := last.Sub(first)
 	if previous != nil && previous.Sum == sum && (previous.Time.Equal(first) || previous.Time.Equal(last)) {
 		if c.numbersRows() && previous.Step == shift {
@@ -147,7 +130,7 @@ func (c *Cutter) choose(first, last time.Time, previous *recent, sum uint32) tim
 	}
 	if previous == nil || c.source.Time.IsZero() {
 		for _, t := range []time.Time{first, last} {
-			if c.reference().Sub(t).Abs() < shift/3 {
+			if c.writtenAt().Sub(t).Abs() < shift/3 {
 				return t
 			}
 		}
@@ -172,7 +155,7 @@ func (c *Cutter) chooseByWhatFollows(first, last time.Time) time.Time {
 		if b.Observed.IsZero() || own.Station != "" && b.Station != own.Station || own.Device != "" && b.Device != own.Device {
 			return b.Observed.Before(last.Add(oneDay))
 		}
-		early, late, _ := c.clock.instants(wallOf(b.Observed.In(c.clock.zone)))
+		early, late, _ := instants(c.zone, b.Observed.Add(offsetAt(c.zone, b.Observed)))
 		if newest = b.Observed; early.Equal(late) && newest.After(last) {
 			chosen = last
 		}
@@ -184,14 +167,8 @@ func (c *Cutter) chooseByWhatFollows(first, last time.Time) time.Time {
 	return chosen
 }
 
-// wallOf returns a clock's face as if it were UTC.
-func wallOf(t time.Time) time.Time {
-	_, offset := t.Zone()
-	return t.UTC().Add(time.Duration(offset) * time.Second)
-}
-
-// reference is about when the stream's bytes were written.
-func (c *Cutter) reference() time.Time {
+// writtenAt returns about when the stream's bytes were written.
+func (c *Cutter) writtenAt() time.Time {
 	if c.source.Time.IsZero() {
 		return time.Now()
 	}

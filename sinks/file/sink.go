@@ -66,7 +66,7 @@ func (c *Config) Open(_ context.Context, env plugins.Env) (plugins.Sink, error) 
 // try makes sure that a file can be made in the folder, and raises an alarm if there is no room for one.
 // A fallback may have nothing to write until the day when it is needed.
 func (s *sink) try(prefix string) error {
-	_, err := s.space.claim(1, func(int) int64 { return block })
+	_, err := s.space.claim(make([]plugins.Envelope, 1), func(*plugins.Envelope) int64 { return block })
 	if s.space.used = -1; plugins.AsRefusal(err) != nil {
 		s.monitor.Alarm("disk", err.Error(), "bulletins wait in the spool until there is room")
 		return nil
@@ -90,7 +90,7 @@ func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugin
 			return err
 		}
 		step := batch[next:min(next+s.step, len(batch))]
-		n, err := s.space.claim(len(step), func(i int) int64 { return s.cost(&step[i]) })
+		n, err := s.space.claim(step, s.cost)
 		switch refusal := plugins.AsRefusal(err); {
 		case err == nil:
 			if err := s.write(step[:n]); err != nil {
