@@ -74,6 +74,9 @@ func assemble(cfg *config.Config, log *slog.Logger, d *disk.Disk) (_ *Gateway, e
 	if d.TakeOver(g.commands, alarms.Of("spool")) || len(sp.Damaged()) > 0 {
 		g.commands.Distrust()
 	}
+	if sp.MissingMount() != "" {
+		g.commands.JournalIsAway()
+	}
 
 	// What follows reads the spool's state, which may just have come from another folder.
 	if g.figures, err = figures.Open(sp.Scope(""), sp.Age); err != nil {

@@ -42,6 +42,9 @@ func (x *Executor) mark(ctx context.Context, r *record, changes bool) error {
 	if err := r.checkAge(time.Now(), x.host.Age(), changes); err != nil {
 		return err
 	}
+	if changes && r.Sent.Before(x.awaySince.Truncate(time.Second)) {
+		return endAs(Unknown, "it was sent before the gateway began to work without the disk that has its journal, so it may have run already")
+	}
 	if !x.retryWrite(ctx, func() error { return x.journal.put(*r, nil) }) {
 		return errNotStarted
 	}

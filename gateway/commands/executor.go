@@ -60,6 +60,7 @@ type Executor struct {
 	wake    chan struct{}
 
 	uncertainUntil time.Duration // the Age before which a waiting command may have run
+	awaySince      time.Time     // see JournalIsAway
 
 	taking  sync.Mutex // makes the check for a repeat and the journalling one step
 	callers sync.Map   // UUID to the chan Entry of a local caller
@@ -77,6 +78,10 @@ func Open(host Host, log *slog.Logger) (*Executor, error) {
 // Distrust says that the journal may have lost its newest changes, so that a command which seems to be
 // waiting may have run. Call it before Run. Such commands are then reported as unknown.
 func (x *Executor) Distrust() { x.uncertainUntil = x.host.Age() }
+
+// JournalIsAway says that earlier commands are in a journal on a disk that is away. Call it before Run.
+// A change that was sent before now may have run there, and so is reported as unknown.
+func (x *Executor) JournalIsAway() { x.awaySince = time.Now() }
 
 // Take journals a command that a sink brought. Once it returns nil the command is sure of a result,
 // and may be acknowledged. A repeat of a UUID does nothing.

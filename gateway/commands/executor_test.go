@@ -147,6 +147,15 @@ func TestAClockSetBackDoesNotKeepACommandFresh(t *testing.T) {
 	})
 }
 
+func TestAChangeFromBeforeTheJournalWentAwayIsNotRun(t *testing.T) {
+	inBubble(t, func(s *station) {
+		s.x.JournalIsAway()
+		s.take(command("a", setClock, "SendTime", ago(time.Minute)))
+		s.take(command("b", setClock))
+		s.want(Unknown+" "+Done, setClock)
+	})
+}
+
 func TestACommandThatWaitedForTheDiskIsCheckedAgain(t *testing.T) {
 	inBubble(t, func(s *station) {
 		s.set(func() { s.commits = 1 })

@@ -23,7 +23,7 @@ type mutant struct {
 
 var mutants = []mutant{
 	{"without syncs", "disk", "spool", "&bolt.Options{", "&bolt.Options{NoSync: true, "},
-	{"without confirms", "link", "sinks/amqp", "case f.confirm.Wait():", "case true:"},
+	{"without confirms", "link", "sinks/amqp", "if m.answered || m.confirm == nil {", "if !m.answered && m.confirm != nil { m.finish(nil) }; if true {"},
 }
 
 var runMutants = flag.Bool("mutants", false, "build the mutants, and require the short run to catch each")
