@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/google/uuid"
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -43,6 +44,8 @@ type Outcome struct {
 	State   string  `json:"state"`
 	Reply   string  `json:"reply"`
 	Seconds float64 `json:"seconds"`
+
+	ReplyBytes []byte `json:"reply_base64,omitempty"` // set if the reply is not UTF-8, which JSON could not hold
 }
 
 // Choose picks the named stations or, with none named, all of a province. Without a list, it takes
@@ -98,7 +101,11 @@ func (b Broker) Send(ctx context.Context, o Command, report func(Outcome)) error
 
 	start := time.Now()
 	settle := func(id, state, reply string) {
-		report(Outcome{Station: awaited[id].ID, UUID: id, State: state, Reply: reply, Seconds: time.Since(start).Seconds()})
+		outcome := Outcome{Station: awaited[id].ID, UUID: id, State: state, Reply: reply, Seconds: time.Since(start).Seconds()}
+		if !utf8.ValidString(reply) {
+			outcome.ReplyBytes = []byte(reply)
+		}
+		report(outcome)
 		delete(awaited, id)
 	}
 	returned := l.channel.NotifyReturn(make(chan amqp.Return, len(awaited)))
