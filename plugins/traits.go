@@ -17,6 +17,11 @@ type InputTraits struct {
 	Commands *CommandRules
 	// NoCommands is set when the settings rule commands out. It tells an operator how to get them.
 	NoCommands string
+	// Encoding is the character encoding that the source's text usually has, such as "gb18030". The input's
+	// encoding setting overrides it. Empty means UTF-8.
+	Encoding string
+	// Zone is the time zone of the source's clock, if that is known.
+	Zone *time.Location
 }
 
 // InputTraitsOf returns what the optional InputTraits method of a config says. An open Input may have

@@ -181,6 +181,7 @@ func TestOneMistakeGetsOneMessageWithItsPlaceAndMend(t *testing.T) {
 		{edited(`"tty"`, "'tty'\nkind = 'staus'"), `:8: input.aws.kind: there is no [kind.staus]; add one, or else did you mean "status"?`},
 		{edited(`"tty"`, "'tty'\n[[input.aws.names]]\nkind = 'wind'"), `:9: input.aws.names: there is no [kind.wind]`},
 		{edited(`"tty"`, "'tty'\nallow = ['*']"), `:8: input.aws.allow: an entry is empty or a wildcard`},
+		{edited(`"tty"`, "'tty'\nencoding = 'chinese-ish'"), `:8: input.aws.encoding: "chinese-ish" is not an encoding`},
 		{edited(`"tty"`, "'tty'\nbackfill = '32d'"), `:8: input.aws.backfill: gaps are remembered for 31 days`},
 		{edited("武汉", "\xce\xe4\xba\xba"), `:2: this is not UTF-8 text; in Notepad`},
 		{strings.ReplaceAll(sample, "\n", "\r"), `:1: lines end in a bare carriage return`},

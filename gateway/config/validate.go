@@ -37,6 +37,9 @@ func (l *loader) validate() {
 	for name, input := range c.Inputs {
 		l.validateAux("input."+name+".aux", input.Aux)
 		l.validateKindNames(name)
+		if err := CheckEncoding(input.Encoding); err != nil {
+			l.fault("input."+name+".encoding", "%v", err)
+		}
 		if slices.ContainsFunc(input.Allow, func(s string) bool { return strings.TrimSpace(s) == "" || strings.Contains(s, "*") }) {
 			l.fault("input."+name+".allow", `an entry is empty or a wildcard; each names one command, such as "DATETIME"`)
 		}

@@ -6,7 +6,7 @@ import (
 	"stationgate/plugins"
 )
 
-// InputTraits names the kinds in the settings, for any config that embeds them.
+// InputTraits gives the kinds, the zone and the encoding that follow from the settings, for any config that embeds them.
 func (s Settings) InputTraits() plugins.InputTraits {
 	kinds := map[string]string{"kind": s.Kind}
 	for i, rule := range s.Names {
@@ -17,7 +17,11 @@ func (s Settings) InputTraits() plugins.InputTraits {
 			kinds["device_kinds."+device] = kind
 		}
 	}
-	return plugins.InputTraits{Kinds: kinds}
+	traits := plugins.InputTraits{Kinds: kinds, Zone: s.Location()}
+	if s.format() == CMA {
+		traits.Encoding = "gb18030"
+	}
+	return traits
 }
 
 // CMACommands returns the rules for a device that takes CMA's commands. Only an addressed device takes
