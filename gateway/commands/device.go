@@ -68,6 +68,9 @@ func (x *Executor) write(ctx context.Context, r *record) ([]byte, error) {
 	defer cancel()
 
 	reply, err := device.Command(replyCtx, line)
+	if len(reply) > 0 {
+		r.Encoding = x.host.Config().EncodingOf(r.Input)
+	}
 	switch {
 	case errors.Is(err, plugins.ErrUnsupported):
 		return nil, endAs(Refused, "input %s cannot take it: %w", r.Input, err)

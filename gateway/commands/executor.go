@@ -169,14 +169,14 @@ func (x *Executor) Run(ctx context.Context) error {
 // finish closes a command's entry and spools its result, both or neither.
 func (x *Executor) finish(r record, state string, body []byte) error {
 	r.State, r.Finished = state, time.Now().UTC()
-	r.Reply = string(body[:min(len(body), maxKeptReply)])
+	r.setReply(body[:min(len(body), maxKeptReply)])
 	result := Result{Command: r.UUID, Sink: r.Sink, Station: r.Station, State: state, Body: body}
 	if err := x.journal.put(r, &result); err != nil {
 		return err
 	}
 	x.log.Info("command "+state, "line", r.Line, "who", r.Who, "sink", r.Sink, "uuid", r.UUID)
 	if caller, ok := x.callers.LoadAndDelete(r.UUID); ok {
-		r.Reply = string(body)
+		r.setReply(body)
 		caller.(chan Entry) <- r.Entry
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"log/slog"
@@ -11,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"stationgate/gateway/config"
 )
 
 // The states of a command. All but the first two are final, and are a result's TaskState.
@@ -47,6 +50,15 @@ type Entry struct {
 	Finished time.Time `json:"finished,omitzero"`
 	State    string    `json:"state"`
 	Reply    string    `json:"reply,omitempty"` // the device's reply, or the reason; the journal keeps its start
+
+	Encoding    string `json:"encoding,omitempty"`     // by which a device's reply was decoded; empty for UTF-8
+	ReplyBase64 string `json:"reply_base64,omitempty"` // the reply's bytes, if they are not those of Reply
+}
+
+func (e *Entry) setReply(body []byte) {
+	if e.Reply, e.ReplyBase64 = config.Decode(e.Encoding, body), ""; e.Reply != string(body) {
+		e.ReplyBase64 = base64.StdEncoding.EncodeToString(body)
+	}
 }
 
 // record is an Entry as it is stored.
