@@ -1,11 +1,13 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"embed"
 	"encoding/hex"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net"
 	"net/http"
 	"net/netip"
@@ -14,8 +16,8 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 
+	"stationgate/gateway/config"
 	"stationgate/gateway/gaps"
 	"stationgate/gateway/health"
 	"stationgate/gateway/stored"
@@ -30,6 +32,8 @@ const (
 	listenRetry   = 5 * time.Second
 	pageBulletins = 30
 	pageBody      = 16 << 10
+	pageDump      = 4 << 10
+	longestDay    = 25 * time.Hour // when daylight saving ends
 )
 
 // The page runs its own script and nothing else, whatever a bulletin holds.
@@ -59,6 +63,7 @@ func (s *Server) pageHandler(address string) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /", http.FileServerFS(files))
 	mux.Handle("GET /api/status", answer(s.status))
+	mux.Handle("GET /api/zone", answer(s.zone))
 	mux.Handle("GET /api/history", answer(s.history))
 	mux.Handle("GET /api/completeness", answer(s.completeness))
 	mux.Handle("GET /api/bulletins", answer(s.bulletins))
@@ -115,37 +120,70 @@ func (s *Server) completeness(r *http.Request) (any, error) {
 	if to.IsZero() {
 		to = time.Now()
 	}
-	if earliest := to.Add(-24 * time.Hour); from.Before(earliest) {
+	if earliest := to.Add(-longestDay); from.Before(earliest) {
 		from = earliest
 	}
-	maps, err := s.Ledger.Maps(from, to)
+	all, err := s.Ledger.Maps(from, to)
 	inputs := s.Config().Inputs
-	return slices.DeleteFunc(maps, func(m gaps.Map) bool {
+	return slices.DeleteFunc(all, func(m gaps.Map) bool {
 		_, configured := inputs[m.Input]
 		return !configured && strings.Trim(m.Slots, string(gaps.Unexpected)) == ""
 	}), err
 }
 
+// zone returns the station's time zone: that of the first input whose clock is not in UTC, or else the PC's.
+// A browser knows zones by their IANA names, so any other is given as its present offset.
+func (s *Server) zone(*http.Request) (any, error) {
+	zone, inputs := time.Local, s.Config().Inputs
+	for _, name := range slices.Sorted(maps.Keys(inputs)) {
+		if own := plugins.InputTraitsOf(inputs[name].Plugin).Zone; own != nil && own != time.UTC {
+			zone = own
+			break
+		}
+	}
+	if strings.Contains(zone.String(), "/") {
+		return zone.String(), nil
+	}
+	return time.Now().In(zone).Format("-07:00"), nil
+}
+
 // shown is a bulletin as the page shows it.
 type shown struct {
 	Row
-	Headers []plugins.Header `json:"headers"`
-	Body    string           `json:"body"`
-	Binary  bool             `json:"binary"` // Body is a hex dump
-	Cut     bool             `json:"cut"`
+	Ticket   string           `json:"ticket"`
+	Headers  []plugins.Header `json:"headers"`
+	Body     string           `json:"body"`
+	Encoding string           `json:"encoding"`       // by which Body was decoded
+	Dump     string           `json:"dump,omitempty"` // the bytes, if they are not those of Body
+	Cut      bool             `json:"cut"`
 }
 
 func (s *Server) bulletins(r *http.Request) (any, error) {
-	list := []shown{}
+	list, cfg := []shown{}, s.Config()
 	err := s.Store.List(r.Context(), stored.Selection{Newest: pageBulletins, Held: r.URL.Query().Has("held")}, func(b stored.Bulletin) error {
-		body := b.Envelope.Body
-		one := shown{Row: rowOf(&b), Headers: slices.Clone(b.Envelope.Headers), Binary: !utf8.Valid(body), Cut: len(body) > pageBody}
-		one.Body = string(body[:min(len(body), pageBody)])
-		if one.Binary {
-			one.Body, one.Cut = hex.Dump(body[:min(len(body), pageBody/4)]), len(body) > pageBody/4
+		e := &b.Envelope
+		body := e.Body[:min(len(e.Body), pageBody)]
+		one := shown{Row: rowOf(&b), Ticket: e.Get(plugins.Ticket), Encoding: cmp.Or(s.encodingOf(cfg, e), "utf-8"), Cut: len(body) < len(e.Body)}
+		// MQ_SendTime is set at each attempt to send, and is not stored.
+		one.Headers = slices.DeleteFunc(slices.Clone(e.Headers), func(h plugins.Header) bool { return h.Name == plugins.MQSendTime.String() })
+		if one.Body = config.Decode(one.Encoding, body); one.Body != string(body) {
+			one.Dump = hex.Dump(body[:min(len(body), pageDump)])
+			one.Cut = len(e.Body) > pageDump
 		}
 		list = append(list, one)
 		return nil
 	})
 	return list, err
+}
+
+// encodingOf returns the encoding of a bulletin's input or, for a result, that of its command's reply.
+func (s *Server) encodingOf(cfg *config.Config, e *plugins.Envelope) string {
+	if e.Kind == plugins.Result {
+		for _, entry := range s.Commands.Recent(0) {
+			if entry.UUID == e.Get(plugins.DataID) {
+				return entry.Encoding
+			}
+		}
+	}
+	return cfg.EncodingOf(e.Input)
 }

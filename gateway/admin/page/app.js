@@ -1,48 +1,48 @@
-// Asks the daemon for its state every few seconds, while the page is in view.
+// Asks the daemon for its state every few seconds, and carries out what the reader asks for.
 
-import { hour, showHistory, showMaps } from "./charts.js";
-import { byId, fill } from "./dom.js";
+import { loadCauses } from "./causes.js";
+import { showHistory } from "./charts.js";
+import { byId, fill, withCode } from "./dom.js";
 import { beingRead, showBulletins, showCommands } from "./lists.js";
+import { showMaps } from "./maps.js";
 import { showStatus, showVerdict } from "./status.js";
-import { chinese, say, utc } from "./words.js";
+import { clock, midnight, minute, setZone, zoneAt } from "./time.js";
+import { chinese, say } from "./words.js";
 
 const pause = 3000;
-const day = 24 * hour;
+const lateAfter = 2000; // a status that takes longer is no longer vouched for
+const giveUpAfter = 15000;
 const daysKept = 31;
 
+const query = new URLSearchParams(location.search);
+const inStationZone = query.get("zone") === "station";
+const main = document.querySelector("main");
 let status;
 let daysBack = 0;
+let allSeries = false;
 let history = { samples: [], asked: -Infinity };
 
 async function get(path) {
   const abort = new AbortController();
-  setTimeout(() => abort.abort(), 15000);
-  const response = await fetch(`api/${path}`, { signal: abort.signal });
+  setTimeout(() => abort.abort(), giveUpAfter);
+  const response = await fetch(path, { signal: abort.signal });
   if (!response.ok) throw new Error(await response.text());
   return (await response.json()) ?? [];
 }
 
-// The map ends with the present hour, unless by the devices' own clocks nothing lies in that day.
-function mapEnd() {
-  const now = Date.parse(status.now);
-  const newest = (status.series ?? []).map((s) => Date.parse(s.last));
-  const near = newest.filter((time) => Math.abs(time - now) < day - hour);
-  const end = near.length || !newest.length ? Math.max(now, ...near) : Math.max(...newest);
-  return Math.floor(end / hour + 1) * hour - daysBack * day;
-}
-
 async function refreshMaps() {
-  const end = mapEnd();
-  const maps = await get(`completeness?from=${new Date(end - day).toISOString()}&to=${new Date(end - 1).toISOString()}`);
-  if (end !== mapEnd()) return; // the reader has turned the page meanwhile
-  showMaps(maps, end - day, status);
-  fill("day", `${utc(end - day, 5, 16)} – ${utc(end, 5, 16)} UTC`);
-  byId("later").disabled = daysBack === 0;
-  byId("earlier").disabled = daysBack === daysKept - 1;
+  const [asked, now] = [daysBack, Date.parse(status.now)];
+  const [start, end] = [midnight(now, -asked), midnight(now, 1 - asked)];
+  const maps = await get(`api/completeness?from=${new Date(start).toISOString()}&to=${new Date(end - 1).toISOString()}`);
+  if (asked !== daysBack) return; // the reader has turned the page meanwhile
+  showMaps(maps, start, end, status, allSeries);
+  fill("day", `${clock(start, 0, 10)} ${zoneAt(start)}`);
+  byId("later").ariaDisabled = daysBack === 0;
+  byId("earlier").ariaDisabled = daysBack === daysKept - 1;
 }
 
 async function refreshHistory() {
-  if (performance.now() - history.asked > 60000) history = { samples: await get("history"), asked: performance.now() };
+  if (performance.now() - history.asked > minute / 4) history = { samples: await get("api/history"), asked: performance.now() };
   showHistory(history.samples, status);
 }
 
@@ -51,42 +51,90 @@ async function refreshList(id, path, show) {
   if (!beingRead(id) && list !== true) show(list);
 }
 
-async function refresh() {
-  status = await get("status");
-  showStatus(status);
-  byId("held-card").hidden = !status.spool.held;
-  await Promise.all([
-    refreshMaps(),
-    refreshHistory(),
-    refreshList("recent", "bulletins", (list) => showBulletins("recent", list)),
-    status.spool.held && refreshList("held", "bulletins?held", (list) => showBulletins("held", list)),
-    refreshList("commands", "commands?newest=30", showCommands),
-  ]);
+async function refreshHeld() {
+  const count = status.spool.held;
+  if (count) {
+    await refreshList("held", "api/bulletins?held", (list) => {
+      showBulletins("held", list);
+      fill("held-count", count > list.length && withCode(say("newestOf", list.length, count)));
+    });
+  }
+  byId("held-card").hidden = !count && !beingRead("held");
 }
 
-async function keepFresh() {
-  const main = document.querySelector("main");
+// keepDetails refreshes all that is not in the status. A hidden page gets no animation frames, and so leaves that out.
+async function keepDetails() {
+  const results = await Promise.allSettled([
+    refreshMaps(),
+    refreshHistory(),
+    refreshHeld(),
+    refreshList("recent", "api/bulletins", (list) => showBulletins("recent", list)),
+    refreshList("commands", "api/commands?newest=30", showCommands),
+  ]);
+  const failed = results.find((result) => result.reason);
+  if (failed) console.warn(failed.reason);
+  byId("outdated").hidden = !failed;
+  main.classList.toggle("fresh", !failed);
+  setTimeout(() => requestAnimationFrame(keepDetails), pause);
+}
+
+function showUnreachable() {
+  showVerdict("critical", say("unreachable"), say("unreachableHint"));
+  main.classList.add("stale");
+}
+
+// keepStatus goes on while the page is hidden, since the tab's title shows the verdict.
+async function keepStatus() {
+  const first = !status;
+  const late = setTimeout(showUnreachable, first ? giveUpAfter : lateAfter);
   try {
-    await refresh();
-    main.className = "fresh";
+    if (first) await Promise.all([get("causes.json").then(loadCauses), inStationZone && get("api/zone").then(setZone)]);
+    status = await get("api/status");
+    if (first) keepDetails();
+    showStatus(status);
+    main.classList.remove("stale");
   } catch (error) {
     console.warn(error);
-    showVerdict("critical", say("unreachable"), say("unreachableHint"));
-    main.className = "stale";
+    showUnreachable();
   }
-  // A hidden page gets no animation frames, and so leaves the daemon in peace.
-  setTimeout(() => requestAnimationFrame(keepFresh), pause);
+  clearTimeout(late);
+  setTimeout(keepStatus, pause);
 }
+
+function reloadWith(name, value) {
+  query.set(name, value);
+  location.search = query;
+}
+
+function turn(days) {
+  daysBack = Math.min(Math.max(0, daysBack + days), daysKept - 1);
+  refreshMaps().catch(console.warn);
+}
+
+const actions = {
+  language: () => reloadWith("lang", chinese ? "en" : "zh"),
+  zone: () => reloadWith("zone", inStationZone ? "utc" : "station"),
+  earlier: () => turn(1),
+  later: () => turn(-1),
+  allSeries() {
+    allSeries = true;
+    turn(0);
+  },
+  resume(pressed) {
+    for (const row of pressed.closest(".card").querySelectorAll("details[open]")) row.open = false;
+  },
+  // navigator.clipboard needs HTTPS or localhost, and the page is often read by a plain IP address.
+  copy(pressed) {
+    getSelection().selectAllChildren(pressed.closest(".ranges").querySelector("ul"));
+    if (document.execCommand("copy")) pressed.textContent = say("copied");
+  },
+};
 
 document.documentElement.lang = chinese ? "zh-CN" : "en";
 for (const element of document.querySelectorAll("[data-say]")) element.textContent = say(element.dataset.say);
-fill("language", say("otherLanguage"));
-byId("language").onclick = () => location.assign(`?lang=${chinese ? "en" : "zh"}`);
-for (const [id, days] of [["earlier", 1], ["later", -1]]) {
-  byId(id).title = byId(id).ariaLabel = say(id);
-  byId(id).onclick = () => {
-    daysBack = Math.max(0, daysBack + days);
-    refreshMaps();
-  };
-}
-keepFresh();
+for (const id of ["earlier", "later"]) byId(id).title = byId(id).ariaLabel = say(id);
+byId("zone").title = say(inStationZone ? "toUTC" : "toStationZone");
+document.addEventListener("click", ({ target }) => actions[target.dataset.action]?.(target));
+// A browser may freeze a background tab, whose title then could not follow the verdict.
+document.addEventListener("freeze", () => showVerdict("unknown", say("asleep"), say("unreachableHint")));
+keepStatus();

@@ -1,4 +1,5 @@
-// Every word of the page, in English and Chinese, and the numbers and times that go between them.
+// The page's words in English and Chinese, and the numbers that go between them. Those of alarms and held
+// reasons are in causes.json.
 
 const words = {
   otherLanguage: ["中文", "English"],
@@ -6,6 +7,12 @@ const words = {
   ok: ["All is well", "运行正常"],
   warning: ["Needs attention", "需要处理"],
   critical: ["Data is not flowing", "数据传输中断"],
+  unknown: ["No data seen yet", "尚未确认数据传输"],
+  waitsFor: ["No data has passed yet through: {0}.", "尚无数据经过：{0}。"],
+  asleep: ["The browser has paused this page", "页面已被浏览器暂停"],
+  outdated: ["The map, the charts or the lists could not be refreshed, and are out of date.", "完整性图、曲线或列表未能刷新，内容已过时。"],
+  toUTC: ["Show times in UTC", "改用世界时（UTC）"],
+  toStationZone: ["Show times in the station's zone", "改用台站时区"],
   unreachable: ["The gateway does not answer", "网关无响应"],
   unreachableHint: ["What is shown is out of date. The page keeps trying.", "以下内容已过时，页面正在自动重试。"],
   noAlarms: ["No alarms.", "没有告警。"],
@@ -36,6 +43,9 @@ const words = {
   inputs: ["Inputs", "输入"],
   sinks: ["Sinks", "输出"],
   up: ["Up", "正常"],
+  starting: ["No data yet", "尚无数据"],
+  silent: ["Silent", "没有数据"],
+  stalled: ["Stalled", "发送受阻"],
   down: ["Down", "中断"],
   removed: ["Removed", "已移除"],
   noInputs: ["The config has no inputs.", "配置中没有输入。"],
@@ -56,16 +66,27 @@ const words = {
   mapHint: ["Hours run across, and minutes down.", "横轴为小时，纵轴为分钟。"],
   complete: ["Complete", "完整"],
   stopped: ["None since {0}", "{0} 后无报文"],
+  upTo: ["Up to {0}", "截至 {0}"],
+  retired: ["Retired", "已停用"],
+  copy: ["Copy", "复制"],
+  copied: ["Copied", "已复制"],
+  showAll: ["Show all", "全部显示"],
   missingCount: ["{0} missing", "缺 {0} 份"],
-  noSeries: ["No regular bulletins in these hours.", "此时段没有定时报文。"],
-  moreSeries: ["And {0} more series, with no more missing than these.", "另有 {0} 个序列，缺报不多于以上各项。"],
+  noSeries: ["No regular bulletins on this day.", "这一天没有定时报文。"],
+  moreSeries: ["And {0} more series, none worse than these.", "另有 {0} 个序列，情况不差于以上各项。"],
 
   backlogChart: ["Backlog", "积压"],
   latencyChart: ["Time from acceptance to delivery", "从接收到送达的时延"],
+  peak: ["Largest: {0}, for {1}, at {2}.", "峰值：{0} 份（{1}，{2}）。"],
   noHistory: ["A point is added every minute.", "每分钟记录一个点。"],
 
   recent: ["Recent bulletins", "最近的报文"],
   heldBulletins: ["Held bulletins", "扣留的报文"],
+  newestOf: ["The newest {0} of {1}. To see all: `stationgate list --held`", "共 {1} 份，仅显示最新的 {0} 份。查看全部：`stationgate list --held`"],
+  paused: ["This list is paused while a row is open.", "有条目展开，列表已暂停刷新。"],
+  resume: ["Resume", "继续刷新"],
+  envelope: ["The envelope, with times in UTC. MQ_SendTime is added as it is sent.", "报文封装，时间为世界时。MQ_SendTime 在发送时才填写。"],
+  decoded: ["Shown as {0}. The bytes:", "按 {0} 显示。原始字节："],
   noBulletins: ["No bulletins yet.", "暂无报文。"],
   isHeld: ["Held", "已扣留"],
   isOwed: ["Waiting", "待发"],
@@ -77,7 +98,7 @@ const words = {
   commands: ["Commands", "控制指令"],
   noCommands: ["No commands yet.", "暂无指令。"],
   local: ["local", "本机"],
-  footer: ["Stationgate {0} · up {1} · read-only · all times are UTC", "Stationgate {0} · 已运行 {1} · 只读页面 · 时间均为世界时（UTC）"],
+  footer: ["Stationgate {0} · up {1} · read-only · times are in {2}", "Stationgate {0} · 已运行 {1} · 只读页面 · 时区为 {2}"],
 
   seconds: ["{0} s", "{0} 秒"],
   minutes: ["{0} min", "{0} 分钟"],
@@ -108,33 +129,19 @@ const words = {
   "source config": ["Config", "配置"],
   "source clock": ["Clock", "时钟"],
   "source page": ["Page", "页面"],
+  "source commands": ["Commands", "控制指令"],
+  "source notify": ["Notifications", "告警通知"],
 
-  // An alarm's own text is English. These name it, and advise in Chinese.
-  "alarm down": ["down", "连接中断", "请检查线缆、网络和对端。网关会自动重连，已接收的报文不会丢失。"],
-  "alarm refused": ["bulletins refused", "报文被拒收", "请检查对端的绑定、主题和权限。报文已保留，会自动重发。"],
-  "alarm unread": ["nobody fetches", "无程序读取", "请启动读取报文的程序。"],
-  "alarm blocked": ["the broker is blocking", "消息服务器暂停接收", "请检查消息服务器的内存和磁盘。"],
-  "alarm commands": ["no commands can come", "无法接收指令", "请检查指令队列及其权限。"],
-  "alarm silent": ["silent", "没有数据", "请检查设备的供电和线缆。"],
-  "alarm noise": ["only noise", "只收到乱码", "请核对波特率、校验位和报文格式。"],
-  "alarm unanswered": ["no answer to polls", "轮询无应答", "请核对设备地址和指令方式（dialect）。"],
-  "alarm drift": ["clocks differ", "时钟偏差", "请核对时区，并校准设备或本机的时钟。"],
-  "alarm folder": ["the folder cannot be read", "无法读取目录", "请确认目录存在、共享已挂载，且网关用户有读取权限。"],
-  "alarm folder-hung": ["the folder does not answer", "目录无响应", "请检查共享服务器和网络。恢复后会自动继续读取。"],
-  "alarm file-hung": ["the folder does not answer", "目录无响应", "请检查共享服务器和网络。恢复后会自动继续读取。"],
-  "alarm never-quiet": ["a file never rests", "文件一直在变化，未发送", "持续追加的文件请设置 format；反复改写的文件请调小 quiet，或将其排除。"],
-  "alarm held": ["bulletins held", "有报文被扣留", "用 `stationgate list --held` 查看原因，再用 `resend --held` 重发或 `drop --held` 放弃。"],
-  "alarm full": ["full", "空间已满", "请恢复链路，或释放磁盘空间。"],
-  "alarm low": ["little room left", "空间不足", "请释放磁盘空间，或调高配额。"],
-  "alarm disk": ["little room left", "空间不足", "请清理目标目录，或释放磁盘空间。"],
-  "alarm write": ["cannot write", "无法写入", "请检查磁盘。"],
-  "alarm damaged": ["damaged files", "文件损坏", "请检查磁盘。删除 damaged 目录中的文件后告警解除。"],
-  "alarm dropped": ["bulletins dropped", "有报文被丢弃", "请恢复链路，或释放磁盘空间。"],
-  "alarm lost": ["bulletins lost", "有报文丢失", "请释放磁盘空间。"],
-  "alarm removed": ["a removed sink is still owed", "已移除的输出仍有积压", "用 `stationgate resend --sink OLD --via NEW` 转交，或用 `stationgate drop --sink OLD` 放弃。"],
-  "alarm unset": ["not set", "时间不正确", "请校准本机时钟，或修复 NTP。"],
-  "alarm invalid": ["not applied", "有错误，未生效", "请修改配置，再运行 `stationgate reload`。"],
-  "alarm restart": ["needs a restart", "需要重启", "请重启服务。"],
+  "severity critical": ["Critical", "严重"],
+  "severity warning": ["Warning", "警告"],
+
+  "mend unmatched": ["Resend it. It is sound: let a sink's `match` take its kind, reload, and run `stationgate resend --held`. If nobody wants that kind, drop it with `stationgate drop --held --kind KIND`.",
+    "应重发。报文完好：在某个输出的 `match` 中加入该类别，重载配置后运行 `stationgate resend --held`。若不需要该类别，用 `stationgate drop --held --kind 类别` 放弃。"],
+  "mend refused": ["Resend it. It is sound: mend what the sink objects to, and run `stationgate resend --held --sink {0}`.",
+    "应重发。报文完好：排除拒收原因后，运行 `stationgate resend --held --sink {0}`。"],
+  "mend expired": ["Drop it, since its lifetime is over: `stationgate drop --held --sink {0}`.", "应放弃。报文已超过有效期：运行 `stationgate drop --held --sink {0}`。"],
+  "mend damaged": ["Drop it, since it cannot be trusted: `stationgate drop --damaged`. Only if you have read it and it is sound, `stationgate resend --damaged` sends it, marked as damaged.",
+    "应放弃。报文不可信：运行 `stationgate drop --damaged`。只有核对内容无误后，才用 `stationgate resend --damaged` 发送，报文会带有损坏标记。"],
 };
 
 const asked = new URLSearchParams(location.search).get("lang") ?? navigator.language;
@@ -146,8 +153,6 @@ export function say(key, ...values) {
 
 // named translates one of a group's words, or leaves as it is one that the site or a plugin made up.
 export const named = (group, word) => (`${group} ${word}` in words ? say(`${group} ${word}`) : word);
-
-export const adviceFor = (id, english) => (chinese && words[`alarm ${id}`]?.[2]) || english;
 
 export const number = (n) => n.toLocaleString("en");
 
@@ -162,6 +167,3 @@ export function bytes(n) {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(n, 1)) / 10));
   return `${Number((n / 1024 ** power).toFixed(1))} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
-
-// utc gives a part of "2027-01-31 08:00:00".
-export const utc = (time, from = 0, to = 19) => new Date(time).toISOString().replace("T", " ").slice(from, to);

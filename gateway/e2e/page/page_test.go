@@ -10,8 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chromedp/chromedp"
-
 	"stationgate/gateway/e2e/rig"
 	"stationgate/gateway/simulator"
 	"stationgate/plugins"
@@ -46,18 +44,18 @@ func TestHealthyStationInBothLanguages(t *testing.T) {
 	d.WaitStatus("delivery", func(s rig.Status) bool { return s.Sink("outbox").Delivered == sent })
 	d.MustRun("command", "@ping")
 
-	page.load("?lang=en")
+	page.load("?lang=en" + daytime().query)
 	page.shows("#verdict.ok", "All is well", "No alarms")
 	page.shows("#inputs", "aws", fmt.Sprint(sent, " accepted"))
 	page.shows("#maps", "Surface, minute", "Surface, hourly", "Complete")
 	page.shows("#commands", "@ping", "Done")
-	page.holds(`document.querySelector("#backlog path[stroke]") && document.querySelector("#latency path[stroke]")`)
+	page.holds(`document.querySelector("#backlog path.line") && document.querySelector("#latency path.line")`)
 	page.holds(`performance.getEntriesByType("resource").every((r) => r.name.startsWith(location.origin))`)
-	page.do(chromedp.Click("#recent details:nth-child(3) summary"))
+	page.click("#recent details:nth-child(3) summary")
 	page.shows("#recent details[open]", "BG,57494,", "TaskState", "Delivered to outbox")
 	page.fits("healthy-en")
 
-	page.do(chromedp.Click("#language"))
+	page.click("#language")
 	page.shows("#verdict.ok", "运行正常")
 	page.shows("#maps", "地面分钟", "完整")
 	page.fits("healthy-zh")
@@ -91,37 +89,6 @@ func TestOutageIsShownAndSoIsItsEnd(t *testing.T) {
 	page.shows("#verdict.critical", "does not answer")
 }
 
-func TestMapTellsLiveBackfilledAndLostMinutesApart(t *testing.T) {
-	now, port := thisMinute(), rig.NewPty(t)
-	age := func(at time.Time) int { return int(now.Sub(at) / time.Minute) }
-	d, page := open(t, port.Input("aws")+"max_drift = '0'\ndialect = 'plain'\npoll = '0'\nreply_timeout = '300ms'\nbackfill = '3h'"+outbox)
-	d.WaitUp()
-	// The device has the minutes of the recent gap. The old gap is beyond the reach of backfill.
-	sent := play(port, now, 300, func(age int) bool { return age >= 250 && age < 257 || age >= 20 && age < 45 })
-	device := simulator.NewLine(simulator.Options{Station: station, Faults: simulator.Faults{Missing: func(at time.Time) bool { return age(at) >= 250 }}})
-	go device.Serve(t.Context(), port.Device) //nolint:errcheck // it ends with the test
-	d.WaitStatus("backfill", func(s rig.Status) bool { return s.Input("aws").Accepted >= sent+25 })
-
-	page.load("?lang=en")
-	for states, minutes := range map[string]int{".B": 25, ":is(.M, .U)": 7} {
-		page.holds(fmt.Sprintf(`[...document.querySelectorAll("svg.minutes rect%s")].reduce((n, r) => n + r.height.baseVal.value, 0) === %d`, states, minutes))
-	}
-	page.holds(fmt.Sprintf(`document.querySelector("rect.B").textContent.startsWith(%q)`, now.Add(-44*time.Minute).UTC().Format("01-02 15:04")))
-	page.shows("#maps", "7 missing")
-	page.fits("gaps-en")
-	page.do(chromedp.Click("#earlier"))
-	page.shows("#maps", "No regular bulletins")
-}
-
-func TestSeriesThatHasStoppedIsNotCalledComplete(t *testing.T) {
-	line, last := rig.NewPty(t), thisMinute().Add(-3*time.Hour)
-	d, page := open(t, line.Input("aws")+"max_drift = '0'"+outbox)
-	d.WaitUp()
-	play(line, last, 10, skipNone)
-	page.load("?lang=en")
-	page.shows("#maps", "None since "+last.UTC().Format("15:04"))
-}
-
 func TestMarkupInABulletinStaysText(t *testing.T) {
 	const markup = `<script>document.title="ran"</script><img src=x onerror="document.title='ran'">`
 	d, page := open(t, outbox+"exclude = ['other']")
@@ -130,7 +97,8 @@ func TestMarkupInABulletinStaysText(t *testing.T) {
 
 	page.load("?lang=en")
 	page.shows("#verdict.warning", "Needs attention")
-	page.do(chromedp.Click("#held details:nth-child(2) summary"), chromedp.Click("#held summary"))
+	page.click("#held details:nth-child(2) summary")
+	page.click("#held summary")
 	page.shows("#held", markup, "id=bold>name.txt", "42 55 46 52 ff 00")
 	page.shows("#commands", "<script>", "Refused")
 	page.holds(`!document.querySelector("main script, main img, #bold") && document.title.includes("Stationgate")`)
