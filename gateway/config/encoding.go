@@ -15,8 +15,8 @@ func (c *Config) EncodingOf(input string) string {
 	return cmp.Or(c.Inputs[input].Encoding, plugins.InputTraitsOf(c.Inputs[input].Plugin).Encoding)
 }
 
-// CheckEncoding fails unless Decode knows the name.
-func CheckEncoding(name string) error {
+// checkEncoding fails unless Decode knows the name.
+func checkEncoding(name string) error {
 	if _, err := htmlindex.Get(cmp.Or(name, "utf-8")); err != nil {
 		return fmt.Errorf(`%q is not an encoding, such as "utf-8", "gb18030" or "latin1"`, name)
 	}

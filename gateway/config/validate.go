@@ -37,7 +37,7 @@ func (l *loader) validate() {
 	for name, input := range c.Inputs {
 		l.validateAux("input."+name+".aux", input.Aux)
 		l.validateKindNames(name)
-		if err := CheckEncoding(input.Encoding); err != nil {
+		if err := checkEncoding(input.Encoding); err != nil {
 			l.fault("input."+name+".encoding", "%v", err)
 		}
 		if slices.ContainsFunc(input.Allow, func(s string) bool { return strings.TrimSpace(s) == "" || strings.Contains(s, "*") }) {
