@@ -48,6 +48,9 @@ func (s *Sender) refused(st *stream, it spool.Item, refusal error, now time.Time
 	if !withdrawn || t.refusal == nil {
 		t.refusal, t.overtaken, t.at = refusal, false, st.endpoint()
 	}
+	if !withdrawn {
+		t.reported = refusal
+	}
 	t.notBefore = later(t.notBefore, now.Add(min(wait, time.Hour)))
 	s.watchFiles()
 	switch {
@@ -151,7 +154,7 @@ func (s *Sender) review(q *queue, now time.Time) {
 			soonest(now.Add(checkEvery))
 		}
 		switch shownAt := t.since.Add(s.Config.Timeout.Std()); {
-		case t.refusal != nil && !errors.Is(t.refusal, plugins.ErrWithdrawn):
+		case t.reported != nil:
 			refused = append(refused, st)
 		case now.Before(shownAt):
 			soonest(shownAt)
@@ -180,7 +183,7 @@ func describe(kind string, streams []*stream) string {
 	if len(streams) > 1 {
 		others = " and " + health.Counted(int64(len(streams)-1), "other station")
 	}
-	why := cmp.Or(oldest.trouble.refusal, errors.New("the far side neither confirms nor refuses it"))
+	why := cmp.Or(oldest.trouble.reported, errors.New("the far side neither confirms nor refuses it"))
 	return fmt.Sprintf("%s of %s %s%s is not getting through: %v", kind, oldest.key.province, oldest.key.station, others, why)
 }
 
@@ -204,6 +207,7 @@ func (s *Sender) probe(st *stream, now time.Time) bool {
 	it, found, err := q.cursor.Peek(&st.aside, nth)
 	if err != nil {
 		t.refusal, t.probeAt = fmt.Errorf("the spool cannot be read: %w", err), now.Add(t.pause.Next())
+		t.reported = t.refusal
 	}
 	if !found {
 		t.trial = 0

@@ -37,6 +37,7 @@ type stream struct {
 type trouble struct {
 	since     time.Time
 	refusal   error     // the latest; nil if the trouble is a missing answer
+	reported  error     // the refusal that its alarm names, which outlasts a probe that is slow to be answered
 	overtaken bool      // it got no answer while later bulletins did, so the link is not to blame
 	at        *endpoint // where it was last refused or unanswered
 	probeAt   time.Time
