@@ -188,9 +188,12 @@ func (v *Vhost) Consume(queue string, visit func(amqp.Delivery)) {
 }
 
 // Track reports each message of Queue to the ledger.
-func (v *Vhost) Track(ledger *Ledger) {
+func (v *Vhost) Track(ledger *Ledger) { v.TrackQueue(Queue, ledger) }
+
+// TrackQueue reports each message of any queue to the ledger.
+func (v *Vhost) TrackQueue(queue string, ledger *Ledger) {
 	seen := map[string]bool{}
-	v.Consume(Queue, func(d amqp.Delivery) {
+	v.Consume(queue, func(d amqp.Delivery) {
 		// One publication that the broker hands out twice is no repeat of the gateway's.
 		publication := d.MessageId + Header(d, "MQ_SendTime")
 		if !d.Redelivered || !seen[publication] {
