@@ -178,10 +178,10 @@ format = "jsonl"
 	if got := c.count(midnight, end, now, deadline).Delivery[0]; got.InTime == 0 || got.InTime == got.Delivered {
 		t.Errorf("the deadline parts nothing: %+v", got)
 	}
+	d.Kill()
+	d.Start().WaitStatus("what the crash repeats to be delivered", rig.Status.Drained)
 	d.Stop()
-	check("stopped")
-	d.Start().Kill()
-	check("after a crash")
+	check("stopped, after a crash")
 
 	if got := report(t, d, "--timezone", "bjt", midnight.Format("2006-01")); !reflect.DeepEqual(got.Sinks, []string{"archive", "centre"}) ||
 		got.Series[0].Kind != plugins.SurfaceHourly || got.Series[0].To("centre") != nil || got.Series[0].To("archive").Delivered == 0 {
