@@ -24,11 +24,9 @@ func (c *Cursor) Count(a *Aside, limit int) int { return len(c.firstOwed(a, limi
 
 // firstOwed returns the first indexes of the set that are still owed, and forgets those before them.
 func (c *Cursor) firstOwed(a *Aside, limit int) (found []uint64) {
-	c.spool.mu.Lock()
-	defer c.spool.mu.Unlock()
-	owed := c.spool.head.queue(c.queue).owed
+	next := func(from uint64) (span, bool) { return c.spool.nextOwed(c.queue, from) }
 	for _, run := range a.indexes {
-		for at, ok := owed.next(run.lo); ok && at.lo < run.hi && len(found) < limit; at, ok = owed.next(at.lo + 1) {
+		for at, ok := next(run.lo); ok && at.lo < run.hi && len(found) < limit; at, ok = next(at.lo + 1) {
 			found = append(found, at.lo)
 		}
 		if len(found) == 0 {
@@ -42,7 +40,7 @@ func (c *Cursor) firstOwed(a *Aside, limit int) (found []uint64) {
 
 // Peek reads the nth record of the set that is still owed, counting from 0, or the Newest. It stays in the set.
 func (c *Cursor) Peek(a *Aside, nth int) (it Item, ok bool, err error) {
-	err = persist(func() error {
+	err = retryMoved(func() error {
 		set := a
 		if nth == Newest && len(a.indexes) > 0 {
 			end := a.indexes[len(a.indexes)-1].hi
@@ -53,10 +51,10 @@ func (c *Cursor) Peek(a *Aside, nth int) (it Item, ok bool, err error) {
 			return nil
 		}
 		n := found[len(found)-1]
-		b, records, err := c.spool.readBlock(c.queue, n)
+		b, records, err := c.spool.segments.readBlock(c.queue, n)
 		if err == nil {
 			first, _ := b.indexIn(c.queue.Sink)
-			it = Item{records.data[n-first], b, int(n - first)}
+			it = Item{records[n-first], b, int(n - first)}
 		}
 		return err
 	})

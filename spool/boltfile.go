@@ -31,17 +31,18 @@ func (f *folder) createBolt(name string, mapSize int, fill func(*bolt.Tx) error)
 	temp := name + tempSuffix
 	_ = f.Remove(temp) // left by a crash, if it is there at all
 	db, err := f.openBolt(temp, mapSize, false)
-	if err != nil {
-		return nil, errors.Join(err, ignoreMissing(f.Remove(temp)))
+	if err == nil {
+		err = db.Update(fill)
 	}
-	if err = db.Update(fill); err == nil {
+	if err == nil {
 		err = f.Rename(temp, name)
 	}
 	if err == nil {
 		err = f.lock.Sync()
 	}
 	if err != nil {
-		return nil, errors.Join(err, db.Close(), ignoreMissing(f.Remove(temp)))
+		closeBolt(db)
+		return nil, errors.Join(err, ignoreMissing(f.Remove(temp)))
 	}
 	return db, nil
 }
@@ -66,6 +67,9 @@ func guard(use func() error) (err error) {
 
 // closeBolt does not wait for ever, since a panic can leave bbolt's locks held.
 func closeBolt(db *bolt.DB) {
+	if db == nil {
+		return
+	}
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -77,7 +81,7 @@ func closeBolt(db *bolt.DB) {
 	}
 }
 
-// boltFile reads version 2 of bbolt's format without trusting it.
+// boltFile reads version 2 of bbolt's format without trusting it. What cannot be read fails its checks.
 type boltFile struct {
 	io.ReaderAt
 	size int64
@@ -100,7 +104,7 @@ func readBolt(file io.ReaderAt, size int64) *boltFile {
 	f := &boltFile{ReaderAt: file, size: size, reached: map[uint64]bool{}}
 	for i := range int64(2) {
 		page := make([]byte, pageHeader+64)
-		readAround(file, page, i*pageSize)
+		_, _ = file.ReadAt(page, i*pageSize)
 		meta, sum := page[pageHeader:], fnv.New64a()
 		sum.Write(meta[:56])
 		if sum.Sum64() != le.Uint64(meta[56:]) || le.Uint64(page) != uint64(i) {
@@ -121,7 +125,7 @@ func (f *boltFile) page(id uint64) []byte {
 		return nil
 	}
 	page := make([]byte, pageSize)
-	readAround(f, page, int64(id)*pageSize)
+	_, _ = f.ReadAt(page, int64(id)*pageSize)
 	length := 1 + uint64(le.Uint32(page[12:]))
 	if le.Uint64(page) != id || length > end-id {
 		return nil
@@ -133,7 +137,7 @@ func (f *boltFile) page(id uint64) []byte {
 		f.reached[i] = true
 	}
 	page = append(page, make([]byte, (length-1)*pageSize)...)
-	readAround(f, page[pageSize:], int64(id+1)*pageSize)
+	_, _ = f.ReadAt(page[pageSize:], int64(id+1)*pageSize)
 	return page
 }
 
@@ -184,7 +188,7 @@ func (f *boltFile) walkPage(page []byte, depth int, visit func(key, value []byte
 		}
 		key, value := element[at:at+keySize], element[at+keySize:at+keySize+valueSize]
 		if i == 0 {
-			// The first key follows the last element, which vouches for their count.
+			// The first key follows the last element, which shows that their count is right.
 			first, f.sound = key, f.sound && at == uint64(count*elementSize)
 		}
 		switch {

@@ -69,9 +69,9 @@ func parseEntry(p []byte, segment uint64) (entry, error) {
 	return entry{p[3], le.Uint32(p[8:]), le.Uint32(p[12:]), le.Uint32(p[16:]), p[entryHeader:]}, nil
 }
 
-// carve visits every intact entry in a file, stale copies included. A payload is valid only during
+// findEntries visits every intact entry in a file, stale copies included. A payload is valid only during
 // the visit.
-func carve(file io.ReaderAt, size int64, segment uint64, visit func(e entry, at int64)) {
+func findEntries(file io.ReaderAt, size int64, segment uint64, visit func(e entry, at int64)) {
 	var window []byte // the file's bytes from at on
 	buf := make([]byte, min(size, 256<<10))
 	for at := int64(0); at+entryHeader <= size; {
@@ -84,7 +84,7 @@ func carve(file io.ReaderAt, size int64, segment uint64, visit func(e entry, at 
 				buf = make([]byte, need)
 			}
 			window = buf[:min(int64(len(buf)), size-at)]
-			readAround(file, window, at)
+			_, _ = file.ReadAt(window, at) // What cannot be read fails its CRC.
 			continue
 		}
 		if e, err := parseEntry(window[:need], segment); err == nil {
@@ -95,18 +95,5 @@ func carve(file io.ReaderAt, size int64, segment uint64, visit func(e entry, at 
 			need = int64(len(window) - len(entryMagic) + 1)
 		}
 		window, at = window[need:], at+need
-	}
-}
-
-// readAround fills p, with zeros for the pages that the disk cannot give.
-func readAround(file io.ReaderAt, p []byte, at int64) {
-	for len(p) > 0 {
-		n, err := file.ReadAt(p, at)
-		if err == nil {
-			return
-		}
-		end := min(len(p), n+pageSize-int((at+int64(n))%pageSize))
-		clear(p[n:end])
-		p, at = p[end:], at+int64(end)
 	}
 }
