@@ -13,7 +13,9 @@
 //
 // The log is a series of segments, each a bbolt file of bounded size, and space is freed by
 // unlinking one. A segment holds entries that carry their own length and CRC: blocks of records,
-// state changes, and a head with every queue's position. When a segment is finished, its state
+// state changes, and a head with every queue's position. A head that has grown large, because owed
+// records lie scattered, is seldom saved whole: most commits save only what has been settled since.
+// When a segment is finished, its state
 // changes and a summary of it are saved in state.db, which is called a checkpoint.
 //
 // # Parts

@@ -24,9 +24,10 @@ type entry struct {
 }
 
 const (
-	blockEntry = 'b'
-	stateEntry = 's'
-	headEntry  = 'h'
+	blockEntry       = 'b'
+	stateEntry       = 's'
+	headEntry        = 'h'
+	partialHeadEntry = 'p' // only in format 2
 
 	entryHeader = 28
 	pageSize    = 4096

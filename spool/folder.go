@@ -23,6 +23,8 @@ type folder struct {
 	lock  *os.File
 	info  fs.FileInfo
 
+	isFormat2 bool // this run has marked it so; only the writer looks
+
 	damage exclusive[map[string]time.Time] // damaged files that are not in the damaged folder, and when each was found
 }
 

@@ -16,7 +16,7 @@ func FuzzDecode(f *testing.F) {
 		entry := b.pack(coders, bytes.Repeat(append([]byte{byte(size) | 0x80, byte(size >> 7)}, make([]byte, size)...), 3))
 		f.Add(entry[entryHeader:])
 	}
-	f.Add((&head{queues: map[Queue]*queue{minute: {9, spans{{1, 3}}, nil}}}).append(nil))
+	f.Add((&head{queues: map[Queue]*queue{minute: {tail: 9, owed: spans{{1, 3}}}}}).append(nil))
 	f.Add(appendChanges(nil, map[string][]byte{"a": {1}, "b": nil}))
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		if b, err := decodeBlock(payload); err == nil {

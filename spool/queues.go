@@ -9,7 +9,7 @@ import (
 // A settled record is saved with the next commit, or after saveDelay, or once there are saveCount of them.
 const saveDelay, saveCount = 500 * time.Millisecond, 4096
 
-// queues owns the head, which says what each sink is owed. It never touches the disk.
+// queues owns the head, which says what each sink is owed. It reads and writes no file.
 type queues struct {
 	maintenance *schedule
 	opened      time.Time
@@ -18,6 +18,7 @@ type queues struct {
 	// Until this Age, Settle asks for no early save. During an import the next commit is near anyway,
 	// and extra ones would cost a slow card a quarter of its rate. After a failure they would fail too.
 	postponedTo atomic.Int64
+	saveWhole   atomic.Bool // a partial head would leave out some change
 
 	mu   sync.Mutex
 	head *head
@@ -58,7 +59,7 @@ func (qs *queues) nextOwed(q Queue, from uint64) (span, bool) {
 func (qs *queues) countOwed(q Queue, indexes ...span) int64 {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
-	return qs.head.queue(q).owed.within(indexes).count()
+	return qs.head.queue(q).owed.countWithin(indexes)
 }
 
 // standing returns where the ith record of a block stands with each of its sinks.
@@ -186,15 +187,35 @@ func (qs *queues) reconcile(segments segmentList) (lost int64) {
 		lost += before - q.owed.count()
 	}
 	qs.head.lost += lost
-	qs.unsaved.Add(lost)
+	if qs.unsaved.Add(lost); lost > 0 {
+		qs.saveWhole.Store(true)
+	}
 	return lost
 }
 
-// encodeHead returns the head as an entry that is yet to be sealed, for a segment with so many entries.
+// encodeHead returns the whole head as an entry that is yet to be sealed, for a segment with so many entries.
 func (qs *queues) encodeHead(entries uint32) []byte {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
-	h, elapsed := *qs.head, time.Since(qs.opened)
-	h.entries, h.age, h.uptime = entries, h.age+elapsed, h.uptime+elapsed
-	return h.append(newEntry(512))
+	return qs.head.encode(entries, time.Since(qs.opened), false)
+}
+
+func (qs *queues) wantsPartialHead() bool {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	return qs.head.isWorthSavingInPart()
+}
+
+// encodeForCommit is like encodeHead, but may give a partial head. If the commit fails, the caller
+// must set saveWhole.
+func (qs *queues) encodeForCommit(entries uint32, partial bool) (buf []byte, typ byte) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	if !qs.saveWhole.Swap(false) && partial {
+		return qs.head.encode(entries, time.Since(qs.opened), true), partialHeadEntry
+	}
+	for _, q := range qs.head.queues {
+		q.newlySettled, q.newlyGivenUp = nil, nil
+	}
+	return qs.head.encode(entries, time.Since(qs.opened), false), headEntry
 }

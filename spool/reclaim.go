@@ -165,7 +165,7 @@ func (w *writer) compact(seg *segment, expendable func(Record) bool) error {
 	sum.entries = uint32(len(kept))
 	head := w.queues.encodeHead(sum.entries)
 	return w.segments.replace(seg, sum, func() error {
-		db, err := w.folder.createBolt(seg.name, 0, func(tx *bolt.Tx) error { return seg.put(tx, 0, kept, head) })
+		db, err := w.folder.createBolt(seg.name, 0, func(tx *bolt.Tx) error { return seg.put(tx, 0, kept, headEntry, head) })
 		closeBolt(db)
 		return err
 	})

@@ -11,7 +11,7 @@ import (
 type scan struct {
 	summary
 	index   *index
-	head    *head // the newest, if any survives
+	head    *head // the newest, if any survives; it is partial only if no whole one does
 	damaged bool
 	readErr error // the disk would not give all of it, so what is missing may be there yet
 }
@@ -47,19 +47,27 @@ func scanFile(file io.ReaderAt, size int64, id uint64, apply func(payload []byte
 	}
 
 	var seen []entryCopy
-	var newest entryCopy
+	var newest, newestWhole entryCopy // of the heads
+	var whole *head
 	findEntries(file, size, id, func(e entry, at int64) {
 		s := entryCopy{location{at, e.number, uint32(entryHeader + len(e.payload))}, e.typ, e.commit, e.attempt}
 		switch {
 		case uint64(e.commit) > committed:
-		case e.typ != headEntry:
+		case e.typ != headEntry && e.typ != partialHeadEntry:
 			seen = append(seen, s)
-		case e.attempt > newest.attempt:
-			if h, err := decodeHead(e.payload); err == nil {
+		case e.attempt > newestWhole.attempt:
+			h, err := decodeHead(e.payload)
+			if h.partial = e.typ == partialHeadEntry; err == nil && !h.partial {
+				whole, newestWhole = h, s
+			}
+			if err == nil && e.attempt > newest.attempt {
 				found.head, newest = h, s
 			}
 		}
 	})
+	if found.head != nil {
+		found.head, found.damaged = found.head.after(whole), found.damaged || whole == nil
+	}
 	if tree.metas == 0 {
 		for _, s := range append(seen, newest) {
 			trusted = max(trusted, uint64(max(s.commit, 1)-1))

@@ -18,7 +18,7 @@ const (
 	tempSuffix    = ".new"
 )
 
-var logBucket, headBucket = []byte("log"), []byte("head")
+var logBucket, headKey = []byte("log"), []byte("head")
 
 // segment is one file of the log. Once it is listed, it changes only through [segments], apart from
 // the atomic fields and the writer's own.

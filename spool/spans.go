@@ -87,13 +87,20 @@ func (s spans) replace(i, j int, with ...span) spans {
 }
 
 // without returns the members that are not in other.
-func (s spans) without(other spans) (rest spans) {
+func (s spans) without(other spans) spans {
+	rest := make(spans, 0, len(s)+len(other))
 	for _, r := range s {
-		for i := other.search(r.lo); i < len(other) && other[i].lo < r.hi; i++ {
-			rest.add(span{r.lo, other[i].lo})
-			r.lo = other[i].hi
+		for ; len(other) > 0 && other[0].lo < r.hi; other = other[1:] {
+			if r.lo < other[0].lo {
+				rest = append(rest, span{r.lo, other[0].lo})
+			}
+			if r.lo = max(r.lo, other[0].hi); r.lo >= r.hi {
+				break // This span of other may reach into the next of s.
+			}
 		}
-		rest.add(r)
+		if r.lo < r.hi {
+			rest = append(rest, r)
+		}
 	}
 	return rest
 }
@@ -106,6 +113,16 @@ func (s spans) within(other spans) (both spans) {
 		}
 	}
 	return both
+}
+
+// countWithin is within(other).count(), without the copy.
+func (s spans) countWithin(other spans) (n int64) {
+	for _, r := range other {
+		for i := s.search(r.lo); i < len(s) && s[i].lo < r.hi; i++ {
+			n += int64(min(r.hi, s[i].hi) - max(r.lo, s[i].lo))
+		}
+	}
+	return n
 }
 
 func (s spans) append(dst []byte) []byte {

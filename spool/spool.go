@@ -12,8 +12,9 @@ import (
 	"stationgate/plugins/durable"
 )
 
-// Format is the version of the files that this release writes.
-const Format = 1
+// Format is the newest version of the files that this release knows. A spool has format 1 until it first
+// saves a partial head, which is all that format 2 adds.
+const Format = 2
 
 // The version is the name of an empty file, where no damage to content can reach it.
 const formatPrefix = "format-"
@@ -129,7 +130,7 @@ func (w *writer) load() error {
 			return err
 		}
 		if h != nil && id > headID {
-			w.queues.head = h
+			w.queues.head = h.after(w.queues.head)
 		}
 		delete(own, summaryOf(id))
 	}
@@ -199,11 +200,20 @@ func (f *folder) checkFormat(files []os.DirEntry) error {
 	}
 	// The folder is synced along with the first segment. If there is no room for this, there is
 	// none for a segment either, and the next start tries again.
-	err := f.WriteFile(formatPrefix+strconv.Itoa(Format), nil, 0o640)
+	err := f.WriteFile(formatPrefix+"1", nil, 0o640)
 	if isNoSpace(err) || isReadOnly(err) {
 		return nil
 	}
 	return err
+}
+
+// allowPartialHeads marks the folder as format 2, and reports whether that mark is on the disk.
+func (f *folder) allowPartialHeads() bool {
+	if !f.isFormat2 && f.WriteFile(formatPrefix+"2", nil, 0o640) == nil && f.lock.Sync() == nil {
+		f.isFormat2 = true
+		_ = f.Remove(formatPrefix + "1") // The highest mark is the one that counts.
+	}
+	return f.isFormat2
 }
 
 // Prepare starts this run's segment, if there is room, so that the first record need not wait for that.

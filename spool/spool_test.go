@@ -120,11 +120,11 @@ func snapshot(t *testing.T, dir string) map[string]string {
 
 func TestANewerSpoolIsRefusedUntouched(t *testing.T) {
 	dir := t.TempDir()
-	for _, name := range []string{"format-2", "0000000001.seg", "0000000002.seg.new", stateFile} {
+	for _, name := range []string{"format-3", "0000000001.seg", "0000000002.seg.new", stateFile} {
 		must(t, os.WriteFile(filepath.Join(dir, name), []byte("from the future"), 0o600))
 	}
 	before := snapshot(t, dir)
-	if _, err := Open(dir, forever); err == nil || !strings.Contains(err.Error(), "format 2") {
+	if _, err := Open(dir, forever); err == nil || !strings.Contains(err.Error(), "format 3") {
 		t.Fatalf("got %v", err)
 	}
 	if !maps.Equal(before, snapshot(t, dir)) {

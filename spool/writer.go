@@ -57,7 +57,7 @@ func (w *writer) write(entries []pending) error {
 		return err
 	}
 	seg, changes := w.active, w.queues.unsaved.Load()
-	head := w.queues.encodeHead(seg.entries + uint32(len(entries)))
+	head, typ := w.queues.encodeForCommit(seg.entries+uint32(len(entries)), w.queues.wantsPartialHead() && w.folder.allowPartialHeads())
 	var size int64
 	for _, e := range entries {
 		size += int64(len(e.buf))
@@ -66,12 +66,13 @@ func (w *writer) write(entries []pending) error {
 	err := guard(func() error {
 		return seg.db.Update(func(tx *bolt.Tx) error {
 			size += tx.Size()
-			return seg.put(tx, seg.entries, entries, head)
+			return seg.put(tx, seg.entries, entries, typ, head)
 		})
 	})
 	if err != nil {
 		// On a full disk the file stays in use, since its free pages can still take a head.
 		seg.failed.Store(!isNoSpace(err))
+		w.queues.saveWhole.Store(true)
 		return fmt.Errorf("write %s: %w", w.folder.path(seg.name), err)
 	}
 	w.queues.unsaved.Add(-changes)
@@ -85,9 +86,9 @@ func (w *writer) write(entries []pending) error {
 }
 
 // put adds entries, numbered from first on, and a head to a transaction on the segment's file.
-func (seg *segment) put(tx *bolt.Tx, first uint32, entries []pending, head []byte) error {
+func (seg *segment) put(tx *bolt.Tx, first uint32, entries []pending, headType byte, head []byte) error {
 	log, logErr := tx.CreateBucketIfNotExists(logBucket)
-	heads, headErr := tx.CreateBucketIfNotExists(headBucket)
+	heads, headErr := tx.CreateBucketIfNotExists([]byte{headType}) // In one bucket, bbolt would rewrite both types together.
 	if err := errors.Join(logErr, headErr); err != nil {
 		return err
 	}
@@ -105,7 +106,7 @@ func (seg *segment) put(tx *bolt.Tx, first uint32, entries []pending, head []byt
 			return err
 		}
 	}
-	return heads.Put(headBucket, seal(headEntry, 0, head))
+	return heads.Put(headKey, seal(headType, 0, head))
 }
 
 // ensureActive starts a new segment, unless the active one can take the next commit.
@@ -119,7 +120,7 @@ func (w *writer) ensureActive(grows bool) (err error) {
 	}
 	w.lastID++
 	seg, head := newSegment(w.lastID), w.queues.encodeHead(0)
-	seg.db, err = w.folder.createBolt(seg.name, 2*maxSegment, func(tx *bolt.Tx) error { return seg.put(tx, 0, nil, head) })
+	seg.db, err = w.folder.createBolt(seg.name, 2*maxSegment, func(tx *bolt.Tx) error { return seg.put(tx, 0, nil, headEntry, head) })
 	if err != nil {
 		return fmt.Errorf("create %s: %w", w.folder.path(seg.name), err)
 	}
