@@ -253,7 +253,7 @@ func TestACallThatNeverReturnsRaisesAnAlarm(t *testing.T) {
 				s := run(t, settings(dir, sinks{"up": sinkTo(g.farSide, func(c *config.Sink) { c.Plugin = g })}))
 				sent := s.submit(minute, 1, 100)
 				pass(20 * time.Second)
-				if status := s.health.Status(); status.Verdict() != health.Critical || !strings.Contains(status.Alarms[0].Problem, "hangs") {
+				if status := s.health.Status(); status.Verdict() != health.Critical || !strings.Contains(fmt.Sprint(status.Alarms), "hangs") {
 					t.Errorf("%+v", status.Alarms)
 				}
 				close(mounted)

@@ -39,7 +39,9 @@ func (s *Sender) watchConnections(now time.Time) {
 		s.show(&q.shown[0], "refused:", q.kind, cmp.Or(q.unreadable, q.refusedAlarm),
 			"it stays owed, and is tried again; `stationgate check --live` says more. After mending a mistyped province, run `stationgate resend --relabel`")
 		problem := q.unansweredAlarm
-		if q.shown[1] == "" && !slices.ContainsFunc(s.connections, works) {
+		if q.shown[1] == "" && problem != "" && !slices.ContainsFunc(s.connections, func(c *connection) bool {
+			return works(c) || c.isOpen() && !s.reporter.Standing(c.endpoint.alarm())
+		}) {
 			problem = "" // the sink is down, which says it all
 		}
 		s.show(&q.shown[1], "unanswered:", q.kind, problem,
@@ -134,6 +136,8 @@ func (s *Sender) findOverdue(c *connection, now time.Time) {
 			patience := timeout + c.window.crossing(c.allBytes)
 			if overtaken && (st.trouble == nil || !st.trouble.overtaken) {
 				s.unanswered(st).overtaken = true
+			} else if st.trouble == nil && now.Sub(st.progress) > timeout {
+				s.unanswered(st) // the alarm does not wait for the deadline, which allows for the slowest link
 			}
 			if t := st.trouble; t != nil {
 				patience = max(patience, min(st.progress.Sub(t.since)/8, t.pause.RefusedLimit))

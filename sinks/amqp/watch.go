@@ -38,7 +38,7 @@ func (s *sink) watch() {
 		switch {
 		case silent && blocked: // That has an alarm of its own.
 		case silent && read:
-			s.env.Alarm(alarmQuorum, fmt.Sprintf("the broker answers, but neither confirms nor refuses %s: "+
+			s.env.Critical(alarmQuorum, fmt.Sprintf("the broker answers, but neither confirms nor refuses %s: "+
 				"a quorum queue for that key has probably lost its quorum", suspect.key),
 				"start the broker's stopped nodes; `rabbitmq-queues quorum_status` shows a queue's members")
 		case silent:

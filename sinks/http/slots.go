@@ -63,8 +63,9 @@ func (s *slots) do(ctx context.Context, request func(context.Context) error) err
 	if timer != nil {
 		timer.Stop()
 	}
-	if err == nil { // One very late answer moves the average only as much as one at the limit.
-		s.usual.Add((int64(min(time.Since(began), limit)) - s.usual.Load()) / 8)
+	// The first answer replaces the guess. One very late answer moves the average only as much as one at the limit.
+	if took := int64(min(time.Since(began), limit)); err == nil && !s.usual.CompareAndSwap(int64(firstGuess), took) {
+		s.usual.Add((took - s.usual.Load()) / 8)
 	}
 	<-held
 	held = nil

@@ -33,9 +33,8 @@ var (
 const (
 	// Short waits let a run of minutes hold dozens of faults.
 	quickSink = "retry = \"1s\"\ntimeout = \"3s\"\n"
-	// A sink whose oldest bulletin stays the same for this long must have raised its alarm. On top of
-	// the timeout, a new connection is allowed about 20 s for its first window, since its link may be slow.
-	alarmDue = 30 * time.Second
+	// A sink whose oldest bulletin stays the same for this long must have raised its alarm.
+	alarmDue = 15 * time.Second
 )
 
 // world is a gateway that sends all its bulletins to both clusters.
