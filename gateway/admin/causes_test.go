@@ -33,6 +33,7 @@ func readCauses(t *testing.T) (table causeTable) {
 var (
 	quoted  = regexp.MustCompile(`"(\\.|[^"\\])*"|%[+.0-9]*q`)
 	verb    = regexp.MustCompile(`%[+.0-9]*[a-zA-Z]`)
+	word    = regexp.MustCompile(`[\w']+`)
 	chinese = regexp.MustCompile(`\p{Han}`)
 )
 
@@ -138,18 +139,18 @@ func TestEveryHeldReasonInTheSourceHasAWording(t *testing.T) {
 }
 
 // notAlarms matches the files and functions whose errors go to whoever wrote a config, ran a check or sent a request.
-var notAlarms = regexp.MustCompile(`/(config|check|command|exchange|owner|names|amqp|kafka)\.go|^sinks/pull/| (?i:validate|parse)| (newEndpoint|Command|Close|close)$`)
+var notAlarms = regexp.MustCompile(`/(config|check|filter|command|exchange|owner|names|amqp|kafka)\.go|^sinks/pull/| (?i:validate|parse)| (newEndpoint|Command|Close|close)$`)
 
 func TestEveryErrorThatStopsAnInputOrASinkHasAWording(t *testing.T) {
 	table, count := readCauses(t), 0
-	for _, s := range readSource(t, "sinks", "plugins/broker", "plugins/serial", "plugins/host", "gateway/delivery", "gateway/supervise") {
+	for _, s := range readSource(t, "sinks", "plugins/broker", "plugins/serial", "plugins/files", "plugins/host", "gateway/delivery", "gateway/supervise") {
 		for _, c := range s.calls {
 			if c.callee != "Errorf" && c.callee != "New" || len(c.args) == 0 {
 				continue
 			}
 			for _, l := range s.literals(expression{c.args[0], c.function, 0}) {
 				// A few words before another error only say what was tried, and that error names the cause.
-				words := len(strings.Fields(verb.ReplaceAllString(l.text, "")))
+				words := len(word.FindAllString(verb.ReplaceAllString(l.text, ""), -1))
 				if notAlarms.MatchString(l.at+" "+c.function) || words < 2 || words <= 4 && strings.Contains(l.text, "%w") {
 					continue
 				}

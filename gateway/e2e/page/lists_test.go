@@ -20,7 +20,7 @@ const gbk = "\xce\xe4\xba\xba" // 武汉
 func TestTextIsShownByItsInputsEncodingAndKeepsItsBytes(t *testing.T) {
 	aws, logger := rig.NewPty(t), rig.NewPty(t)
 	d, page := open(t, aws.Input("aws")+"dialect = 'plain'\npoll = '0'\nbackfill = '0'\nmax_drift = '0'\nallow = ['NAME']\n"+
-		strings.Replace(logger.Input("logger"), `"cma"`, `"lines"`, 1)+"encoding = 'GBK'"+outbox)
+		strings.Replace(logger.Input("logger"), `"cma"`, `"lines"`, 1)+"encoding = 'GBK'"+outbox+"commands = true")
 	d.WaitUp()
 	go func() {
 		for lines := bufio.NewScanner(aws.Device); lines.Scan(); {
@@ -38,12 +38,13 @@ func TestTextIsShownByItsInputsEncodingAndKeepsItsBytes(t *testing.T) {
 	logger.WriteLine([]byte("site " + gbk + " 21.5"))
 	logger.WriteLine([]byte("site " + gbk + " 21.6"))
 	aws.WriteLine(bytes.Replace(rig.Frame(rig.Station, 0), []byte("AAA"), []byte("A\xffA"), 1))
-	d.WaitStatus("both", func(s rig.Status) bool { return s.Input("logger").Accepted == 2 && s.Spool.Held == 1 })
+	d.WriteFile("out/commands/name.txt", []byte("NAME")) // whose result is a bulletin
+	d.WaitStatus("all three", func(s rig.Status) bool { return s.Sink("outbox").Delivered == 3 && s.Spool.Held == 1 })
 
 	page.inBothLanguages("text", "", func(in func(string, string) string) {
 		page.shows("#commands", "<武汉>")
 		page.run(`for (const row of document.querySelectorAll("details")) row.open = true`)
-		page.shows("#recent", "site 武汉 21.5", "ce e4 ba", in("Shown as GBK", "按 GBK 显示"))
+		page.shows("#recent", "site 武汉 21.5", "<武汉>", "ce e4 ba", in("Shown as GBK", "按 GBK 显示"))
 		page.shows("#held", "BG,57494,", "A\ufffdA", "gb18030", " ff ")
 		page.holds(`[...document.querySelectorAll("dt")].filter((name) => name.innerText.includes("SendTime")).every((name) => name.innerText === "SendTime")`)
 		page.shows("#held dl", "SendTime")

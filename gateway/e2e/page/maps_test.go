@@ -5,6 +5,7 @@ package page
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -49,12 +50,14 @@ func TestMissingAndBackfilledMinutesAreListedAsRanges(t *testing.T) {
 	}
 	page.inBothLanguages("gaps", z.query, func(in func(string, string) string) {
 		page.holds(`[...document.querySelectorAll("svg.minutes rect.B")].reduce((n, r) => n + r.height.baseVal.value, 0) === 25`)
-		page.holds(`document.querySelector("svg.minutes rect:is(.M, .U)")`)
-		ranges := span(256, 250) + in("Missing", "缺报") + " (7)\n" + span(44, 20) + in("Backfilled", "已补调") + " (25)"
-		page.shows(".ranges", ranges)
+		page.holds(`[...document.querySelectorAll("svg.minutes rect:is(.M, .U)")].reduce((n, r) => n + r.height.baseVal.value, 0) === 7`)
+		page.shows("#maps", in("7 missing", "缺 7 份"))
+		// The old gap is within reach while the frames are played, so the device may have been asked for it.
+		lacking := in("(Missing|Not on the device)", "(缺报|设备无此数据)")
+		ranges := regexp.QuoteMeta(span(256, 250)) + lacking + ` \(7\)\n` + regexp.QuoteMeta(span(44, 20)+in("Backfilled", "已补调")+" (25)")
 		page.run(`document.oncopy = () => { window.copied = getSelection().toString() }`)
 		page.click(".ranges button")
-		page.holds(fmt.Sprintf("copied.includes(%q)", ranges))
+		page.holds(fmt.Sprintf("/%s/.test(copied)", ranges))
 		page.holds(`scrollY > 0 && document.querySelector("#zone").getBoundingClientRect().top >= 0`)
 		page.shows("#zone", z.String())
 	})
@@ -68,7 +71,7 @@ func TestMissingAndBackfilledMinutesAreListedAsRanges(t *testing.T) {
 	if at(256, other).Day() != time.Now().In(other.Location).Day() {
 		page.click("#earlier")
 	}
-	page.shows(".ranges", at(256, other).Format("2006-01-02 15:04"), other.String()+" 缺报")
+	page.shows(".ranges", at(256, other).Format("2006-01-02 15:04"), other.String())
 }
 
 func TestDaysFollowDaylightSavingInTheStationsZone(t *testing.T) {
