@@ -138,8 +138,10 @@ func TestEveryHeldReasonInTheSourceHasAWording(t *testing.T) {
 	}
 }
 
-// notAlarms matches the files and functions whose errors go to whoever wrote a config, ran a check or sent a request.
-var notAlarms = regexp.MustCompile(`/(config|check|filter|command|exchange|owner|names|amqp|kafka)\.go|^sinks/pull/| (?i:validate|parse)| (newEndpoint|Command|Close|close)$`)
+// notAlarms matches "FILE:LINE FUNCTION: TEXT" for the errors that go to whoever wrote a config, ran a check or sent a
+// command, and so never become an alarm.
+var notAlarms = regexp.MustCompile(`/(config|check|filter|command|names|amqp|kafka)\.go|^sinks/pull/|^\S+ (?i:validate|parse|newEndpoint|command:|close:)` +
+	`|: (nothing was written|waiting for the reply|the device (did not answer|refused)$)`)
 
 func TestEveryErrorThatStopsAnInputOrASinkHasAWording(t *testing.T) {
 	table, count := readCauses(t), 0
@@ -151,11 +153,12 @@ func TestEveryErrorThatStopsAnInputOrASinkHasAWording(t *testing.T) {
 			for _, l := range s.literals(expression{c.args[0], c.function, 0}) {
 				// A few words before another error only say what was tried, and that error names the cause.
 				words := len(word.FindAllString(verb.ReplaceAllString(l.text, ""), -1))
-				if notAlarms.MatchString(l.at+" "+c.function) || words < 2 || words <= 4 && strings.Contains(l.text, "%w") {
+				if notAlarms.MatchString(l.at+" "+c.function+": "+l.text) || words < 2 || words <= 4 && strings.Contains(l.text, "%w") {
 					continue
 				}
 				if count++; causeOf(table.Errors, l.text) == "" {
 					lacksCause(t, l, "errors")
+					t.Log("If that error can never become an alarm, add it to notAlarms in this file instead.")
 				}
 			}
 		}
