@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"strings"
 	"time"
 
 	"stationgate/gateway/e2e/rig"
@@ -127,5 +128,9 @@ func (d *device) pause() {
 	d.stall()
 	d.held[d.stalled[:d.sent]]++
 	d.station.awaitHeld()
+	// The tail of 1013.1 is held too, and must not be taken for the start of a later reading that has been given up.
+	if tail := d.stalled[d.sent:]; strings.HasPrefix(d.stalled, tail) {
+		d.held[tail]++
+	}
 	d.write(d.stalled[d.sent:] + "\r\n" + d.readings())
 }
