@@ -3,6 +3,7 @@ package host
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -37,6 +38,31 @@ func (h *instance) probe() {
 	}
 }
 
+// restateTime is how long a new run of a plugin has to raise again the alarms of the one before it.
+const restateTime = 10 * time.Second
+
+// endEarlierAlarms ends the alarms that are not raised again in time. A new process knows nothing of
+// them, so they would otherwise stand for ever.
+func (h *instance) endEarlierAlarms() {
+	q := h.output.quota
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if h.earlier = maps.Clone(q.alarms); len(h.earlier) == 0 {
+		return
+	}
+	h.running.Go(func() {
+		if !plugins.Sleep(h.ctx, restateTime) {
+			return
+		}
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		for id := range h.earlier {
+			delete(q.alarms, id)
+			h.env.Clear(id)
+		}
+	})
+}
+
 // watch passes the plugin's reports on to the monitor.
 func (h *instance) watch() {
 	reports, err := h.rpc.Watch(h.ctx, &protocol.Empty{}, grpc.MaxCallRecvMsgSize(1<<20))
@@ -62,7 +88,7 @@ func (h *instance) report(report *protocol.Report) {
 	for _, alarm := range report.GetAlarms() {
 		// The prefix keeps a plugin from clearing the gateway's own alarms.
 		id := "plugin:" + h.output.clean(alarm.GetId())
-		if alarm.GetProblem() == "" {
+		if delete(h.earlier, id); alarm.GetProblem() == "" {
 			delete(q.alarms, id)
 			h.env.Clear(id)
 		} else if admit(q.alarms, id) {

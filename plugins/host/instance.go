@@ -48,6 +48,7 @@ type instance struct {
 	conn    *grpc.ClientConn
 	rpc     protocol.PluginClient
 	opened  *protocol.Opened // what the plugin says that it can do
+	earlier map[string]bool  // the alarms of earlier runs that this one has not mentioned; guarded by the quota's mu
 
 	ctx     context.Context // ends when the plugin fails or is closed
 	cancel  context.CancelCauseFunc
@@ -91,6 +92,7 @@ func (p *Program) start(ctx context.Context, env plugins.Env, role protocol.Role
 		h.kill()
 		return nil, err
 	}
+	h.endEarlierAlarms()
 	h.running.Go(h.watch)
 	h.running.Go(h.probe)
 	return h, nil
