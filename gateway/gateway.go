@@ -114,7 +114,7 @@ func (g *Gateway) Run(ctx context.Context) {
 	g.running = false
 	g.stop(g.parts.inputs.all(), g.parts.senders.all(), executor)
 	g.stopNotifier()
-	supervise.StopAll(time.Second, supervise.Start(func(context.Context) { _ = g.figures.Close() })) // a spool that cannot be written has its own alarm
+	supervise.StopAll(time.Second, supervise.Start(func(context.Context) { _, _ = g.health.Save(), g.figures.Close() })) // a spool that cannot be written has its own alarm
 }
 
 // Close saves the spool and unlocks it.

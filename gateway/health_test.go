@@ -322,3 +322,25 @@ func TestTheFullAlarmDoesNotFlapWhileABacklogDrains(t *testing.T) {
 		}
 	})
 }
+
+func TestTheFullAlarmOutlastsARestartAndEndsWithoutANewBulletin(t *testing.T) {
+	simulate(t, func(t *testing.T, dir string) {
+		far := isDown()
+		cfg := settings(dir, sinks{"up": sinkTo(far)})
+		cfg.Spool.Quota = 4 << 20
+		s, noise := run(t, cfg), rand.NewChaCha8([32]byte{})
+		for err := error(nil); err == nil; pass(time.Second) {
+			body := make([]byte, 200_000)
+			_, _ = noise.Read(body)
+			_, err = s.writer.Submit([]plugins.Bulletin{{Body: body}})
+		}
+		s = s.restart(time.Minute)
+		if pass(time.Minute); !s.alarmed("full") {
+			t.Fatal("the restart has ended the alarm")
+		}
+		far.returns()
+		if pass(12 * time.Minute); s.alarmed("full") {
+			t.Fatal(s.health.Status().Alarms)
+		}
+	})
+}

@@ -60,6 +60,7 @@ func (a *Alarms) Renew(source string, age time.Duration) *Reporter {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.sources[source] = next
+	a.signal() // its settings may have changed
 	return next
 }
 

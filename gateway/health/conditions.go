@@ -19,15 +19,16 @@ const (
 type condition struct {
 	Alarm
 	holds bool
+	due   time.Duration // how soon the mere passing of time can make it hold; not positive if it cannot
 }
 
 const acknowledgeAdvice = "; then end this alarm with `stationgate acknowledge`"
 
 // conditions returns every condition, whether it holds or not, other than the inputs' silences, which it is given.
 func (h *Health) conditions(s Status, silences []condition) (all []condition) {
-	add := func(holds bool, source, id, problem, advice string) *Alarm {
-		all = append(all, condition{Alarm{Source: source, ID: id, Problem: problem, Advice: advice, Severity: Warning, Since: s.Now}, holds})
-		return &all[len(all)-1].Alarm
+	add := func(holds bool, source, id, problem, advice string) *condition {
+		all = append(all, condition{Alarm: Alarm{Source: source, ID: id, Problem: problem, Advice: advice, Severity: Warning, Since: s.Now}, holds: holds})
+		return &all[len(all)-1]
 	}
 	sp, before := s.Spool, h.unacknowledged()
 	for source, n := range before.Lost {
@@ -86,8 +87,11 @@ func (h *Health) conditions(s Status, silences []condition) (all []condition) {
 				limit, length = settings.Timeout.Std(), settings.Timeout.String()
 			}
 			idle := min(s.Now.Sub(sink.Oldest)-settings.Delay.Std(), s.Now.Sub(sink.Last))
-			add(sink.Backlog > 0 && idle > limit, "sink "+sink.Name, "unread",
-				"bulletins wait, and none has been acknowledged for "+length, "start the program that fetches them").Severity = Critical
+			unread := add(sink.Backlog > 0 && idle > limit, "sink "+sink.Name, "unread",
+				"bulletins wait, and none has been acknowledged for "+length, "start the program that fetches them")
+			if unread.Severity, unread.due = Critical, limit-idle; sink.Backlog == 0 {
+				unread.due = max(limit, time.Second)
+			}
 		}
 	}
 	add(len(removed) > 0, "spool", "removed", strings.Join(removed, "; "),

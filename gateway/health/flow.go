@@ -33,9 +33,8 @@ func (h *Health) inputFlow(in *InputStatus, now time.Time) (flow, condition) {
 	quiet, running := max(0, h.spool.Age()-r.rhythm.LastAge), now.Sub(r.started)
 	in.Last = r.rhythm.Last
 
-	gave := !in.Last.Before(r.started)
 	// The spool's clock stands while the PC is off, so only the PC's shows that a bulletin from before then is old.
-	seen := !in.Last.IsZero() && quiet < limit && (gave || now.Sub(in.Last).Abs() < limit)
+	seen := !in.Last.IsZero() && quiet < limit && (r.gave || now.Sub(in.Last).Abs() < limit)
 	problem := "no new bulletin for " + limit.Round(time.Second).String()
 	if in.Last.IsZero() {
 		problem = "no bulletin yet, after " + limit.Round(time.Second).String()
@@ -43,13 +42,14 @@ func (h *Health) inputFlow(in *InputStatus, now time.Time) (flow, condition) {
 	if in.Stale > 0 {
 		problem += fmt.Sprintf("; the %s since were repeats, or had to be held", Counted(in.Stale, "bulletin"))
 	}
-	return flow{seen, gave || seen && running >= settleTime}, condition{
+	return flow{seen, r.gave || seen && running >= settleTime}, condition{
 		Alarm: Alarm{
 			Source: source, ID: "silent", Severity: Critical, Since: now.Add(limit - quiet), Problem: problem,
 			Advice: "check the device, or the program that writes the files; if such pauses are usual, raise the input's `silence`",
 		},
 		// What was not listened to has a moment to speak, unless it was silent already.
-		holds: quiet >= limit && (running >= min(limit, leastSilence) || h.found.Of(source).knows("silent")),
+		holds: quiet >= limit && (running >= min(limit, leastSilence) || h.found.Of(source).Knows("silent")),
+		due:   max(limit-quiet, min(limit, leastSilence)-running),
 	}
 }
 

@@ -7,11 +7,14 @@
 package health
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"stationgate/gateway/config"
 	"stationgate/gateway/gaps"
@@ -23,11 +26,13 @@ const (
 	sampleEvery, historyTime = time.Minute, 24 * time.Hour
 	// Saving costs a commit, so it is done this often, and otherwise only when an alarm starts or ends.
 	saveEvery = 10 * time.Minute
-	// An alarm is saved once it has lasted changeDelay, and the next no sooner than changePause later.
-	changeDelay, changePause = 200 * time.Millisecond, 5 * time.Second
+	// A change is saved changeDelay later. After changeBurst saves in a row, there is one in each changePause.
+	changeDelay, changePause, changeBurst = 200 * time.Millisecond, 5 * time.Second, 10
+	// An input that waits for room tries several times a second, so a spool that has refused nothing for this long is not full.
+	fullTime = 10 * time.Minute
 )
 
-// Parts gives the config in force, and the state of the inputs and sinks that are running.
+// Parts gives the config in force, and the state of the inputs and sinks that are running, in the order of their names.
 type Parts interface {
 	Config() *config.Config
 	Inputs() []InputStatus
@@ -42,6 +47,7 @@ type Health struct {
 	spool   *spool.Spool
 	ledger  *gaps.Ledger
 	started time.Time
+	due     *time.Timer // fires when a condition may have begun to hold; it belongs to Watch
 
 	mu      sync.Mutex
 	history []Sample
@@ -69,6 +75,12 @@ func (h *Health) Status() Status {
 func (h *Health) observe() Status {
 	cfg, now := h.parts.Config(), time.Now()
 	status := Status{Station: cfg.Station.ID, Now: now, Started: now.Add(-time.Since(h.started)), Inputs: h.parts.Inputs(), Spool: h.spoolStatus()}
+	// An input that has yet to be started counts too, or the verdict would be OK without it.
+	for name, settings := range cfg.Inputs {
+		if i, running := slices.BinarySearchFunc(status.Inputs, name, func(in InputStatus, name string) int { return cmp.Compare(in.Name, name) }); !running {
+			status.Inputs = slices.Insert(status.Inputs, i, InputStatus{Name: name, Type: settings.Type, Counters: map[string]int64{}})
+		}
+	}
 	status.Series = slices.DeleteFunc(h.ledger.Series(), func(s gaps.Series) bool {
 		_, configured := cfg.Inputs[s.Input]
 		return !configured
@@ -116,22 +128,25 @@ func (h *Health) spoolStatus() SpoolStatus {
 	return sp
 }
 
-// Watch looks at the gateway until ctx ends: once a minute, and when an alarm starts or ends. It logs the
-// conditions that it finds, adds to the history, and saves what must outlast a restart.
+// Watch looks at the gateway until ctx ends: once a minute, when an alarm starts or ends, and when one falls due.
+// It logs the conditions that it finds, adds to the history, and saves what must outlast a restart.
 func (h *Health) Watch(ctx context.Context) {
 	minutes := time.NewTicker(sampleEvery)
 	defer minutes.Stop()
-	sampled, saved := h.sample(Status{}), time.Now()
-	for ctx.Err() == nil {
-		pause := time.Duration(0)
+	h.due = time.NewTimer(sampleEvery)
+	defer h.due.Stop()
+	sampled, saved, pace := h.sample(Status{}), time.Now(), rate.NewLimiter(rate.Every(changePause), changeBurst)
+	for {
 		select {
 		case <-minutes.C:
 			if sampled = h.sample(sampled); time.Since(saved) < saveEvery {
 				continue
 			}
+		case <-h.due.C:
+			h.record()
+			continue
 		case <-h.changed:
-			plugins.Sleep(ctx, changeDelay)
-			pause = changePause
+			plugins.Sleep(ctx, max(changeDelay, pace.Reserve().Delay()))
 		case <-ctx.Done():
 		}
 		status := h.record()
@@ -139,28 +154,39 @@ func (h *Health) Watch(ctx context.Context) {
 		case <-h.changed: // what it tells of is in this save
 		default:
 		}
-		_, saved = h.save(status), time.Now() // a spool that cannot be written has its own alarm
-		if plugins.Sleep(ctx, pause); pause > 0 && ctx.Err() != nil {
-			_ = h.save(h.record())
+		if ctx.Err() != nil {
+			return
 		}
+		_, saved = h.save(status), time.Now() // a spool that cannot be written has its own alarm
 	}
 }
 
+// Save stores what must outlast a restart. It is called after Watch, once the inputs have stopped, since
+// what they could not hand in is counted as lost only then.
+func (h *Health) Save() error { return h.save(h.observe()) }
+
 // record raises and clears the alarms of the conditions, and ends the inherited alarms that no longer count.
 func (h *Health) record() Status {
-	status := h.observe()
+	h.Of("spool").expire("full", fullTime)
+	// A reporter that a reload makes meanwhile must not be settled on the evidence of the one before it.
+	reporters, status := h.reporters(), h.observe()
 	conditions, flows := h.assess(&status)
 	for _, known := range h.found.list(func(Alarm) bool { return true }) {
 		if !slices.ContainsFunc(conditions, func(c condition) bool { return c.holds && c.Source == known.Source && c.ID == known.ID }) {
 			h.found.Of(known.Source).Clear(known.ID)
 		}
 	}
+	// A condition outlasts a reload or a crash only once it is recorded, so that must not wait for the next minute.
+	next := 2 * sampleEvery
 	for _, c := range conditions {
 		if c.holds {
 			h.found.Of(c.Source).raise(c.Alarm)
+		} else if c.due > 0 {
+			next = min(next, c.due)
 		}
 	}
-	for _, r := range h.reporters() {
+	h.due.Reset(next + time.Millisecond)
+	for _, r := range reporters {
 		if f, isPart := flows[r.source]; f.settled || !isPart && r.source != "spool" {
 			r.settle()
 		}

@@ -99,9 +99,16 @@ func (a *Alarms) unacknowledged() losses {
 
 // Acknowledge ends the alarms for what has been lost so far, and returns them.
 func (h *Health) Acknowledge() ([]Alarm, error) {
+	// What is lost from here on may not be among the alarms that the operator is shown, so it stays.
+	shown := h.unacknowledged()
 	status := h.Status()
 	h.Alarms.mu.Lock()
-	h.losses = losses{Dropped: status.Spool.Dropped, Discarded: status.Spool.Discarded}
+	for source, n := range shown.Lost {
+		if h.losses.Lost[source] -= n; h.losses.Lost[source] <= 0 {
+			delete(h.losses.Lost, source)
+		}
+	}
+	h.losses.Dropped, h.losses.Discarded = status.Spool.Dropped, status.Spool.Discarded
 	h.Alarms.mu.Unlock()
 	h.signal()
 	return slices.DeleteFunc(status.Alarms, func(a Alarm) bool { return !strings.HasSuffix(a.Advice, acknowledgeAdvice) }), h.save(status)

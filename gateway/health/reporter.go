@@ -44,12 +44,14 @@ type Reporter struct {
 type state struct {
 	started time.Time
 	rhythm  rhythm
+	gave    bool // its input has given a new bulletin since it started
 	settled bool // its inherited alarms no longer stand, and only lend their ages
 }
 
 type problem struct {
 	Alarm
 	raised bool
+	latest time.Time // when it was last raised
 	logged time.Time // when it was last logged; zero if it has not been since it was raised
 	starts *rate.Limiter
 }
@@ -93,8 +95,21 @@ func (r *Reporter) settle() {
 	}
 }
 
-// knows reports whether an alarm is raised or inherited.
-func (r *Reporter) knows(id string) bool { return !r.dated(Alarm{ID: id}).Since.IsZero() }
+// expire ends an alarm, raised or inherited, that has not been raised again for so long.
+func (r *Reporter) expire(id string, after time.Duration) {
+	r.mu.Lock()
+	latest := r.started
+	if p := r.problems[id]; p != nil {
+		latest = p.latest
+	}
+	r.mu.Unlock()
+	if time.Since(latest) > after {
+		r.Clear(id)
+	}
+}
+
+// Knows reports whether an alarm is raised or inherited.
+func (r *Reporter) Knows(id string) bool { return !r.dated(Alarm{ID: id}).Since.IsZero() }
 
 // dated returns the alarm with the time at which it began, if it is raised or inherited.
 func (r *Reporter) dated(a Alarm) Alarm {
@@ -158,7 +173,7 @@ func (r *Reporter) raise(a Alarm) {
 		r.alarms.signal()
 	}
 	a.Source, a.ID, a.Problem, a.Advice = r.source, envelope.Text(a.ID), envelope.Text(a.Problem), envelope.Text(a.Advice)
-	p.Alarm, p.raised = a, true
+	p.Alarm, p.raised, p.latest = a, true, now
 	message := ""
 	switch {
 	case p.logged.IsZero() && p.starts.Allow():

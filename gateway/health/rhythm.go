@@ -86,7 +86,12 @@ func (r *rhythm) silence() time.Duration {
 func (r *Reporter) Arrived(a Arrival) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	// The next regular save may come too late: after a crash, a slow input would seem to have missed its turn.
+	if r.rhythm.Last.IsZero() || a.Age-r.rhythm.LastAge >= saveEvery {
+		r.alarms.signal()
+	}
 	r.rhythm.add(a)
+	r.gave = true
 }
 
 // Silence returns for how long the input's rhythm lets it give nothing, or 0 if that is not known yet.

@@ -35,7 +35,6 @@ type Writer struct {
 	spool  *spool.Spool
 	alarms *health.Reporter
 	routes atomic.Pointer[Routes]
-	fullAt atomic.Pointer[time.Time] // when a commit last found no room; nil once the alarm has ended
 }
 
 // NewWriter returns a writer that reports the spool's failures to alarms.
@@ -81,14 +80,12 @@ func (w *Writer) Commit(batch spool.Batch) error {
 	err := w.append(batch)
 	switch {
 	case errors.Is(err, spool.ErrFull):
-		w.fullAt.Store(new(time.Now()))
 		w.alarms.Critical("full", "the spool is full, so intake is paused; delivery goes on",
 			"restore the link, free disk space, or give up a backlog with `stationgate drop`")
 	case err != nil:
 		w.alarms.Critical("write", "the spool cannot be written: "+err.Error(), "check the disk, and the folder's permissions")
 	case !batch.Urgent:
 		if w.alarms.Clear("write"); !w.staysFull() {
-			w.fullAt.Store(nil)
 			w.alarms.Clear("full")
 		}
 	}
@@ -108,9 +105,9 @@ func (w *Writer) append(batch spool.Batch) error {
 
 // staysFull reports whether a spool that has just taken a commit is likely to refuse one again soon.
 // While a backlog drains, intake takes each bit of room that comes free, and the alarm must not flap with that.
+// Package health ends an alarm that is not raised again.
 func (w *Writer) staysFull() bool {
-	at := w.fullAt.Load()
-	if at == nil || time.Since(*at) > 10*time.Minute {
+	if !w.alarms.Knows("full") {
 		return false
 	}
 	usage := w.spool.Usage()
