@@ -220,7 +220,7 @@ func (s *Sender) Status() health.SinkStatus {
 	s.mu.Lock()
 	status := s.counts
 	s.mu.Unlock()
-	status.Name, status.Pulled, status.Counters, status.Up, status.Endpoints = s.Name, s.traits.Pulled, s.reporter.Counters(), false, nil
+	status.Name, status.Counters, status.Up, status.Endpoints = s.Name, s.reporter.Counters(), false, nil
 	for _, ep := range s.endpoints {
 		up := ep.connection.Load() != nil && !s.reporter.Knows(ep.alarm())
 		status.Up, status.Endpoints = status.Up || up, append(status.Endpoints, health.EndpointStatus{Name: ep.name, Up: up, Delivered: ep.delivered.Load()})

@@ -92,6 +92,7 @@ func (h *Health) observe() Status {
 	for name, settings := range cfg.Sinks {
 		sink := running[name]
 		sink.Name, sink.Type, sink.FallbackFor, sink.ByKind = name, settings.Type, settings.FallbackFor, map[string]int64{}
+		sink.Pulled = plugins.TraitsOf(settings.Plugin).Pulled
 		sinks[name] = sink
 	}
 	for q, n := range h.spool.Backlog() {
