@@ -16,45 +16,45 @@ func (c *Cursor) SetAside(a *Aside, it Item) {
 // PutBack empties the set, and has the cursor offer its records again.
 func (c *Cursor) PutBack(a *Aside) { c.taken, a.indexes = c.taken.without(a.indexes), nil }
 
-// Newest asks Peek for the last record of a set.
-const Newest = -1
-
-// Count returns how many records of the set are still owed, up to a limit.
-func (c *Cursor) Count(a *Aside, limit int) int { return len(c.firstOwed(a, limit)) }
-
-// firstOwed returns the first indexes of the set that are still owed, and forgets those before them.
-func (c *Cursor) firstOwed(a *Aside, limit int) (found []uint64) {
-	next := func(from uint64) (span, bool) { return c.spool.nextOwed(c.queue, from) }
-	for _, run := range a.indexes {
-		for at, ok := next(run.lo); ok && at.lo < run.hi && len(found) < limit; at, ok = next(at.lo + 1) {
-			found = append(found, at.lo)
-		}
-		if len(found) == 0 {
-			a.indexes = a.indexes[1:]
-		} else if len(found) == limit {
+// Count returns how many records of the set are still owed, up to a limit. It also shrinks the set, by
+// the runs at its start that are no longer owed.
+func (c *Cursor) Count(a *Aside, limit int) (count int) {
+	for len(a.indexes) > 0 {
+		if run, ok := c.spool.nextOwed(c.queue, a.indexes[0].lo); ok && run.lo < a.indexes[0].hi {
 			break
 		}
+		a.indexes = a.indexes[1:]
 	}
-	return found
+	_, count = c.skipOwed(a, limit-1)
+	return count
 }
 
-// Peek reads the nth record of the set that is still owed, counting from 0, or the Newest. It stays in the set.
+// skipOwed returns the index of the set's nth record that is still owed, counting from 0, and n+1.
+// If there is no such record, the count is less: that of all that are owed.
+func (c *Cursor) skipOwed(a *Aside, n int) (index uint64, count int) {
+	for _, run := range a.indexes {
+		for owed, ok := c.spool.nextOwed(c.queue, run.lo); ok && owed.lo < run.hi; owed, ok = c.spool.nextOwed(c.queue, owed.hi) {
+			length := int(min(owed.hi, run.hi) - owed.lo)
+			if length > n-count {
+				return owed.lo + uint64(n-count), n + 1
+			}
+			count += length
+		}
+	}
+	return 0, count
+}
+
+// Peek reads the nth record of the set that is still owed, counting from 0. It stays in the set.
 func (c *Cursor) Peek(a *Aside, nth int) (it Item, ok bool, err error) {
 	err = retryMoved(func() error {
-		set := a
-		if nth == Newest && len(a.indexes) > 0 {
-			end := a.indexes[len(a.indexes)-1].hi
-			set = &Aside{spans{{end - 1, end}}}
-		}
-		found := c.firstOwed(set, max(nth, 0)+1)
-		if ok = len(found) > max(nth, 0); !ok {
+		index, count := c.skipOwed(a, nth)
+		if ok = count > nth; !ok {
 			return nil
 		}
-		n := found[len(found)-1]
-		b, records, err := c.spool.segments.readBlock(c.queue, n)
+		b, records, err := c.spool.segments.readBlock(c.queue, index)
 		if err == nil {
 			first, _ := b.indexIn(c.queue.Sink)
-			it = Item{records[n-first], b, int(n - first)}
+			it = Item{records[index-first], b, int(index - first)}
 		}
 		return err
 	})

@@ -35,6 +35,7 @@ type batch struct {
 	number      uint64 // how many bulletins the connection had been sent before it
 	before      int64  // and how many bytes it had had answered
 	sent        time.Time
+	progress    time.Time     // the connection's, when it was sent
 	age         time.Duration // the spool's
 	charge      charge
 	exploring   int // how many of its bulletins were sent outside the window
@@ -47,7 +48,7 @@ func (s *Sender) newBatch(q *queue, c *connection, now time.Time) *batch {
 	if c.bytes == 0 && !c.quiet {
 		c.progress = now
 	}
-	return &batch{queue: q, connection: c, number: c.sent, before: c.answered, sent: now, age: s.shared.Spool.Age()}
+	return &batch{queue: q, connection: c, number: c.sent, before: c.answered, sent: now, progress: c.progress, age: s.shared.Spool.Age()}
 }
 
 // bytesBefore returns the size of the batch's first n bulletins.
@@ -163,7 +164,7 @@ func (s *Sender) dispatch(b *batch) {
 	if s.Config.Rate > 0 {
 		s.paidAt = later(s.paidAt, b.sent).Add(time.Duration(float64(b.bytes()) / float64(s.Config.Rate) * float64(time.Second)))
 	}
-	if !b.streams[0].probe {
+	if s.probedLast = b.streams[0].probe; !s.probedLast {
 		s.batches++
 		q.served, q.connection, s.lastEndpoint = s.batches, c, c.endpoint.number
 	}

@@ -47,6 +47,7 @@ type connection struct {
 	answered        int64     // all the bytes that have been answered
 	newestAnswered  uint64    // the highest number of a bulletin that has been answered
 	progress        time.Time // of the last answer, or of the first send after being idle
+	answeredAt      time.Time // of the last answer
 
 	// See overdue.go.
 	checkAt, deadline time.Time

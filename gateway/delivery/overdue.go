@@ -18,6 +18,8 @@ const (
 	checkEvery   = overdueAfter / 4
 	// A queue for which nothing is answered goes on trying other streams, with this many in flight at most.
 	maxExploring = 1024
+	// They also leave one of so many parts of the `window` setting to the streams that are answered.
+	windowParts = 4
 	// An idle fallback is opened again this often, so that a fault shows before the outage in which it is needed.
 	fallbackTrial = 10 * time.Minute
 )
@@ -91,7 +93,7 @@ func (s *Sender) watch(c *connection, now time.Time) {
 	if !c.quiet {
 		c.deadline = time.Time{}
 		if c.bytes > 0 {
-			c.deadline = c.progress.Add(timeout + c.window.crossing(c.bytes))
+			c.deadline = c.progress.Add(timeout + c.window.crossing(max(c.bytes, c.nextBatchBytes())))
 		}
 	}
 	if s.reached(c.checkAt, now) {
@@ -113,6 +115,7 @@ func (s *Sender) watch(c *connection, now time.Time) {
 // waited so long that its answer may be lost.
 func (s *Sender) findOverdue(c *connection, now time.Time) {
 	wait, timeout := overdueAfter+c.window.base, s.Config.Timeout.Std()
+	alarmAfter := max(timeout, wait+time.Duration(c.nextBatchBytes())*time.Second/slowLink)
 	quiet := false
 	if i := slices.IndexFunc(c.batches, (*batch).isInWindow); i >= 0 {
 		quiet = now.Sub(c.progress) > overdueAfter+c.window.likelyAnswer(c.batches[i].bytes())
@@ -133,10 +136,13 @@ func (s *Sender) findOverdue(c *connection, now time.Time) {
 			if !st.overdue {
 				continue
 			}
-			patience := timeout + c.window.crossing(c.allBytes)
+			patience, waited := timeout+c.window.crossing(c.allBytes), now.Sub(st.progress)
+			if !overtaken { // it may just be waiting its turn on a slow link
+				waited = min(waited, now.Sub(c.answeredAt))
+			}
 			if overtaken && (st.trouble == nil || !st.trouble.overtaken) {
 				s.unanswered(st).overtaken = true
-			} else if st.trouble == nil && now.Sub(st.progress) > timeout {
+			} else if st.trouble == nil && waited > alarmAfter {
 				s.unanswered(st) // the alarm does not wait for the deadline, which allows for the slowest link
 			}
 			if t := st.trouble; t != nil {
@@ -145,7 +151,7 @@ func (s *Sender) findOverdue(c *connection, now time.Time) {
 					patience = max(patience, 4*timeout)
 				}
 			}
-			c.retiring = c.retiring || now.Sub(st.progress) > patience
+			c.retiring = c.retiring || waited > patience
 		}
 	}
 	c.quiet = c.quiet || quiet
@@ -154,10 +160,21 @@ func (s *Sender) findOverdue(c *connection, now time.Time) {
 // unanswered notes that a stream's answer has failed to come.
 func (s *Sender) unanswered(st *stream) *trouble {
 	t := s.stop(st, st.progress)
-	if t.at, t.trial = st.endpoint(), 0; st.probe {
+	if t.at, t.trial.position = st.endpoint(), 0; st.probe {
 		t.refusal = nil
 	}
 	return t
+}
+
+// nextBatchBytes returns the size of the batch that is crossing the link, if the far side answers in
+// order. That is the first one with a bulletin that comes after the newest that has been answered.
+func (c *connection) nextBatchBytes() int {
+	for _, b := range c.batches {
+		if c.answered == 0 || b.number+uint64(len(b.items)-1) > c.newestAnswered {
+			return b.bytes()
+		}
+	}
+	return 0
 }
 
 // isInWindow reports whether any of the batch still counts against the window.
@@ -167,5 +184,5 @@ func (b *batch) isInWindow() bool {
 
 // hasRoomToExplore reports whether a connection can take bulletins that may never be answered.
 func (s *Sender) hasRoomToExplore(c *connection) bool {
-	return !c.retiring && len(c.outgoing) < cap(c.outgoing) && c.exploring < maxExploring && c.count < s.Config.Window-s.Config.Window/4
+	return !c.retiring && len(c.outgoing) < cap(c.outgoing) && c.exploring < maxExploring && c.count < s.Config.Window-s.Config.Window/windowParts
 }

@@ -29,6 +29,7 @@ type queue struct {
 	troubled  map[*stream]bool
 	asideRuns int       // in all its streams
 	reviewAt  time.Time // when the troubled streams next need a look
+	nextProbe *stream   // one of them whose probe is due, and found no room
 
 	// A queue is silent while nothing that it has sent is answered. It then only explores: at intervals
 	// it sends one bulletin each of further streams, outside the window.
@@ -129,6 +130,7 @@ func (s *Sender) nextTurn(now time.Time) (chosen turn, contested bool) {
 // turnOf returns a queue's turn, if it has something to send and somewhere to send it.
 func (s *Sender) turnOf(q *queue, now time.Time) (turn, bool) {
 	if q.asideRuns >= maxAsideRuns || !q.cursor.Ready(0) {
+		q.unreadable = "" // what could not be read has been dropped
 		return turn{}, false
 	}
 	t := turn{queue: q}

@@ -23,9 +23,6 @@ const (
 	avoidTime = 30 * time.Second
 	// RabbitMQ stops reading from a channel that has 32 messages waiting for a queue without a quorum.
 	maxSilentProbes = 8
-
-	firstTrial, longestTrialPause = 10 * time.Second, time.Hour
-	trialAfterRefusals, lastTrial = 3, 5
 )
 
 func (s *Sender) backoff() supervise.Backoff {
@@ -55,10 +52,10 @@ func (s *Sender) refused(st *stream, it spool.Item, refusal error, now time.Time
 	s.watchFiles()
 	switch {
 	case withdrawn || wait > 0: // that says nothing about this bulletin
-		t.refusals, t.trial, t.takenTicket = 0, 0, 0
-	case st.probe && it.Seq() < t.takenTicket:
+		t.trial.cancel()
+	case st.probe && it.Seq() < t.trial.holdBelow:
 		return true
-	case st.probe && st.tryLaterOnes(now):
+	case st.probe && st.advanceTrial(it.Seq(), now):
 		return false
 	}
 	if !t.probeAt.After(now) { // the first refusal of a window stands for the rest
@@ -74,35 +71,12 @@ func (st *stream) endpoint() *endpoint {
 	return st.connection.endpoint
 }
 
-// tryLaterOnes reports whether the next probe goes at once, with a later bulletin than the oldest.
-//
-// A bulletin that the far side will never take must not block its stream for good. But a far side that
-// takes nothing must get the stream in order when it is mended. So now and then, just after the oldest
-// was refused, the next few are tried, and then the newest. Only if one of them is taken, and the
-// oldest is then refused again, is the oldest held.
-func (st *stream) tryLaterOnes(now time.Time) bool {
-	t := st.trouble
-	if t.trial == 0 {
-		if t.refusals++; t.refusals < trialAfterRefusals || now.Before(t.trialAt) {
-			return false
-		}
-	}
-	if t.trial++; t.trial <= lastTrial && st.queue.cursor.Count(&st.aside, t.trial+1) > t.trial {
-		return true
-	}
-	if t.trial > 1 {
-		t.trialAt = now.Add(min(now.Sub(t.since), longestTrialPause))
-	}
-	t.trial = 0
-	return false
-}
-
 // taken acts on the confirmation of a bulletin whose stream is in trouble.
-func (s *Sender) taken(st *stream, it spool.Item, now time.Time) {
+func (s *Sender) taken(st *stream, now time.Time) {
 	t, q := st.trouble, st.queue
 	switch {
-	case st.probe && t.trial > 0:
-		t.trial, t.takenTicket = 0, it.Seq()
+	case st.probe && t.trial.position > 0:
+		t.trial.laterOneTaken()
 		return
 	case !st.probe && t.refusal != nil:
 		return // it was already in flight when an earlier one was refused
@@ -132,9 +106,13 @@ func (s *Sender) review(q *queue, now time.Time) {
 		q.refusedAlarm, q.unansweredAlarm = "", ""
 		return
 	} else if !s.reached(q.reviewAt, now) {
+		// A backlog takes all room as soon as it is free, so a probe that waits gets every other chance.
+		if q.nextProbe != nil && !s.probedLast && len(s.connections) > 0 && s.probe(q.nextProbe, now) {
+			q.nextProbe = nil
+		}
 		return
 	}
-	q.reviewAt = now.Add(longestPause)
+	q.reviewAt, q.nextProbe = now.Add(longestPause), nil
 	soonest := func(t time.Time) {
 		if t.Before(q.reviewAt) {
 			q.reviewAt = t
@@ -143,7 +121,7 @@ func (s *Sender) review(q *queue, now time.Time) {
 	var refused, unanswered []*stream
 	for st := range q.troubled {
 		t := st.trouble
-		if st.inFlight == 0 && q.cursor.Count(&st.aside, 1) == 0 { // it has been held, dropped or handed over
+		if st.inFlight == 0 && st.countAside(1) == 0 { // it has been held, dropped or handed over
 			st.endTrouble()
 			st.finishIfIdle()
 			continue
@@ -151,6 +129,7 @@ func (s *Sender) review(q *queue, now time.Time) {
 		if due := later(t.probeAt, t.notBefore); st.inFlight == 0 && now.Before(due) {
 			soonest(due)
 		} else if st.inFlight == 0 && len(s.connections) > 0 && !s.probe(st, now) {
+			q.nextProbe = st
 			soonest(now.Add(checkEvery))
 		}
 		switch shownAt := t.since.Add(s.Config.Timeout.Std()); {
@@ -200,17 +179,16 @@ func (s *Sender) probe(st *stream, now time.Time) bool {
 		t.overtaken && c.silentProbes >= maxSilentProbes {
 		return false
 	}
-	nth := t.trial
-	if nth == lastTrial {
-		nth = spool.Newest
+	if !st.connection.isOpen() {
+		t.trial.cancel() // the far side may have changed since the last probe
 	}
-	it, found, err := q.cursor.Peek(&st.aside, nth)
+	it, found, err := q.cursor.Peek(&st.aside, t.trial.position)
 	if err != nil {
 		t.refusal, t.probeAt = fmt.Errorf("the spool cannot be read: %w", err), now.Add(t.pause.Next())
 		t.reported = t.refusal
 	}
 	if !found {
-		t.trial = 0
+		t.trial.position = 0
 		return false
 	}
 	st.attempt, st.probe, st.overdue = new(plugins.Attempt), true, silent

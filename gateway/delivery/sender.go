@@ -68,6 +68,7 @@ type Sender struct {
 	budgetFreed  <-chan struct{} // not nil while a queue waits for the budget
 	batches      uint64          // sent so far
 	hadAnswer    bool
+	probedLast   bool // the latest batch was a probe
 	lastEndpoint int
 	credit       int       // bytes set aside for the queues that were passed over
 	paidAt       time.Time // when the rate limit will have made up for what has been sent

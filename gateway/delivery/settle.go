@@ -41,7 +41,7 @@ func (s *Sender) settle(answers []answer) {
 			switch refusal := plugins.AsRefusal(a.err); {
 			case refusal == nil:
 				if st.trouble != nil {
-					s.taken(st, it, now)
+					s.taken(st, now)
 				}
 			case refusal.Final:
 				never = append(never, refused{b.queue, it, a.err.Error()})
@@ -67,7 +67,8 @@ func (s *Sender) leaveFlight(b *batch, i int, now time.Time) {
 	c, st, bytes := b.connection, b.streams[i], b.ends[i]-b.bytesBefore(i)
 	st.addInFlight(-1, -bytes)
 	b.streams[i], st.progress, b.queue.silent = nil, now, false
-	c.answered, c.newestAnswered, c.progress, c.quiet = c.answered+int64(bytes), max(c.newestAnswered, b.number+uint64(i)), now, false
+	c.answered, c.newestAnswered = c.answered+int64(bytes), max(c.newestAnswered, b.number+uint64(i))
+	c.progress, c.answeredAt, c.quiet = now, now, false
 	if b.unsettled--; b.unsettled == 0 {
 		c.batches = slices.DeleteFunc(c.batches, func(other *batch) bool { return other == b })
 		s.release(b)
@@ -82,7 +83,10 @@ func (s *Sender) abandon(c *connection) {
 				continue
 			}
 			if c.timedOut {
-				s.unanswered(st)
+				// A window this small has no room beside a probe, so the other streams get a turn first.
+				if t := s.unanswered(st); s.Config.Window < windowParts {
+					t.probeAt = time.Now().Add(t.pause.Next())
+				}
 			}
 			st.attempt.Withdraw()
 			st.setAside(b.items[i])
@@ -120,7 +124,10 @@ func (s *Sender) confirmed(b *batch, i, n int, timely bool, now time.Time) {
 	// would overstate the link, where a sink lets one stream pass another. An answer that came long
 	// after those to later bulletins says nothing about the link.
 	if timely || c.newestAnswered < b.number+uint64(i+n) {
-		c.window.answered(int(min(c.answered-b.before, maxWindow)), b.ends[i+n-1], took)
+		meanwhile := int(min(c.answered-b.before, maxWindow))
+		if c.window.answered(meanwhile, b.ends[i+n-1], took); meanwhile > b.ends[i+n-1] {
+			c.window.setRate(meanwhile, now.Sub(b.progress)) // the earlier ones among them had been crossing since then
+		}
 	}
 	if s.traits.Pulled {
 		c.window.bytes = 2 * batchBytes // how soon a program fetches says nothing about a link

@@ -43,12 +43,7 @@ type trouble struct {
 	probeAt   time.Time
 	notBefore time.Time // the far side has asked to be left alone until then
 	pause     supervise.Backoff
-
-	// See tryLaterOnes.
-	refusals    int
-	trial       int // which bulletin the next probe takes: 0 for the oldest
-	trialAt     time.Time
-	takenTicket uint64 // of a bulletin that was taken while an older one was being refused
+	trial     trial
 }
 
 func (q *queue) streamOf(sealed *envelope.Sealed) *stream {
@@ -65,6 +60,14 @@ func (st *stream) setAside(it spool.Item) {
 	q, before := st.queue, st.aside.Runs()
 	q.cursor.SetAside(&st.aside, it)
 	q.asideRuns += st.aside.Runs() - before
+}
+
+// countAside returns how many bulletins the stream has set aside and is still owed, up to a limit.
+func (st *stream) countAside(limit int) int {
+	q, before := st.queue, st.aside.Runs()
+	count := q.cursor.Count(&st.aside, limit)
+	q.asideRuns += st.aside.Runs() - before
+	return count
 }
 
 // addInFlight counts bulletins as sent or, with negative numbers, as answered.
@@ -90,7 +93,7 @@ func (st *stream) setOverdue(overdue bool) {
 // stop returns the stream's trouble, which begins at since unless it already has one.
 func (s *Sender) stop(st *stream, since time.Time) *trouble {
 	if st.trouble == nil {
-		st.trouble = &trouble{since: since, pause: s.backoff(), trialAt: since.Add(firstTrial)}
+		st.trouble = &trouble{since: since, pause: s.backoff(), trial: trial{nextAt: since.Add(firstTrial)}}
 		st.queue.troubled[st] = true
 	}
 	st.queue.reviewAt = time.Time{}
@@ -118,11 +121,11 @@ func (st *stream) finishIfIdle() {
 	}
 	delete(q.streams, st.key)
 	if st.aside.Runs() > 0 {
-		q.asideRuns = max(0, q.asideRuns-st.aside.Runs())
+		q.asideRuns -= st.aside.Runs()
 		q.cursor.PutBack(&st.aside)
 		q.dueAt = [2]time.Time{}
 	}
 	if len(q.streams) == 0 {
-		q.asideRuns, q.silent = 0, false
+		q.silent = false
 	}
 }

@@ -23,6 +23,7 @@ const (
 	maxRoundTrip         = 2 * time.Second
 	slowestLink          = 100 // bytes a second, or 1200 baud with some loss
 	unknownLink          = 500
+	slowLink             = 900 // 9.6 kbit/s, less what the protocols take
 )
 
 func newWindow() window {
@@ -36,7 +37,8 @@ func (w *window) answered(inFlight, burst int, took time.Duration) {
 	if took < w.base-queueUnseen || burst < w.baseBytes && took < w.base+queueUnseen {
 		w.baseBytes = burst
 	}
-	w.base, w.rate = min(w.base, took), max(float64(inFlight)/took.Seconds(), slowestLink)
+	w.base = min(w.base, took)
+	w.setRate(inFlight, took)
 	queued := took - w.base
 	// Doubling is quick enough on a short link, and one burst through a slow one cannot flood it.
 	fits := float64(inFlight) * min(float64(w.base+queueTarget)/float64(took), 2)
@@ -55,6 +57,11 @@ func (w *window) answered(inFlight, burst int, took time.Duration) {
 	if w.base <= longLink {
 		w.bytes = int(min(float64(w.bytes), maxQueue+w.rate*max(w.base-queueUnseen, 0).Seconds()))
 	}
+}
+
+// setRate takes in that so many bytes have crossed in so long.
+func (w *window) setRate(bytes int, took time.Duration) {
+	w.rate = max(float64(bytes)/max(took, time.Microsecond).Seconds(), slowestLink)
 }
 
 // step is the room that is worth a batch. On a long link, much of the window must stay in use.
