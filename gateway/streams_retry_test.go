@@ -180,3 +180,36 @@ func TestASlowLinkIsNotTakenForASilentOne(t *testing.T) {
 		}
 	}
 }
+
+func TestAStuckStreamLosesNothingAndBlocksNothingUnderAnySetting(t *testing.T) {
+	for name, set := range map[string]func(*config.Sink){
+		"fresh-first":           func(c *config.Sink) { c.Order = config.FreshFirst },
+		"fresh-first and delay": func(c *config.Sink) { c.Order, c.Delay = config.FreshFirst, plugins.Duration(20*time.Second) },
+		"rate":                  func(c *config.Sink) { c.Rate = 5000 },
+		"endpoints":             func(c *config.Sink) { c.Plugin.(*farSide).endpoints, c.Balance = []string{"a", "b"}, config.Fastest },
+		"pull":                  func(c *config.Sink) { c.Plugin.(*farSide).pulled = true },
+	} {
+		for alarm, answer := range map[string]error{"refused:": errUnroutable, "unanswered:": errSilence} {
+			if name == "pull" && alarm == "unanswered:" {
+				continue // a pull sink's answers have no deadline
+			}
+			t.Run(name+", "+alarm, func(t *testing.T) {
+				simulate(t, func(t *testing.T, dir string) {
+					far, outbox := quickLink(), quickLink()
+					far.verdict = answering(answer, plugins.IIIII, "50000")
+					s := run(t, settings(dir, sinks{"up": sinkTo(far, set), "outbox": sinkTo(outbox, func(c *config.Sink) { c.FallbackFor = "up" })}))
+					sent := s.submitFrom(minute, 100, "50000", "50001")
+					pass(10 * time.Minute)
+					if got := far.bodies(); len(got) != 100 || !slices.Equal(outbox.bodies(), sent["50000"]) || !s.alarmed(alarm+minute) {
+						t.Fatalf("%d arrived, and %d at the fallback; %+v", len(got), len(outbox.bodies()), s.health.Status().Alarms)
+					}
+					far.judgeBy(nil)
+					pass(10 * time.Minute)
+					if status := s.health.Status(); len(far.from("50000")) != 100 || len(status.Alarms) > 0 || status.Waiting > 0 {
+						t.Fatalf("%d arrived; %+v", len(far.from("50000")), status)
+					}
+				})
+			})
+		}
+	}
+}

@@ -308,6 +308,9 @@ func TestEveryStreamKeepsItsOrderThroughAnyTrouble(t *testing.T) {
 				far := &farSide{endpoints: []string{"a", "b"}, orderly: true, delay: map[int]time.Duration{0: 30 * time.Millisecond, 1: 400 * time.Millisecond}}
 				s := run(t, settings(dir, sinks{"up": sinkTo(far, func(c *config.Sink) {
 					c.Balance, c.Window = []string{config.Failover, config.RoundRobin}[seed%2], []int{16384, 16}[seed/2%2]
+					if seed/4%2 == 1 {
+						c.Rate, c.Delay = 20_000, plugins.Duration(2*time.Second)
+					}
 				})}))
 				sent := map[string][]string{}
 				for range 150 {

@@ -18,7 +18,7 @@ const (
 	batchCount, batchBytes = 512, 512 << 10
 	largeBytes             = 128 << 10              // a bulletin of this size goes alone, when the budget has room
 	rateBurst              = 100 * time.Millisecond // how far ahead of its rate limit a sink may be
-	headerCost             = 6                      // about what a protocol adds to each, in bytes
+	headerCost             = 6                      // about how many bytes a protocol adds to each header
 	asidePerTurn           = 4096                   // so many bulletins are set aside before another queue gets a turn
 )
 
@@ -30,25 +30,25 @@ type batch struct {
 	envelopes  []plugins.Envelope
 	streams    []*stream // of each bulletin; nil once it is settled
 	ends       []int     // the bytes of the batch up to and including each bulletin
-	expired    []refused // were to be in it, and are held instead
+	expired    []toHold  // were to be in it, and are held instead
 
-	number      uint64 // how many bulletins the connection had been sent before it
-	before      int64  // and how many bytes it had had answered
-	sent        time.Time
-	progress    time.Time     // the connection's, when it was sent
-	age         time.Duration // the spool's
-	charge      charge
-	exploring   int // how many of its bulletins were sent outside the window
-	silentProbe bool
-	outstanding plugins.Outstanding // guarded by the sender's inbox
-	unsettled   int
+	firstNumber    uint64 // the number of its first bulletin among all that the connection has been sent
+	answeredBefore int64  // the connection's answeredBytes, when it was sent
+	sent           time.Time
+	progress       time.Time     // the connection's, when it was sent
+	spoolAge       time.Duration // the spool's clock, when it was sent
+	charge         charge
+	outsideWindow  int                 // how many of its bulletins were sent outside the window
+	overtakenProbe bool                // it counts against maxOvertakenProbes
+	outstanding    plugins.Outstanding // guarded by the sender's inbox
+	unsettled      int
 }
 
 func (s *Sender) newBatch(q *queue, c *connection, now time.Time) *batch {
 	if c.bytes == 0 && !c.quiet {
 		c.progress = now
 	}
-	return &batch{queue: q, connection: c, number: c.sent, before: c.answered, sent: now, progress: c.progress, age: s.shared.Spool.Age()}
+	return &batch{queue: q, connection: c, firstNumber: c.sent, answeredBefore: c.answeredBytes, sent: now, progress: c.progress, spoolAge: s.shared.Spool.Age()}
 }
 
 // bytesBefore returns the size of the batch's first n bulletins.
@@ -71,7 +71,7 @@ func (s *Sender) sendBatch(t turn, now time.Time) int {
 	if s.Config.Rate > 0 {
 		room = min(room, int(min(batchBytes, float64(s.Config.Rate)*rateBurst.Seconds())))
 	}
-	if q.silent {
+	if q.isExploring {
 		count, asideLeft = max(1, count/4), q.exploreBytes
 		q.exploreAt, q.exploreBytes = now.Add(overdueAfter+c.window.likelyAnswer(0)), min(2*q.exploreBytes, batchBytes/4)
 	}
@@ -86,7 +86,7 @@ func (s *Sender) sendBatch(t turn, now time.Time) int {
 		if len(b.items) >= count || b.bytes() >= max(room, 1) || len(b.expired) >= batchCount || asideLeft == 0 {
 			return false
 		}
-		if waited := max(0, b.age-it.Age()); waited < delay {
+		if waited := max(0, b.spoolAge-it.Age()); waited < delay {
 			*t.dueAt() = now.Add(delay - waited)
 			return false
 		}
@@ -108,11 +108,11 @@ func (s *Sender) sendBatch(t turn, now time.Time) int {
 			q.large, count = false, 0
 		}
 		// One bulletin is enough to find out whether a stream is answered.
-		st.overdue = q.silent && st.inFlight == 0
+		st.overdue = q.isExploring && st.inFlight == 0
 		s.add(b, st, it, &sealed)
 		return true
 	})
-	q.passing = asideLeft == 0 && len(b.items) == 0
+	q.yields = asideLeft == 0 && len(b.items) == 0
 	s.dispatch(b)
 	if err = cmp.Or(err, unreadable); err != nil {
 		*t.dueAt() = now.Add(s.Config.Retry.Std())
@@ -127,9 +127,9 @@ func (s *Sender) sendBatch(t turn, now time.Time) int {
 func (s *Sender) add(b *batch, st *stream, it spool.Item, sealed *envelope.Sealed) {
 	it = it.Keep()
 	sealed.Body = it.Data[len(it.Data)-len(sealed.Body):] // a record ends in its body
-	waited := max(0, b.age-it.Age())
+	waited := max(0, b.spoolAge-it.Age())
 	if sealed.Lifetime > 0 && waited >= sealed.Lifetime {
-		b.expired = append(b.expired, refused{b.queue, it, fmt.Sprintf("it expired: its lifetime is %s", sealed.Lifetime)})
+		b.expired = append(b.expired, toHold{b.queue, it, fmt.Sprintf("it expired: its lifetime is %s", sealed.Lifetime)})
 		st.finishIfIdle()
 		return
 	}
@@ -146,8 +146,8 @@ func (s *Sender) add(b *batch, st *stream, it spool.Item, sealed *envelope.Seale
 		st.connection, st.progress = b.connection, b.sent
 	}
 	if st.addInFlight(1, size); st.overdue {
-		b.exploring++
-		b.connection.exploring++
+		b.outsideWindow++
+		b.connection.outsideWindow++
 	}
 }
 
@@ -162,7 +162,7 @@ func (s *Sender) dispatch(b *batch) {
 		s.shared.budget.take(&b.charge, b.bytes(), true)
 	}
 	if s.Config.Rate > 0 {
-		s.paidAt = later(s.paidAt, b.sent).Add(time.Duration(float64(b.bytes()) / float64(s.Config.Rate) * float64(time.Second)))
+		s.rateUsedUntil = later(s.rateUsedUntil, b.sent).Add(time.Duration(float64(b.bytes()) / float64(s.Config.Rate) * float64(time.Second)))
 	}
 	if s.probedLast = b.streams[0].probe; !s.probedLast {
 		s.batches++
@@ -176,8 +176,8 @@ func (s *Sender) dispatch(b *batch) {
 // release gives back what a batch has taken, once none of it is in flight.
 func (s *Sender) release(b *batch) {
 	s.shared.budget.give(b.charge)
-	if b.connection.exploring -= b.exploring; b.silentProbe {
-		b.connection.silentProbes--
+	if b.connection.outsideWindow -= b.outsideWindow; b.overtakenProbe {
+		b.connection.overtakenProbes--
 	}
 }
 

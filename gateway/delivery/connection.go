@@ -39,20 +39,21 @@ type connection struct {
 	worked   atomic.Bool // it has confirmed a bulletin
 
 	// These belong to the sender's loop.
-	window          window
-	batches         []*batch  // in flight, oldest first
-	count           int       // the bulletins in flight
-	bytes, allBytes int       // in flight: what counts against the window, and that with what is overdue
-	sent            uint64    // all the bulletins that it has been sent
-	answered        int64     // all the bytes that have been answered
-	newestAnswered  uint64    // the highest number of a bulletin that has been answered
-	progress        time.Time // of the last answer, or of the first send after being idle
-	answeredAt      time.Time // of the last answer
+	window         window
+	batches        []*batch  // in flight, oldest first
+	count          int       // the bulletins in flight
+	bytes          int       // in flight and counted against the window
+	allBytes       int       // in flight, overdue ones included
+	sent           uint64    // all the bulletins that it has been sent
+	answeredBytes  int64     // all the bytes that have been answered
+	newestAnswered uint64    // the highest number of a bulletin that has been answered
+	progress       time.Time // of the last answer, or of the first send after being idle
+	answeredAt     time.Time // of the last answer
 
 	// See overdue.go.
 	checkAt, deadline time.Time
-	exploring         int // the bulletins in flight that were sent outside the window
-	silentProbes      int
+	outsideWindow     int // the bulletins in flight that were sent outside the window
+	overtakenProbes   int
 	quiet             bool // everything in the window has become overdue, and nothing has been answered since
 	retiring          bool // it gets nothing more, and is replaced once only overdue bulletins are left
 	timedOut          bool // it was closed for want of answers
@@ -178,7 +179,7 @@ func (s *Sender) connect(ctx context.Context, ep *endpoint) (worked bool, err er
 	if s.Config.Commands {
 		receiving.Go(func() { s.receiveCommands(ctx, "commands"+ep.suffix, sink) })
 	}
-	s.passOn(c)
+	s.callSink(c)
 	ep.connection.Store(nil)
 	if err := sink.Close(); err != nil {
 		s.reporter.Log.Debug("close", "error", err)
@@ -187,8 +188,8 @@ func (s *Sender) connect(ctx context.Context, ep *endpoint) (worked bool, err er
 	return c.worked.Load(), context.Cause(ctx)
 }
 
-// passOn calls the sink with each batch, until the connection ends.
-func (s *Sender) passOn(c *connection) {
+// callSink calls the sink with each batch, until the connection ends.
+func (s *Sender) callSink(c *connection) {
 	for c.isOpen() {
 		select {
 		case <-c.ctx.Done():

@@ -17,11 +17,11 @@ const (
 	overdueAfter = time.Second // on top of the round trip
 	checkEvery   = overdueAfter / 4
 	// A queue for which nothing is answered goes on trying other streams, with this many in flight at most.
-	maxExploring = 1024
+	maxOutsideWindow = 1024
 	// They also leave one of so many parts of the `window` setting to the streams that are answered.
 	windowParts = 4
 	// An idle fallback is opened again this often, so that a fault shows before the outage in which it is needed.
-	fallbackTrial = 10 * time.Minute
+	fallbackReopen = 10 * time.Minute
 )
 
 // watchConnections finds what is overdue, gives up on connections that have stopped answering, and
@@ -31,22 +31,24 @@ func (s *Sender) watchConnections(now time.Time) {
 	for _, c := range s.connections {
 		if inFlight += c.count; c.isOpen() && c.count > 0 && !s.traits.Pulled {
 			s.watch(c, now)
-		} else if c.count == 0 && s.Config.FallbackFor != "" && !s.traits.Pulled && s.reached(c.progress.Add(fallbackTrial), now) {
+		} else if c.count == 0 && s.Config.FallbackFor != "" && !s.traits.Pulled && s.reachedElseWake(c.progress.Add(fallbackReopen), now) {
 			c.fail(errReopen)
 		}
 	}
 	// While there is something to send, only an answer shows that a new connection works.
-	works := func(c *connection) bool { return c.isOpen() && (c.count == 0 || c.answered > 0 || s.traits.Pulled) }
+	works := func(c *connection) bool {
+		return c.isOpen() && (c.count == 0 || c.answeredBytes > 0 || s.traits.Pulled)
+	}
 	for _, q := range s.queues {
-		s.show(&q.shown[0], "refused:", q.kind, cmp.Or(q.unreadable, q.refusedAlarm),
+		s.show(&q.refusedShown, "refused:", q.kind, cmp.Or(q.unreadable, q.refusedAlarm),
 			"it stays owed, and is tried again; `stationgate check --live` says more. After mending a mistyped province, run `stationgate resend --relabel`")
 		problem := q.unansweredAlarm
-		if q.shown[1] == "" && problem != "" && !slices.ContainsFunc(s.connections, func(c *connection) bool {
+		if q.unansweredShown == "" && problem != "" && !slices.ContainsFunc(s.connections, func(c *connection) bool {
 			return works(c) || c.isOpen() && !s.reporter.Standing(c.endpoint.alarm())
 		}) {
-			problem = "" // the sink is down, which says it all
+			problem = "" // the alarm that the sink is down is enough
 		}
-		s.show(&q.shown[1], "unanswered:", q.kind, problem,
+		s.show(&q.unansweredShown, "unanswered:", q.kind, problem,
 			"it stays owed, and other streams go on. Look at the far side: a queue may have lost its quorum, or a topic its replicas")
 	}
 	for _, c := range s.connections {
@@ -63,7 +65,7 @@ func (s *Sender) watchConnections(now time.Time) {
 	if s.counts.InFlight = inFlight; working && s.counts.WorksSince.IsZero() {
 		s.counts.WorksSince = now
 	} else if !working && inFlight > 0 && !s.hadAnswer {
-		s.counts.WorksSince = time.Time{} // that it opened was no evidence after all
+		s.counts.WorksSince = time.Time{} // it opened, but has never answered
 	}
 }
 
@@ -87,22 +89,22 @@ func (s *Sender) show(shown *string, id, kind, problem, advice string) {
 	*shown = problem
 }
 
-// watch looks at a connection that has something in flight.
+// watch closes a connection that has missed its deadline, or that is retiring and has only overdue bulletins left.
 func (s *Sender) watch(c *connection, now time.Time) {
 	timeout := s.Config.Timeout.Std()
 	if !c.quiet {
 		c.deadline = time.Time{}
 		if c.bytes > 0 {
-			c.deadline = c.progress.Add(timeout + c.window.crossing(max(c.bytes, c.nextBatchBytes())))
+			c.deadline = c.progress.Add(timeout + c.window.crossingTime(max(c.bytes, c.nextBatchBytes())))
 		}
 	}
-	if s.reached(c.checkAt, now) {
+	if s.reachedElseWake(c.checkAt, now) {
 		c.checkAt = now.Add(checkEvery)
-		s.reached(c.checkAt, now)
+		s.reachedElseWake(c.checkAt, now)
 		s.findOverdue(c, now)
 	}
-	switch dead := !c.deadline.IsZero() && s.reached(c.deadline, now); {
-	case dead || c.retiring && c.answered == 0:
+	switch dead := !c.deadline.IsZero() && s.reachedElseWake(c.deadline, now); {
+	case dead || c.retiring && c.answeredBytes == 0:
 		c.endpoint.avoidUntil, c.timedOut = now.Add(4*timeout), true
 		c.fail(fmt.Errorf("no answer for %s, with %s in flight", now.Sub(c.progress).Round(time.Second), health.Counted(int64(c.count), "bulletin")))
 	case c.retiring && c.bytes == 0:
@@ -114,8 +116,9 @@ func (s *Sender) watch(c *connection, now time.Time) {
 // findOverdue stops the streams that get no answer. It retires the connection once one of them has
 // waited so long that its answer may be lost.
 func (s *Sender) findOverdue(c *connection, now time.Time) {
-	wait, timeout := overdueAfter+c.window.base, s.Config.Timeout.Std()
+	wait, timeout := overdueAfter+c.window.roundTrip, s.Config.Timeout.Std()
 	alarmAfter := max(timeout, wait+time.Duration(c.nextBatchBytes())*time.Second/slowLink)
+	// The connection is quiet if even the first batch in its window should have been answered by now.
 	quiet := false
 	if i := slices.IndexFunc(c.batches, (*batch).isInWindow); i >= 0 {
 		quiet = now.Sub(c.progress) > overdueAfter+c.window.likelyAnswer(c.batches[i].bytes())
@@ -125,18 +128,18 @@ func (s *Sender) findOverdue(c *connection, now time.Time) {
 			if st == nil || now.Sub(st.progress) <= wait && !quiet {
 				continue
 			}
-			overtaken := b.number+uint64(i) < c.newestAnswered
+			overtaken := b.firstNumber+uint64(i) < c.newestAnswered
 			if !st.overdue && (overtaken || quiet) {
 				st.setOverdue(true)
 				s.inbox.signal() // there is room in the window
-				if quiet && !st.probe && !st.queue.silent {
-					st.queue.silent, st.queue.exploreBytes, st.queue.exploreAt = true, minWindow, now
+				if quiet && !st.probe && !st.queue.isExploring {
+					st.queue.isExploring, st.queue.exploreBytes, st.queue.exploreAt = true, minWindow, now
 				}
 			}
 			if !st.overdue {
 				continue
 			}
-			patience, waited := timeout+c.window.crossing(c.allBytes), now.Sub(st.progress)
+			patience, waited := timeout+c.window.crossingTime(c.allBytes), now.Sub(st.progress)
 			if !overtaken { // it may just be waiting its turn on a slow link
 				waited = min(waited, now.Sub(c.answeredAt))
 			}
@@ -145,7 +148,7 @@ func (s *Sender) findOverdue(c *connection, now time.Time) {
 			} else if st.trouble == nil && waited > alarmAfter {
 				s.unanswered(st) // the alarm does not wait for the deadline, which allows for the slowest link
 			}
-			if t := st.trouble; t != nil {
+			if t := st.trouble; t != nil { // the longer the trouble has lasted, the less a new connection is likely to help
 				patience = max(patience, min(st.progress.Sub(t.since)/8, t.pause.RefusedLimit))
 				if t.overtaken {
 					patience = max(patience, 4*timeout)
@@ -170,7 +173,7 @@ func (s *Sender) unanswered(st *stream) *trouble {
 // order. That is the first one with a bulletin that comes after the newest that has been answered.
 func (c *connection) nextBatchBytes() int {
 	for _, b := range c.batches {
-		if c.answered == 0 || b.number+uint64(len(b.items)-1) > c.newestAnswered {
+		if c.answeredBytes == 0 || b.firstNumber+uint64(len(b.items)-1) > c.newestAnswered {
 			return b.bytes()
 		}
 	}
@@ -182,7 +185,7 @@ func (b *batch) isInWindow() bool {
 	return slices.ContainsFunc(b.streams, func(st *stream) bool { return st != nil && !st.overdue })
 }
 
-// hasRoomToExplore reports whether a connection can take bulletins that may never be answered.
-func (s *Sender) hasRoomToExplore(c *connection) bool {
-	return !c.retiring && len(c.outgoing) < cap(c.outgoing) && c.exploring < maxExploring && c.count < s.Config.Window-s.Config.Window/windowParts
+// hasRoomOutsideWindow reports whether a connection can take bulletins that may never be answered.
+func (s *Sender) hasRoomOutsideWindow(c *connection) bool {
+	return !c.retiring && len(c.outgoing) < cap(c.outgoing) && c.outsideWindow < maxOutsideWindow && c.count < s.Config.Window-s.Config.Window/windowParts
 }

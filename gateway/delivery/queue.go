@@ -19,10 +19,10 @@ type queue struct {
 	dueAt      [2]time.Time // when the next bulletin has waited out its delay: in the backlog, and live
 	served     uint64       // the sender's count of batches when this queue last had one
 	large      bool         // its next bulletin is a large one, and waits for the budget
-	passing    bool         // its last turn went on setting bulletins aside
+	yields     bool         // its last turn only set bulletins aside, so another queue goes first
 	inFlight   int          // other than probes and overdue bulletins
-	connection *connection  // of those
-	avoid      *endpoint
+	connection *connection  // the one that they are on
+	avoid      *endpoint    // it refused what another endpoint then took
 	avoidUntil time.Time
 
 	streams   map[streamKey]*stream
@@ -31,15 +31,15 @@ type queue struct {
 	reviewAt  time.Time // when the troubled streams next need a look
 	nextProbe *stream   // one of them whose probe is due, and found no room
 
-	// A queue is silent while nothing that it has sent is answered. It then only explores: at intervals
-	// it sends one bulletin each of further streams, outside the window.
-	silent       bool
+	// A queue is exploring while nothing that it has sent is answered. At intervals it then sends one
+	// bulletin each of further streams, outside the window, to find any that the far side does answer.
+	isExploring  bool
 	exploreAt    time.Time
-	exploreBytes int
+	exploreBytes int // the size of the next such batch
 
 	// The problems for its alarms, or "" for none.
 	refusedAlarm, unansweredAlarm, unreadable string
-	shown                                     [2]string
+	refusedShown, unansweredShown             string // what the reporter was last told
 }
 
 const (
@@ -48,7 +48,7 @@ const (
 	liveCount = 128
 	// A queue stops once its streams have set aside this many runs of bulletins, which take 16 MiB.
 	maxAsideRuns = 1 << 20
-	// While kinds are passed over, one byte in fairShare is set aside for the one that has waited
+	// While kinds are passed over, one byte in fairShare is credited to the one that has waited
 	// longest. It gets its turn once that comes to fairTurn.
 	fairShare, fairTurn = 10, 64 << 10
 )
@@ -76,12 +76,15 @@ func (t turn) dueAt() *time.Time {
 	return &t.queue.dueAt[0]
 }
 
+// keepOnlyNewestLive makes a backlog of what has piled up, so that under fresh-first the newest need not wait for it.
+func (q *queue) keepOnlyNewestLive() { q.firstLive = max(q.cursor.Tail(), 1) - 1 }
+
 // findQueues adds a queue for each kind that is owed for the first time.
 func (s *Sender) findQueues() {
 	for _, kind := range s.shared.Spool.Kinds(nil, s.Name) {
 		if !slices.ContainsFunc(s.queues, func(q *queue) bool { return q.kind == kind }) {
 			q := &queue{kind: kind, cursor: s.shared.Spool.Cursor(spool.Queue{Sink: s.Name, Kind: kind}), streams: map[streamKey]*stream{}, troubled: map[*stream]bool{}}
-			q.firstLive = max(q.cursor.Tail(), 1) - 1
+			q.keepOnlyNewestLive()
 			s.queues = append(s.queues, q)
 		}
 	}
@@ -111,10 +114,10 @@ func (s *Sender) nextTurn(now time.Time) (chosen turn, contested bool) {
 		return chosen, true
 	}
 	rank := func(t turn) int {
-		if t.queue.passing {
-			return -1 // it lets one other turn go first
+		if t.queue.yields {
+			return -1
 		} else if t.live {
-			return t.queue.priority + 100
+			return t.queue.priority + 100 // ahead of every backlog
 		}
 		return t.queue.priority
 	}
@@ -122,7 +125,7 @@ func (s *Sender) nextTurn(now time.Time) (chosen turn, contested bool) {
 		return cmp.Or(cmp.Compare(rank(b), rank(a)), cmp.Compare(a.queue.served, b.queue.served))
 	})
 	for _, t := range turns {
-		t.queue.passing = false
+		t.queue.yields = false
 	}
 	return chosen, len(turns) > 1
 }
@@ -140,17 +143,17 @@ func (s *Sender) turnOf(q *queue, now time.Time) (turn, bool) {
 			live = 1 // what an outage piles up is a backlog, which the next live one must not wait for
 		}
 		q.firstLive = max(q.firstLive, max(q.cursor.Tail(), live)-live)
-		t.live = q.cursor.Ready(q.firstLive) && s.reached(q.dueAt[1], now)
+		t.live = q.cursor.Ready(q.firstLive) && s.reachedElseWake(q.dueAt[1], now)
 	}
-	if !s.reached(*t.dueAt(), now) {
+	if !s.reachedElseWake(*t.dueAt(), now) {
 		return turn{}, false
 	}
 	switch t.connection = s.connectionFor(q, now); {
 	case t.connection == nil:
 		return turn{}, false
-	case q.silent:
+	case q.isExploring:
 		t.room = q.exploreBytes
-		return t, s.hasRoomToExplore(t.connection) && s.reached(q.exploreAt, now)
+		return t, s.hasRoomOutsideWindow(t.connection) && s.reachedElseWake(q.exploreAt, now)
 	case !s.hasRoom(t):
 		return turn{}, false
 	}
@@ -158,15 +161,15 @@ func (s *Sender) turnOf(q *queue, now time.Time) (turn, bool) {
 	left, freed, retry := s.shared.budget.left()
 	if left <= 0 && (q.large || t.connection.bytes >= minWindow) {
 		s.budgetFreed = freed
-		s.reached(retry, now)
+		s.reachedElseWake(retry, now)
 		return turn{}, false
 	}
 	t.room = min(t.connection.window.bytes-t.connection.bytes, max(left, minWindow))
 	return t, true
 }
 
-// hasRoom waits for a part of the window to be free, or a busy connection would carry its bulletins in
-// batches of one. Live bulletins go even so: they are few, and fresh-first exists for them.
+// hasRoom reports whether the window has room for a batch. A good part of it must be free, or a busy
+// connection would carry batches of one. Live bulletins and probes are few, so they may overfill it a little.
 func (s *Sender) hasRoom(t turn) bool {
 	c := t.connection
 	if c.retiring || c.count >= s.Config.Window || len(c.outgoing) == cap(c.outgoing) {

@@ -21,8 +21,9 @@ const (
 	longestPause = 8 * time.Minute
 	// A queue prefers other endpoints for this long, once one of them has taken what this one refused.
 	avoidTime = 30 * time.Second
+	// A connection carries at most this many probes of streams that the far side ignores while it answers others.
 	// RabbitMQ stops reading from a channel that has 32 messages waiting for a queue without a quorum.
-	maxSilentProbes = 8
+	maxOvertakenProbes = 8
 )
 
 func (s *Sender) backoff() supervise.Backoff {
@@ -51,14 +52,14 @@ func (s *Sender) refused(st *stream, it spool.Item, refusal error, now time.Time
 	t.notBefore = later(t.notBefore, now.Add(min(wait, time.Hour)))
 	s.watchFiles()
 	switch {
-	case withdrawn || wait > 0: // that says nothing about this bulletin
+	case withdrawn || wait > 0: // the bulletin itself is not to blame
 		t.trial.cancel()
 	case st.probe && it.Seq() < t.trial.holdBelow:
 		return true
 	case st.probe && st.advanceTrial(it.Seq(), now):
 		return false
 	}
-	if !t.probeAt.After(now) { // the first refusal of a window stands for the rest
+	if !t.probeAt.After(now) { // bulletins that were in flight together lengthen the pause only once
 		t.probeAt = now.Add(t.pause.AfterRefusal())
 	}
 	return false
@@ -71,7 +72,7 @@ func (st *stream) endpoint() *endpoint {
 	return st.connection.endpoint
 }
 
-// taken acts on the confirmation of a bulletin whose stream is in trouble.
+// taken acts on the confirmation of a bulletin whose stream is in trouble, which mostly ends the trouble.
 func (s *Sender) taken(st *stream, now time.Time) {
 	t, q := st.trouble, st.queue
 	switch {
@@ -87,7 +88,7 @@ func (s *Sender) taken(st *stream, now time.Time) {
 		s.probeAll() // what was mended for this stream may well be mended for the others
 	}
 	st.endTrouble()
-	q.firstLive = max(q.cursor.Tail(), 1) - 1 // what has piled up meanwhile is a backlog
+	q.keepOnlyNewestLive()
 }
 
 // probeAll ends the pauses of all streams, other than those that the far side has asked for.
@@ -100,15 +101,17 @@ func (s *Sender) probeAll() {
 	}
 }
 
-// review probes those of a queue's troubled streams that are due, and brings its alarms up to date.
+// review is where a stream is retried. It probes those of a queue's troubled streams whose pause is
+// over, and brings the queue's alarms up to date.
 func (s *Sender) review(q *queue, now time.Time) {
 	if len(q.troubled) == 0 {
 		q.refusedAlarm, q.unansweredAlarm = "", ""
 		return
-	} else if !s.reached(q.reviewAt, now) {
+	} else if !s.reachedElseWake(q.reviewAt, now) {
 		// A backlog takes all room as soon as it is free, so a probe that waits gets every other chance.
 		if q.nextProbe != nil && !s.probedLast && len(s.connections) > 0 && s.probe(q.nextProbe, now) {
 			q.nextProbe = nil
+			s.inbox.signal() // it may have expired instead, which calls for a review
 		}
 		return
 	}
@@ -142,7 +145,7 @@ func (s *Sender) review(q *queue, now time.Time) {
 		}
 	}
 	q.refusedAlarm, q.unansweredAlarm = describe(q.kind, refused), describe(q.kind, unanswered)
-	s.reached(q.reviewAt, now)
+	s.reachedElseWake(q.reviewAt, now)
 	if q.reviewAt.IsZero() {
 		s.inbox.signal()
 	}
@@ -169,14 +172,16 @@ func describe(kind string, streams []*stream) string {
 // probe sends one of a troubled stream's bulletins alone. It reports false if there is no room for that yet.
 func (s *Sender) probe(st *stream, now time.Time) bool {
 	t, q := st.trouble, st.queue
-	if !s.reached(s.paidAt.Add(-rateBurst), now) {
+	if !s.reachedElseWake(s.rateUsedUntil.Add(-rateBurst), now) {
 		return false
 	}
 	c := s.choose(t.at, now)
 	// A probe that is not expected to be answered takes no part of the window.
-	silent := t.refusal == nil
-	if c == nil || !silent && !s.hasRoom(turn{connection: c, live: true}) || silent && !s.hasRoomToExplore(c) ||
-		t.overtaken && c.silentProbes >= maxSilentProbes {
+	outside := t.refusal == nil
+	switch {
+	case c == nil, t.overtaken && c.overtakenProbes >= maxOvertakenProbes:
+		return false
+	case outside && !s.hasRoomOutsideWindow(c), !outside && !s.hasRoom(turn{connection: c, live: true}):
 		return false
 	}
 	if !st.connection.isOpen() {
@@ -191,10 +196,10 @@ func (s *Sender) probe(st *stream, now time.Time) bool {
 		t.trial.position = 0
 		return false
 	}
-	st.attempt, st.probe, st.overdue = new(plugins.Attempt), true, silent
+	st.attempt, st.probe, st.overdue = new(plugins.Attempt), true, outside
 	b := s.newBatch(q, c, now)
-	if b.silentProbe = t.overtaken; b.silentProbe {
-		c.silentProbes++
+	if b.overtakenProbe = t.overtaken; b.overtakenProbe {
+		c.overtakenProbes++
 	}
 	sealed, _ := s.opener.Open(it.Record()) // it was opened once before, to find its stream
 	s.add(b, st, it, &sealed)

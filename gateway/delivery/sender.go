@@ -60,20 +60,20 @@ type Sender struct {
 	filesSum   atomic.Value
 
 	// These belong to the goroutine of run.
-	inForce      *config.Config
-	fallbacks    []string
-	queues       []*queue
-	connections  []*connection // the open ones, in the order of their endpoints
-	wakeAt       time.Time
-	budgetFreed  <-chan struct{} // not nil while a queue waits for the budget
-	batches      uint64          // sent so far
-	hadAnswer    bool
-	probedLast   bool // the latest batch was a probe
-	lastEndpoint int
-	credit       int       // bytes set aside for the queues that were passed over
-	paidAt       time.Time // when the rate limit will have made up for what has been sent
-	opener       envelope.Opener
-	printer      *envelope.Printer
+	inForce       *config.Config
+	fallbacks     []string
+	queues        []*queue
+	connections   []*connection   // the open ones, in the order of their endpoints
+	wakeAt        time.Time       // when the loop runs again, if nothing happens before
+	budgetFreed   <-chan struct{} // not nil while a queue waits for the budget
+	batches       uint64          // sent so far
+	hadAnswer     bool
+	probedLast    bool // the latest batch was a probe
+	lastEndpoint  int
+	credit        int       // bytes that queues which were passed over may send ahead of their priority
+	rateUsedUntil time.Time // when all that has been sent would have left, at the rate limit
+	opener        envelope.Opener
+	printer       *envelope.Printer
 
 	mu     sync.Mutex
 	counts health.SinkStatus
@@ -143,8 +143,8 @@ func (s *Sender) run(ctx context.Context) {
 	}
 }
 
-// reached reports whether a time has come. If it has not, the loop will wake up then.
-func (s *Sender) reached(t, now time.Time) bool {
+// reachedElseWake reports whether a time has come. If it has not, it has the loop wake up then.
+func (s *Sender) reachedElseWake(t, now time.Time) bool {
 	if now.Before(t) && (s.wakeAt.IsZero() || t.Before(s.wakeAt)) {
 		s.wakeAt = t
 	}
@@ -191,7 +191,7 @@ func (s *Sender) send() {
 	// A backlog that has expired fills no window, so the batches of one pass are limited.
 	for range 64 {
 		now := time.Now()
-		if !s.reached(s.paidAt.Add(-rateBurst), now) {
+		if !s.reachedElseWake(s.rateUsedUntil.Add(-rateBurst), now) {
 			return
 		}
 		t, contested := s.nextTurn(now)

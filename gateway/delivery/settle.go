@@ -11,8 +11,8 @@ import (
 	"stationgate/spool"
 )
 
-// refused is a bulletin that one sink can never be given.
-type refused struct {
+// toHold is a bulletin that is to be held, since one sink can never be given it.
+type toHold struct {
 	queue  *queue
 	item   spool.Item
 	reason string
@@ -20,7 +20,7 @@ type refused struct {
 
 // settle acts on a sink's answers. A bulletin stays owed until it is confirmed, or is safely held.
 func (s *Sender) settle(answers []answer) {
-	var never []refused
+	var never []toHold
 	var idle []*stream
 	s.hadAnswer = s.hadAnswer || len(answers) > 0
 	now := time.Now()
@@ -44,11 +44,11 @@ func (s *Sender) settle(answers []answer) {
 					s.taken(st, now)
 				}
 			case refusal.Final:
-				never = append(never, refused{b.queue, it, a.err.Error()})
+				never = append(never, toHold{b.queue, it, a.err.Error()})
 			case s.refused(st, it, a.err, now):
-				never = append(never, refused{b.queue, it, "it was refused again and again, while a later one was taken: " + a.err.Error()})
+				never = append(never, toHold{b.queue, it, "it was refused again and again, while a later one was taken: " + a.err.Error()})
 			}
-			if s.leaveFlight(b, i, now); st.inFlight == 0 {
+			if s.countAnswered(b, i, now); st.inFlight == 0 {
 				idle = append(idle, st)
 			}
 		}
@@ -62,12 +62,12 @@ func (s *Sender) settle(answers []answer) {
 	}
 }
 
-// leaveFlight counts a batch's ith bulletin as answered.
-func (s *Sender) leaveFlight(b *batch, i int, now time.Time) {
+// countAnswered counts a batch's ith bulletin as answered.
+func (s *Sender) countAnswered(b *batch, i int, now time.Time) {
 	c, st, bytes := b.connection, b.streams[i], b.ends[i]-b.bytesBefore(i)
 	st.addInFlight(-1, -bytes)
-	b.streams[i], st.progress, b.queue.silent = nil, now, false
-	c.answered, c.newestAnswered = c.answered+int64(bytes), max(c.newestAnswered, b.number+uint64(i))
+	b.streams[i], st.progress, b.queue.isExploring = nil, now, false
+	c.answeredBytes, c.newestAnswered = c.answeredBytes+int64(bytes), max(c.newestAnswered, b.firstNumber+uint64(i))
 	c.progress, c.answeredAt, c.quiet = now, now, false
 	if b.unsettled--; b.unsettled == 0 {
 		c.batches = slices.DeleteFunc(c.batches, func(other *batch) bool { return other == b })
@@ -93,12 +93,14 @@ func (s *Sender) abandon(c *connection) {
 			st.addInFlight(-1, b.bytesBefore(i)-b.ends[i])
 			st.finishIfIdle()
 		}
-		b.unsettled, b.queue.silent, b.queue.firstLive = 0, false, max(b.queue.cursor.Tail(), 1)-1
+		b.unsettled, b.queue.isExploring = 0, false
+		b.queue.keepOnlyNewestLive()
 		s.release(b)
 	}
 }
 
-// confirmed strikes n bulletins off, from the ith on. They were timely unless their stream was overdue.
+// confirmed tells the spool and the window that n bulletins of a batch are delivered, from the ith on.
+// They were timely unless their stream was overdue.
 func (s *Sender) confirmed(b *batch, i, n int, timely bool, now time.Time) {
 	sp, items, c, took := s.shared.Spool, b.items[i:i+n], b.connection, now.Sub(b.sent)
 	if s.Config.FallbackFor == "" {
@@ -123,8 +125,8 @@ func (s *Sender) confirmed(b *batch, i, n int, timely bool, now time.Time) {
 	// The window learns from the bytes that were answered meanwhile. Those that were in flight
 	// would overstate the link, where a sink lets one stream pass another. An answer that came long
 	// after those to later bulletins says nothing about the link.
-	if timely || c.newestAnswered < b.number+uint64(i+n) {
-		meanwhile := int(min(c.answered-b.before, maxWindow))
+	if timely || c.newestAnswered < b.firstNumber+uint64(i+n) {
+		meanwhile := int(min(c.answeredBytes-b.answeredBefore, maxWindow))
 		if c.window.answered(meanwhile, b.ends[i+n-1], took); meanwhile > b.ends[i+n-1] {
 			c.window.setRate(meanwhile, now.Sub(b.progress)) // the earlier ones among them had been crossing since then
 		}
@@ -144,7 +146,7 @@ func (s *Sender) confirmed(b *batch, i, n int, timely bool, now time.Time) {
 }
 
 // hold moves bulletins from this sink's queues to the held ones.
-func (s *Sender) hold(list []refused) {
+func (s *Sender) hold(list []toHold) {
 	if len(list) == 0 {
 		return
 	}

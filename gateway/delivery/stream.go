@@ -21,15 +21,15 @@ type streamKey struct{ province, station string }
 type stream struct {
 	queue   *queue
 	key     streamKey
-	attempt *plugins.Attempt
-	aside   spool.Aside
-	trouble *trouble // nil unless it needs a successful probe before it goes on
+	attempt *plugins.Attempt // shared by what it has in flight, so that all of it can be withdrawn
+	aside   spool.Aside      // the bulletins that wait for it to go on
+	trouble *trouble         // nil unless it needs a successful probe before it goes on
 
 	// What it has in flight, all on one connection.
 	connection      *connection
 	inFlight, bytes int
 	progress        time.Time // of its last answer, or of its first send after being idle
-	probe           bool      // it is a probe, which may go to another endpoint than the rest of its queue
+	probe           bool      // what is in flight is a probe, which may go to another endpoint than the rest of its queue
 	overdue         bool      // it no longer counts against the window
 }
 
@@ -126,6 +126,6 @@ func (st *stream) finishIfIdle() {
 		q.dueAt = [2]time.Time{}
 	}
 	if len(q.streams) == 0 {
-		q.silent = false
+		q.isExploring = false
 	}
 }
