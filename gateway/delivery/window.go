@@ -16,7 +16,7 @@ type window struct {
 const (
 	minWindow, maxWindow = 8 << 10, 16 << 20
 	queueTarget          = 500 * time.Millisecond
-	maxQueue             = 2 << 20                // the most bytes beyond those that a short link itself holds
+	maxQueue             = 1 << 20                // the most bytes beyond those that a short link itself holds
 	jitter               = 60 * time.Millisecond  // an answer may vary by this much without any queue
 	maxGrowth            = 32                     // the factor by which the window may grow in one round trip
 	longLink             = 200 * time.Millisecond // a round trip above this

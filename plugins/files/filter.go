@@ -12,17 +12,18 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"stationgate/plugins"
 )
 
 // filter decides by name which files and folders are read. Letter case never matters, as on Windows.
 type filter struct {
 	include, exclude []string
 	appends          bool
-	isOwn            func(rel string) bool
 }
 
 func newFilter(c *Config) *filter {
-	f := &filter{appends: c.appends(), isOwn: c.guard.isOwn}
+	f := &filter{appends: c.appends()}
 	for _, p := range c.Include {
 		f.include = append(f.include, cleanPattern(p))
 	}
@@ -69,19 +70,20 @@ func (f *filter) folder(rel string) bool {
 	name := strings.ToLower(path.Base(rel))
 	named := func(pattern string) bool {
 		parts := strings.Split(pattern, "/")
-		return slices.ContainsFunc(parts[:len(parts)-1], func(part string) bool { return spellsOut(part, name, 0) })
+		return slices.ContainsFunc(parts[:len(parts)-1], func(part string) bool { return matchesLiterally(part, name, 0) })
 	}
-	return (!isSystemFolder(name) || slices.ContainsFunc(f.include, named)) && !f.isOwn(rel) && !matches(f.exclude, rel)
+	return (!isSystemFolder(name) || slices.ContainsFunc(f.include, named)) && !matches(f.exclude, rel)
 }
 
-// spellsOut reports whether a pattern matches a path, and has the character at an index in so many words, not by a wildcard.
-func spellsOut(pattern, rel string, at int) bool {
+// matchesLiterally reports whether a pattern matches a path, and matches the character at an index literally.
+// It finds out by changing that character, which a wildcard would still match.
+func matchesLiterally(pattern, rel string, at int) bool {
 	fits := func(rel string) bool { return matches([]string{pattern}, rel) }
 	return fits(rel) && !fits(rel[:at]+"\x01"+rel[at+1:]) && (rel[at] != '.' || !fits(rel[:at]+"\x01"+rel[at:]))
 }
 
-// unwanted returns, for each reason to leave a path out by default, the index of a character that gives it away.
-func unwanted(rel string) (at []int) {
+// hiddenMarks returns the indexes of the characters that mark a path as hidden or temporary, such as a leading dot.
+func hiddenMarks(rel string) (at []int) {
 	start := 0
 	for folder := range strings.SplitSeq(rel, "/") {
 		if start+len(folder) == len(rel) {
@@ -92,22 +94,18 @@ func unwanted(rel string) (at []int) {
 		start += len(folder) + 1
 	}
 	name := rel[start:]
-	if name[0] == '.' || name[0] == '~' || name == "thumbs.db" || name == "desktop.ini" {
+	byEnd := plugins.IsScratch("x" + name)
+	if plugins.IsScratch(name[:1]) || plugins.IsScratch(name) && !byEnd {
 		at = append(at, start)
 	}
-	if name[len(name)-1] == '~' || slices.Contains(unfinished, path.Ext(name)) {
+	if byEnd {
 		at = append(at, len(rel)-1)
 	}
 	return at
 }
 
-var (
-	unfinished = []string{".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".swp", ".lock"}
-	compressed = []string{".gz", ".bz2", ".xz", ".zst", ".zip"}
-)
-
 func isCompressed(name string) bool {
-	return slices.Contains(compressed, strings.ToLower(path.Ext(name)))
+	return slices.Contains([]string{".gz", ".bz2", ".xz", ".zst", ".zip"}, strings.ToLower(path.Ext(name)))
 }
 
 // reaches reports whether a scan would come to a file, and read it.
@@ -123,7 +121,7 @@ func (f *filter) reaches(rel string) bool {
 var rotationSuffix = regexp.MustCompile(`(?i)(?:[.-]\d+|\.bak|\.backup|\.old)+$`)
 
 func (f *filter) file(rel string) bool {
-	if f.appends && isCompressed(rel) || f.isOwn(rel) || matches(f.exclude, rel) {
+	if f.appends && isCompressed(rel) || matches(f.exclude, rel) {
 		return false
 	}
 	// A file that is rotated out of the patterns may end in rows that have not been read.
@@ -131,23 +129,24 @@ func (f *filter) file(rel string) bool {
 	return f.includes(rel) || f.appends && len(f.include) > 0 && f.includes(rotationSuffix.ReplaceAllString(rel, ""))
 }
 
-// includes lets through what is left out by default only if a pattern names it outright.
+// includes reports whether include admits a path. For a hidden or temporary one, a wildcard is not enough.
 func (f *filter) includes(rel string) bool {
 	if rel == "" || strings.HasSuffix(rel, "/") { // the name was nothing but a rotation suffix
 		return false
 	}
-	reasons := unwanted(rel)
+	reasons := hiddenMarks(rel)
 	if len(reasons) == 0 {
 		return len(f.include) == 0 || matches(f.include, rel)
 	}
 	return slices.ContainsFunc(f.include, func(pattern string) bool {
-		return !slices.ContainsFunc(reasons, func(at int) bool { return !spellsOut(pattern, rel, at) })
+		return !slices.ContainsFunc(reasons, func(at int) bool { return !matchesLiterally(pattern, rel, at) })
 	})
 }
 
-// walk visits the ordinary files that are let through in and below a folder, and each folder that cannot be listed.
+// walk visits the ordinary files in and below a folder that pass the filter and are not the gateway's own.
+// It visits a folder that cannot be listed with the error.
 func (f *filter) walk(ctx context.Context, c *Config, top string, step func(), visit func(rel string, info fs.FileInfo, err error) error) error {
-	root := c.full(top) + "/" // the slash follows a link to the folder
+	own, root := c.ownFiles(), c.full(top)+"/" // The slash makes WalkDir follow a link to the folder.
 	return filepath.WalkDir(root, func(full string, entry fs.DirEntry, err error) error {
 		step()
 		rel, _ := filepath.Rel(string(c.Dir), full) // it lies within
@@ -156,9 +155,9 @@ func (f *filter) walk(ctx context.Context, c *Config, top string, step func(), v
 			return ctx.Err()
 		case err != nil:
 			return visit(rel, nil, err)
-		case entry.IsDir() && full != root && !f.folder(rel):
+		case entry.IsDir() && (full != root && !f.folder(rel) || own.has(c.full(rel))):
 			return fs.SkipDir
-		case entry.Type().IsRegular() && f.file(rel):
+		case entry.Type().IsRegular() && f.file(rel) && !own.has(full):
 			if info, err := entry.Info(); err == nil {
 				return visit(rel, info, nil)
 			}
