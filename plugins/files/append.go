@@ -18,7 +18,7 @@ import (
 const maxTrailing = 1 << 20
 
 func (r *reader) newCutter(file *source, content *io.SectionReader) (*bulletin.Cutter, error) {
-	return r.NewCutter(bulletin.Source{Name: file.info.Name(), Time: file.info.ModTime(), Limit: int(r.MaxSize), Content: content})
+	return r.NewCutter(bulletin.Source{Name: unpackedName(file.info.Name()), Time: file.info.ModTime(), Limit: int(r.MaxSize), Content: content})
 }
 
 // pass is one reading of a file, from its position to its end.
@@ -32,6 +32,8 @@ type pass struct {
 	slots  slots
 	cutter *bulletin.Cutter
 
+	archiveKey string // An archive's record is stored here too, to be found after renumbering.
+
 	read       hashedPrefix // up to the end of the last piece
 	noise      int          // bytes since Sent
 	endedAtRow bool         // a frame ends just where the file ended before
@@ -40,10 +42,20 @@ type pass struct {
 
 // readGrowing adds to the batch those bulletins of a growing file that have not been sent.
 func (r *reader) readGrowing(ctx context.Context, f *waiting, file *source, own record) (wait time.Duration, err error) {
-	p := &pass{reader: r, rel: f.rel, file: file, slots: slots{r, f.rel, map[int64][]slotRow{}, map[int64]bool{}}}
+	p := r.newPass(f.rel, file)
 	if wait, err := p.findPosition(f, own); err != nil || wait > 0 {
 		return wait, err
 	}
+	return p.readOn(ctx, f, own)
+}
+
+func (r *reader) newPass(rel string, file *source) *pass {
+	return &pass{reader: r, rel: rel, file: file, slots: slots{r, rel, map[int64][]slotRow{}, map[int64]bool{}}}
+}
+
+// readOn reads from the position that has been found.
+func (p *pass) readOn(ctx context.Context, f *waiting, own record) (wait time.Duration, err error) {
+	r, file := p.reader, p.file
 	if same, err := r.extendsTo(file, p.Sent, p.Tail); err != nil {
 		return 0, r.unreadable(f.rel, err)
 	} else if !same {
@@ -216,6 +228,9 @@ func (p *pass) save() {
 	value := p.encode()
 	if p.batch.put(fileKey(p.rel), value); p.Head.End > 0 {
 		p.batch.put(headKey(p.Head, p.rel), value)
+	}
+	if p.archiveKey != "" {
+		p.batch.put(p.archiveKey, value)
 	}
 	p.index.set(p.rel, p.Stamp)
 }

@@ -77,7 +77,7 @@ func (c *Config) describeFirstStart(ctx context.Context, progress func()) ([]str
 		switch {
 		case err != nil:
 			return err
-		case info.Size() == 0:
+		case info.Size() == 0, c.appends() && isArchive(info.Name()):
 		case c.IgnoreOlder > 0 && plugins.ClockIsSet(time.Now()) && time.Since(info.ModTime()) > c.IgnoreOlder.Std():
 			old++
 		case !c.appends() && plugins.Size(info.Size()) > c.MaxSize:

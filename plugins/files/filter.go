@@ -121,6 +121,9 @@ func (f *filter) reaches(rel string) bool {
 var rotationSuffix = regexp.MustCompile(`(?i)(?:[.-]\d+|\.bak|\.backup|\.old)+$`)
 
 func (f *filter) file(rel string) bool {
+	if name := unpackedName(rel); f.appends && name != rel {
+		return !isCompressed(name) && !matches(f.exclude, rel) && f.file(name)
+	}
 	if f.appends && isCompressed(rel) || matches(f.exclude, rel) {
 		return false
 	}

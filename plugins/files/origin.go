@@ -155,6 +155,8 @@ func (r *reader) comesFrom(rel string, file *source, d *pathRecord) bool {
 	switch {
 	case births && d.Birth == file.Birth && d.Inode == file.Inode:
 		return true
+	case !distinctive && r.wasArchived(d, file):
+		return false
 	case isNamedAfter(rel, d.rel) && births && d.Birth != file.Birth && !distinctive:
 		return r.isCopy(rel, d)
 	case isNamedAfter(rel, d.rel):
@@ -183,7 +185,7 @@ func (r *reader) isCopy(rel string, d *pathRecord) bool {
 
 // isNamedAfter reports whether a file's name is that of the original plus a rotation suffix.
 func isNamedAfter(rel, original string) bool {
-	suffix, ok := strings.CutPrefix(path.Base(rel), path.Base(original))
+	suffix, ok := strings.CutPrefix(path.Base(unpackedName(rel)), path.Base(original))
 	return ok && suffix != "" && rotationSuffix.FindString(suffix) == suffix
 }
 
@@ -195,6 +197,6 @@ func (r *reader) startsWithSent(rel string, rec *record) bool {
 		return !errors.Is(err, fs.ErrNotExist)
 	}
 	defer file.Close()
-	same, err := r.continues(file, rec, rec.Sent.End <= verifyPerMinute)
+	same, err := r.continues(r.unpack(file), rec, rec.Sent.End <= verifyPerMinute)
 	return same || err != nil
 }

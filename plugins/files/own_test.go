@@ -75,13 +75,17 @@ func TestASinksLinkPointedIntoTheFolderCostsItNoFile(t *testing.T) {
 func TestALinkThatMovesWhileTheSpoolIsFullBringsNoSecret(t *testing.T) {
 	s := newStation(t, "lines")
 	const lines = 20_000 // enough for the reader to wait in mid-file
-	s.write("a/long", strings.Repeat("line\n", lines))
-	s.write("a/password", "plain\n")
+	s.write("a/empty", "")
 	s.write("b/password", "secret\n")
 	link, password := s.full("link"), s.full("b/password")
 	s.must(os.Symlink("a", link))
 	s.Dir, s.Rescan = plugins.Path(link), never
 	s.must(s.Avoid(nil, []string{password}))
+	s.start() // A first start would wait for the spool before it reads any file.
+	s.eventually("the survey", func() bool { return s.positions("archives-surveyed/") > 0 })
+	s.stop()
+	s.write("a/long", strings.Repeat("line\n", lines))
+	s.write("a/password", "plain\n")
 	s.intake.SetFull(true)
 	s.start()
 	time.Sleep(2 * settle)

@@ -21,6 +21,9 @@ import (
 //	file/PATH                a file's record
 //	head/FINGERPRINT/PATH    in append mode the same, to be found by content after a rename
 //	head/FINGERPRINT/PATH-   the record of what stood at that path before
+//	archive/VERSION          an archive's record, to be found after renumbering
+//	last-archive/PATH        the version of the latest archive that was read of a growing file
+//	archives-surveyed/MOUNT  says that the archives which a mount had at first are noted
 const (
 	firstStartKey = "first-start"
 	sinceKey      = "since"

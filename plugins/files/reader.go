@@ -256,6 +256,9 @@ func (r *reader) readFile(ctx context.Context, f *waiting) (wait time.Duration, 
 	if err != nil {
 		return 0, err
 	}
+	if r.appends() && isArchive(f.rel) {
+		return r.readArchive(ctx, f, file, had)
+	}
 	if stays, err := r.staysIgnored(f, file, &had); stays || err != nil {
 		return 0, err
 	}
@@ -275,7 +278,7 @@ func (w *watch) open(rel string) (*source, error) {
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return &source{file, versionOf(int(file.Fd()), "", info), info}, nil
+	return &source{file, versionOf(int(file.Fd()), "", info), info, file}, nil
 }
 
 // unreadable explains an error from opening or reading a file. It returns nil for nil.

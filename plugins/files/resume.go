@@ -183,7 +183,7 @@ func (p *pass) mayBeRefilled(f *waiting, own *record) bool {
 		return false
 	}
 	found, _ := p.hasSibling(own, func(rel string, info fs.FileInfo) bool { // the scanner reports a folder that cannot be listed
-		copiedAt := system(info).Ctim.Nano()
+		copiedAt := copyTime(info, own)
 		if !isNamedAfter(rel, p.rel) || copiedAt <= cmp.Or(own.Ctime, own.Mtime) || copiedAt > p.file.Ctime {
 			return false
 		}

@@ -291,6 +291,9 @@ func (s *scanner) enter(ctx context.Context, rel string, dir *os.File) (*folder,
 	if err := s.surveyIfNew(ctx, rel, dir, info); err != nil {
 		return nil, err
 	}
+	if err := s.surveyArchives(ctx, rel, dir, info); err != nil {
+		return nil, err
+	}
 	f := s.folders[rel]
 	if f == nil || f.id != idOf(info) {
 		s.unwatch(rel)

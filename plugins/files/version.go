@@ -1,6 +1,7 @@
 package files
 
 import (
+	"io"
 	"io/fs"
 	"os"
 	"time"
@@ -35,8 +36,11 @@ func versionOf(fd int, name string, info fs.FileInfo) version {
 type source struct {
 	*os.File
 	version
-	info fs.FileInfo
+	info    fs.FileInfo
+	content io.ReaderAt // the file, or what it unpacks to
 }
+
+func (s *source) ReadAt(p []byte, offset int64) (int, error) { return s.content.ReadAt(p, offset) }
 
 // fileSystem is the type of a file system, or 0 if that is unknown.
 type fileSystem uint32
