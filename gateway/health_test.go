@@ -166,6 +166,22 @@ func TestAHealthyMonthRaisesNoAlarm(t *testing.T) {
 	})
 }
 
+func TestAnInputFromWhichNothingIsExpectedIsOKWhileItIsOpen(t *testing.T) {
+	simulate(t, func(t *testing.T, dir string) {
+		cfg := withInputs(settings(dir, sinks{"up": sinkTo(&farSide{})}), map[string]feeder{"heater": make(feeder)})
+		heater := cfg.Inputs["heater"]
+		if err := heater.Silence.UnmarshalText([]byte("Never")); err != nil {
+			t.Fatal(err)
+		}
+		cfg.Inputs["heater"] = heater
+		s := run(t, cfg)
+		for range 4 {
+			pass(24 * time.Hour)
+			s.expectVerdict(health.OK)
+		}
+	})
+}
+
 func TestASinkThatDoesNotWorkIsNeverOKAndKeepsItsAlarmsAge(t *testing.T) {
 	for alarm, fault := range map[string]func(*farSide){
 		"down":              func(f *farSide) { f.down = map[int]bool{0: true} },
@@ -183,6 +199,7 @@ func TestASinkThatDoesNotWorkIsNeverOKAndKeepsItsAlarmsAge(t *testing.T) {
 				delivered := s.expectVerdict(health.OK).Sinks[1].Last
 				far.change(func() { fault(far) })
 				s.submit(minute, 3, 100)
+				pass(0)
 				s.submit(hourly, 1, 100)
 				pass(30 * time.Second)
 				if !s.alarmed(alarm) {

@@ -79,7 +79,7 @@ type Input struct {
 	Allow    []string          `toml:"allow"`    // commands that may change the device
 	Aux      map[string]string `toml:"aux"`      // frames added to its bulletins
 	Backfill plugins.Duration  `toml:"backfill"` // how far back gaps are fetched; 0 turns that off
-	Silence  plugins.Duration  `toml:"silence"`  // how long it may give nothing new; 0 goes by its rhythm
+	Silence  Silence           `toml:"silence"`
 	Encoding string            `toml:"encoding"` // of its text, for showing it; empty leaves that to its plugin
 
 	Plugin plugins.InputConfig `toml:"-"`

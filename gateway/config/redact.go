@@ -81,7 +81,7 @@ func (r *redactor) value(key string, v reflect.Value, hidden bool) any {
 			r.add(strings.Trim(line, "\ufeff \r\n"))
 		}
 		return string(setting)
-	case plugins.Duration, plugins.Size:
+	case plugins.Duration, plugins.Size, Silence:
 		return fmt.Sprint(setting)
 	}
 	switch v.Kind() {

@@ -38,7 +38,7 @@ func (h *Health) conditions(s Status, silences []condition) (all []condition) {
 	add(!plugins.ClockIsSet(s.Now), "clock", "unset", "the PC's clock says "+s.Now.UTC().Format(time.DateOnly),
 		"set it, or mend NTP; bulletins keep their own times and their order, and carry aux.clock")
 	add(sp.Held > 0, "spool", "held", Counted(sp.Held, "bulletin")+" held",
-		"`stationgate list --held` gives the reasons; then `resend --held` sends the sound ones, and `drop --held` gives up on all")
+		"`stationgate list --held` gives the reasons; then `resend --held` sends the sound ones, and `drop --damaged` gives up on the rest")
 	add(sp.DaysLeft > 0 && sp.DaysLeft < lowDays && !sp.Full, "spool", "low",
 		fmt.Sprintf("there is room for %.1f days of outage (%s)", sp.DaysLeft, plugins.Size(sp.Room)), "free disk space, or raise the quota")
 	add(sp.Dropped > before.Dropped, "spool", "dropped",

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"stationgate/gateway/config"
 )
 
 // The states of an input or a sink.
@@ -35,6 +37,7 @@ func (h *Health) inputFlow(in *InputStatus, now time.Time) (flow, condition) {
 
 	// The spool's clock stands while the PC is off, so only the PC's shows that a bulletin from before then is old.
 	seen := !in.Last.IsZero() && quiet < limit && (r.gave || now.Sub(in.Last).Abs() < limit)
+	seen = seen || limit == config.NeverSilent.Std()
 	problem := "no new bulletin for " + limit.Round(time.Second).String()
 	if in.Last.IsZero() {
 		problem = "no bulletin yet, after " + limit.Round(time.Second).String()
