@@ -6,9 +6,11 @@
 //	ingest     from the inputs into the spool
 //	delivery   from the spool to one sink
 //	health     alarms, status and the verdict
+//	notify     from the alarms to a webhook
 //	stored     list, export, resend and drop
 //	commands   from a sink down to a device
 //	gaps       which slots are missing
+//	figures    what became of each slot, for 13 months
 //	disk       the spool at its path, as disks come and go
 //	admin      the socket and the page, through which all of them are reached
 //

@@ -13,6 +13,7 @@ import (
 	"stationgate/gateway/config"
 	"stationgate/gateway/delivery"
 	"stationgate/gateway/disk"
+	"stationgate/gateway/figures"
 	"stationgate/gateway/gaps"
 	"stationgate/gateway/health"
 	"stationgate/gateway/ingest"
@@ -27,6 +28,7 @@ type Gateway struct {
 	disk     *disk.Disk
 	spool    *spool.Spool
 	ledger   *gaps.Ledger
+	figures  *figures.Figures
 	writer   *ingest.Writer
 	store    *stored.Store
 	health   *health.Health
@@ -36,6 +38,7 @@ type Gateway struct {
 
 	changing sync.Mutex // held while inputs and sinks are started or stopped
 	running  bool
+	notifier *supervise.Task // nil unless the config has [notify]
 }
 
 // Open opens and locks the spool, and takes over the backlog of any folders from spool.Covered.
@@ -71,15 +74,20 @@ func assemble(cfg *config.Config, log *slog.Logger, d *disk.Disk) (_ *Gateway, e
 	if d.TakeOver(g.commands, alarms.Of("spool")) || len(sp.Damaged()) > 0 {
 		g.commands.Distrust()
 	}
+	if sp.MissingMount() != "" {
+		g.commands.JournalIsAway()
+	}
 
 	// What follows reads the spool's state, which may just have come from another folder.
-	if g.ledger, err = gaps.Open(sp.Scope(ingest.GapsScope)); err != nil {
+	if g.figures, err = figures.Open(sp.Scope(""), sp.Age); err != nil {
 		return nil, errors.Join(err, g.Close())
 	}
+	g.ledger = g.figures.Ledger
+	g.ledger.Configured = func(input string) bool { _, ok := g.Config().Inputs[input]; return ok }
 	g.health = health.New(alarms, g.parts, sp, g.ledger)
-	g.writer.Ledger, host.ledger, host.health = g.ledger, g.ledger, g.health
-	g.delivery = &delivery.Shared{Spool: sp, Config: g.Config, Hold: g.writer.Hold, Command: g.commands.Take}
-	if err := g.ledger.Prune(func(input string) bool { _, configured := cfg.Inputs[input]; return configured }); err != nil {
+	g.writer.Figures, host.ledger, host.health = g.figures, g.ledger, g.health
+	g.delivery = &delivery.Shared{Spool: sp, Config: g.Config, Hold: g.writer.Hold, Command: g.commands.Take, Confirmed: g.figures.Confirmed}
+	if err := g.ledger.Prune(); err != nil {
 		log.Warn("the gaps of removed inputs are kept until the next start", "error", err)
 	}
 	return g, nil
@@ -105,6 +113,8 @@ func (g *Gateway) Run(ctx context.Context) {
 	defer g.changing.Unlock()
 	g.running = false
 	g.stop(g.parts.inputs.all(), g.parts.senders.all(), executor)
+	g.stopNotifier()
+	supervise.StopAll(time.Second, supervise.Start(func(context.Context) { _, _ = g.health.Save(), g.figures.Close() })) // a spool that cannot be written has its own alarm
 }
 
 // Close saves the spool and unlocks it.
@@ -117,7 +127,7 @@ func (g *Gateway) Config() *config.Config { return g.parts.Config() }
 func (g *Gateway) Admin() *admin.Server {
 	return &admin.Server{
 		Config: g.Config, Health: g.health, Store: g.store, Writer: g.writer, Commands: g.commands, Ledger: g.ledger,
-		Pulled: g.parts.pulled, Alive: g.Alive, Log: g.log,
+		Pulled: g.parts.pulled, Alive: g.Alive, Figures: g.figures, Log: g.log,
 	}
 }
 

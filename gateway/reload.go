@@ -12,6 +12,7 @@ import (
 	"stationgate/gateway/disk"
 	"stationgate/gateway/health"
 	"stationgate/gateway/ingest"
+	"stationgate/gateway/notify"
 	"stationgate/gateway/supervise"
 )
 
@@ -54,10 +55,25 @@ func (g *Gateway) apply(old, cfg *config.Config) (changes config.Changes) {
 		return ok && sameStation && now.Digest == s.Config.Digest
 	})
 	g.stop(inputs, senders)
+	for _, s := range g.parts.senders.all() {
+		s.Retry()
+	}
 	g.guardInputs(cfg)
-	renew(&changes, "sink ", &g.parts.senders, senders, cfg.Sinks, g.health.Alarms, g.delivery.Start)
-	renew(&changes, "input ", &g.parts.inputs, inputs, cfg.Inputs, g.health.Alarms, g.writer.Start)
+	renew(&changes, "sink ", &g.parts.senders, senders, cfg.Sinks, g.health.Alarms, g.spool.Age(), g.delivery.Start)
+	renew(&changes, "input ", &g.parts.inputs, inputs, cfg.Inputs, g.health.Alarms, g.spool.Age(), g.writer.Start)
+	if g.stopNotifier(); cfg.Notify.URL != "" || cfg.Notify.AliveURL != "" {
+		n := &notify.Notifier{Config: cfg, Status: g.health.Status, Store: g.spool.Scope("n/"), Alarms: g.health.Of(notify.Source)}
+		g.notifier = supervise.Start(n.Run)
+	}
 	return changes
+}
+
+func (g *Gateway) stopNotifier() {
+	if g.notifier != nil {
+		supervise.StopAll(time.Second, g.notifier)
+		g.notifier = nil
+		g.health.Forget(notify.Source)
+	}
 }
 
 // guardInputs tells the inputs that run on where the gateway's own files now are, and those that are to
@@ -73,7 +89,7 @@ func (g *Gateway) guardInputs(cfg *config.Config) {
 
 // renew takes the stopped inputs or sinks out of running, and starts those that are wanted and not there.
 func renew[T, C any](changes *config.Changes, role string, running *named[T], stopped []*T, wanted map[string]C,
-	alarms *health.Alarms, start func(name string, reporter *health.Reporter, before *T) *T,
+	alarms *health.Alarms, age time.Duration, start func(name string, reporter *health.Reporter, before *T) *T,
 ) {
 	next := map[string]*T{}
 	for _, name := range slices.Sorted(maps.Keys(running.byName())) {
@@ -81,8 +97,8 @@ func renew[T, C any](changes *config.Changes, role string, running *named[T], st
 			next[name] = part
 			continue
 		}
-		alarms.Forget(role + name)
 		if _, ok := wanted[name]; !ok {
+			alarms.Forget(role + name)
 			changes.Stopped = append(changes.Stopped, role+name)
 		}
 	}
@@ -91,7 +107,7 @@ func renew[T, C any](changes *config.Changes, role string, running *named[T], st
 			continue
 		}
 		before := running.get(name)
-		if next[name] = start(name, alarms.Of(role+name), before); before != nil {
+		if next[name] = start(name, alarms.Renew(role+name, age), before); before != nil {
 			changes.Restarted = append(changes.Restarted, role+name)
 		} else {
 			changes.Started = append(changes.Started, role+name)

@@ -52,7 +52,7 @@ func (s *spans) add(r span) {
 	for ; j < len(set) && set[j].lo <= r.hi; j++ {
 		r = span{min(r.lo, set[j].lo), max(r.hi, set[j].hi)}
 	}
-	*s = slices.Replace(set, i, j, r)
+	*s = set.replace(i, j, r)
 }
 
 func (s *spans) remove(r span) {
@@ -72,7 +72,37 @@ func (s *spans) remove(r span) {
 	if set[j-1].hi > r.hi {
 		ends = append(ends, span{r.hi, set[j-1].hi})
 	}
-	*s = slices.Replace(set, i, j, ends...)
+	*s = set.replace(i, j, ends...)
+}
+
+// replace is slices.Replace, but closes a gap from the front where that moves less. Queues drain from there.
+func (s spans) replace(i, j int, with ...span) spans {
+	gap := j - i - len(with)
+	if gap <= 0 || i >= len(s)-j {
+		return slices.Replace(s, i, j, with...)
+	}
+	copy(s[i+gap:], with)
+	copy(s[gap:], s[:i])
+	return s[gap:]
+}
+
+// without returns the members that are not in other.
+func (s spans) without(other spans) spans {
+	rest := make(spans, 0, len(s)+len(other))
+	for _, r := range s {
+		for ; len(other) > 0 && other[0].lo < r.hi; other = other[1:] {
+			if r.lo < other[0].lo {
+				rest = append(rest, span{r.lo, other[0].lo})
+			}
+			if r.lo = max(r.lo, other[0].hi); r.lo >= r.hi {
+				break // This span of other may reach into the next of s.
+			}
+		}
+		if r.lo < r.hi {
+			rest = append(rest, r)
+		}
+	}
+	return rest
 }
 
 // within returns the members that are also in other.
@@ -83,6 +113,16 @@ func (s spans) within(other spans) (both spans) {
 		}
 	}
 	return both
+}
+
+// countWithin is within(other).count(), without the copy.
+func (s spans) countWithin(other spans) (n int64) {
+	for _, r := range other {
+		for i := s.search(r.lo); i < len(s) && s[i].lo < r.hi; i++ {
+			n += int64(min(r.hi, s[i].hi) - max(r.lo, s[i].lo))
+		}
+	}
+	return n
 }
 
 func (s spans) append(dst []byte) []byte {

@@ -24,6 +24,7 @@ import (
 
 	"stationgate/gateway/commands"
 	"stationgate/gateway/config"
+	"stationgate/gateway/health"
 	"stationgate/gateway/ingest"
 	"stationgate/gateway/stored"
 	"stationgate/plugins"
@@ -180,6 +181,23 @@ func (c *Client) Follow(ctx context.Context, kinds []string, visit func(line []b
 func (c *Client) Resend(ctx context.Context, sel stored.Selection, via string) (stored.Resent, error) {
 	query := selectionQuery(sel)
 	query.Set("via", via)
+	return call[stored.Resent](ctx, c, slowAnswer, "POST /v1/resend", query, nil)
+}
+
+// RecentLog returns the end of the daemon's log.
+func (c *Client) RecentLog(ctx context.Context) (string, error) {
+	return call[string](ctx, c, slowAnswer, "GET /v1/log", nil, nil)
+}
+
+// AcknowledgeLosses ends the alarms for what has been lost, and returns them.
+func (c *Client) AcknowledgeLosses(ctx context.Context) ([]health.Alarm, error) {
+	return call[[]health.Alarm](ctx, c, slowAnswer, "POST /v1/acknowledge", nil, nil)
+}
+
+// Relabel queues the selected undelivered bulletins again, under the names that the config gives now.
+func (c *Client) Relabel(ctx context.Context, sel stored.Selection, formerID string) (stored.Resent, error) {
+	query := selectionQuery(sel)
+	query.Set("relabel", formerID)
 	return call[stored.Resent](ctx, c, slowAnswer, "POST /v1/resend", query, nil)
 }
 

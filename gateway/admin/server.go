@@ -20,6 +20,7 @@ import (
 
 	"stationgate/gateway/commands"
 	"stationgate/gateway/config"
+	"stationgate/gateway/figures"
 	"stationgate/gateway/gaps"
 	"stationgate/gateway/health"
 	"stationgate/gateway/ingest"
@@ -29,17 +30,19 @@ import (
 
 // Server answers for one gateway.
 type Server struct {
-	Config   func() *config.Config
-	Health   *health.Health
-	Store    *stored.Store
-	Writer   *ingest.Writer
-	Commands *commands.Executor
-	Ledger   *gaps.Ledger
-	Pulled   func(sink string) http.Handler // nil while the sink is not open
-	Alive    func(context.Context) error
-	Reload   func() (config.Changes, error)
-	Version  string
-	Log      *slog.Logger
+	Config    func() *config.Config
+	Health    *health.Health
+	Store     *stored.Store
+	Writer    *ingest.Writer
+	Commands  *commands.Executor
+	Ledger    *gaps.Ledger
+	Figures   *figures.Figures
+	Pulled    func(sink string) http.Handler // nil while the sink is not open
+	Alive     func(context.Context) error
+	Reload    func() (config.Changes, error)
+	RecentLog func() string
+	Version   string
+	Log       *slog.Logger
 
 	pageURL atomic.Value // a string, which is empty while the page is down
 }
@@ -83,11 +86,16 @@ func (s *Server) api() http.Handler {
 	mux.Handle("GET /v1/ping", answer(func(*http.Request) (any, error) { return s.Version, nil }))
 	mux.Handle("GET /v1/status", answer(s.status))
 	mux.Handle("POST /v1/reload", answer(func(*http.Request) (any, error) { return s.Reload() }))
+	mux.Handle("POST /v1/acknowledge", answer(func(*http.Request) (any, error) { return s.Health.Acknowledge() }))
+	mux.Handle("GET /v1/log", answer(func(*http.Request) (any, error) { return s.RecentLog(), nil }))
 	mux.Handle("GET /v1/list", s.lines(appendRow, false))
 	mux.Handle("GET /v1/export", s.lines(appendEnvelope, true))
 	mux.HandleFunc("GET /v1/follow", s.follow)
 	mux.Handle("POST /v1/resend", answer(s.resend))
 	mux.Handle("POST /v1/drop", answer(s.drop))
+	mux.Handle("GET /v1/series", answer(s.series))
+	mux.Handle("POST /v1/retire", answer(s.retire))
+	mux.Handle("POST /v1/figures", answer(s.figures))
 	mux.Handle("POST /v1/submit", answer(s.submit))
 	mux.Handle("POST /v1/import", answer(s.importLines))
 	mux.Handle("GET /v1/commands", answer(s.commands))

@@ -60,6 +60,7 @@ type Executor struct {
 	wake    chan struct{}
 
 	uncertainUntil time.Duration // the Age before which a waiting command may have run
+	awaySince      time.Time     // see JournalIsAway
 
 	taking  sync.Mutex // makes the check for a repeat and the journalling one step
 	callers sync.Map   // UUID to the chan Entry of a local caller
@@ -77,6 +78,10 @@ func Open(host Host, log *slog.Logger) (*Executor, error) {
 // Distrust says that the journal may have lost its newest changes, so that a command which seems to be
 // waiting may have run. Call it before Run. Such commands are then reported as unknown.
 func (x *Executor) Distrust() { x.uncertainUntil = x.host.Age() }
+
+// JournalIsAway says that earlier commands are in a journal on a disk that is away. Call it before Run.
+// A change that was sent before now may have run there, and so is reported as unknown.
+func (x *Executor) JournalIsAway() { x.awaySince = time.Now() }
 
 // Take journals a command that a sink brought. Once it returns nil the command is sure of a result,
 // and may be acknowledged. A repeat of a UUID does nothing.
@@ -163,14 +168,14 @@ func (x *Executor) Run(ctx context.Context) error {
 // finish closes a command's entry and spools its result, both or neither.
 func (x *Executor) finish(r record, state string, body []byte) error {
 	r.State, r.Finished = state, time.Now().UTC()
-	r.Reply = string(body[:min(len(body), maxKeptReply)])
+	r.setReply(body[:min(len(body), maxKeptReply)])
 	result := Result{Command: r.UUID, Sink: r.Sink, Station: r.Station, State: state, Body: body}
 	if err := x.journal.put(r, &result); err != nil {
 		return err
 	}
 	x.log.Info("command "+state, "line", r.Line, "who", r.Who, "sink", r.Sink, "uuid", r.UUID)
 	if caller, ok := x.callers.LoadAndDelete(r.UUID); ok {
-		r.Reply = string(body)
+		r.setReply(body)
 		caller.(chan Entry) <- r.Entry
 	}
 	return nil

@@ -18,6 +18,7 @@ type Config struct {
 	Envelope Envelope         `toml:"envelope"`
 	Log      Log              `toml:"log"`
 	Reload   Reload           `toml:"reload"`
+	Notify   Notify           `toml:"notify"`
 	Kinds    map[string]Kind  `toml:"kind"`
 	Inputs   map[string]Input `toml:"input"`
 	Sinks    map[string]Sink  `toml:"sink"`
@@ -78,6 +79,8 @@ type Input struct {
 	Allow    []string          `toml:"allow"`    // commands that may change the device
 	Aux      map[string]string `toml:"aux"`      // frames added to its bulletins
 	Backfill plugins.Duration  `toml:"backfill"` // how far back gaps are fetched; 0 turns that off
+	Silence  Silence           `toml:"silence"`
+	Encoding string            `toml:"encoding"` // of its text, for showing it; empty leaves that to its plugin
 
 	Plugin plugins.InputConfig `toml:"-"`
 	// Digest changes when any setting that the plugin sees does, or the content of a plugins.File.
@@ -111,6 +114,9 @@ type Sink struct {
 	After            plugins.Duration `toml:"after"`
 	CountsAsDelivery bool             `toml:"counts_as_delivery"`
 
+	RetryIsSet bool     `toml:"-"` // the site has chosen Retry, so it also limits the pauses after a refusal
+	Files      []string `toml:"-"` // the password and certificate files that it names
+
 	Plugin plugins.SinkConfig `toml:"-"`
 	// Digest changes when any setting of the sink does, or the content of a plugins.File.
 	Digest string `toml:"-"`
@@ -138,6 +144,7 @@ func Default() *Config {
 		Spool:    Spool{Dir: "/var/lib/stationgate", Keep: plugins.Duration(30 * 24 * time.Hour), WhenFull: Pause},
 		Admin:    Admin{Listen: "127.0.0.1:9470"},
 		Envelope: Envelope{Receiver: "BABJ", TimeLayout: "yyyy-MM-dd HH:mm:ss"},
+		Notify:   defaultNotify(),
 		Log:      Log{Level: "info", Format: "text"},
 		Kinds: map[string]Kind{
 			plugins.Result:          {Type: "CTL_RESULT", Priority: 9},

@@ -29,6 +29,7 @@ func (l *loader) validate() {
 	l.oneOf("spool.when_full", &c.Spool.WhenFull, Pause, DropOldest)
 	l.oneOf("log.level", &c.Log.Level, "debug", "info", "warn", "error")
 	l.oneOf("log.format", &c.Log.Format, "text", "json")
+	l.validateNotify(&c.Notify)
 	l.validateEnvelope(c.Envelope)
 	for name, kind := range c.Kinds {
 		l.validateKind("kind."+name, kind)
@@ -36,6 +37,9 @@ func (l *loader) validate() {
 	for name, input := range c.Inputs {
 		l.validateAux("input."+name+".aux", input.Aux)
 		l.validateKindNames(name)
+		if err := checkEncoding(input.Encoding); err != nil {
+			l.fault("input."+name+".encoding", "%v", err)
+		}
 		if slices.ContainsFunc(input.Allow, func(s string) bool { return strings.TrimSpace(s) == "" || strings.Contains(s, "*") }) {
 			l.fault("input."+name+".allow", `an entry is empty or a wildcard; each names one command, such as "DATETIME"`)
 		}

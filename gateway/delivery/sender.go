@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"stationgate/gateway/config"
@@ -31,6 +33,8 @@ type Shared struct {
 	Config  func() *config.Config                      // the one in force
 	Hold    func([]envelope.Sealed) error              // stores bulletins as held
 	Command func(sink string, c plugins.Command) error // takes a command that a sink has brought
+	// Confirmed is told what a sink that is no fallback has confirmed.
+	Confirmed func(sink string, bulletins iter.Seq[*envelope.Sealed])
 
 	budget budget
 }
@@ -49,19 +53,27 @@ type Sender struct {
 	inbox     inbox
 	ping      chan struct{}
 
+	// See retry.go.
+	retrying   supervise.Waker
+	retry      atomic.Bool // the loop is to probe all troubled streams
+	wasRefused chan struct{}
+	filesSum   atomic.Value
+
 	// These belong to the goroutine of run.
-	inForce      *config.Config
-	fallbacks    []string
-	queues       []*queue
-	connections  []*connection // the open ones, in the order of their endpoints
-	wakeAt       time.Time
-	budgetFreed  <-chan struct{} // not nil while a queue waits for the budget
-	batches      uint64          // sent so far
-	lastEndpoint int
-	credit       int       // bytes set aside for the queues that were passed over
-	paidAt       time.Time // when the rate limit will have made up for what has been sent
-	opener       envelope.Opener
-	printer      *envelope.Printer
+	inForce       *config.Config
+	fallbacks     []string
+	queues        []*queue
+	connections   []*connection   // the open ones, in the order of their endpoints
+	wakeAt        time.Time       // when the loop runs again, if nothing happens before
+	budgetFreed   <-chan struct{} // not nil while a queue waits for the budget
+	batches       uint64          // sent so far
+	hadAnswer     bool
+	probedLast    bool // the latest batch was a probe
+	lastEndpoint  int
+	credit        int       // bytes that queues which were passed over may send ahead of their priority
+	rateUsedUntil time.Time // when all that has been sent would have left, at the rate limit
+	opener        envelope.Opener
+	printer       *envelope.Printer
 
 	mu     sync.Mutex
 	counts health.SinkStatus
@@ -72,10 +84,11 @@ func (shared *Shared) Start(name string, reporter *health.Reporter, before *Send
 	cfg := shared.Config()
 	s := &Sender{
 		Name: name, Config: cfg.Sinks[name], shared: shared, station: cfg.Station, traits: plugins.TraitsOf(cfg.Sinks[name].Plugin),
-		reporter: reporter, inbox: inbox{wake: make(chan struct{}, 1)}, ping: make(chan struct{}), lastEndpoint: -1,
+		reporter: reporter, inbox: inbox{wake: make(chan struct{}, 1)}, ping: make(chan struct{}), wasRefused: make(chan struct{}, 1), lastEndpoint: -1,
 	}
 	if before != nil {
 		s.counts = before.Status()
+		s.counts.WorksSince = time.Time{}
 	}
 	for i, name := range s.traits.Endpoints {
 		s.endpoints = append(s.endpoints, &endpoint{number: i, name: name, suffix: fmt.Sprint(":", i+1)})
@@ -93,6 +106,9 @@ func (s *Sender) run(ctx context.Context) {
 	var connecting []*supervise.Task
 	for _, ep := range s.endpoints {
 		connecting = append(connecting, supervise.Start(func(ctx context.Context) { s.keepConnected(ctx, ep) }))
+	}
+	if len(s.Config.Files) > 0 {
+		connecting = append(connecting, supervise.Start(s.reconnectOnNewFiles))
 	}
 	defer supervise.StopAll(closeTime, connecting...)
 
@@ -118,7 +134,7 @@ func (s *Sender) run(ctx context.Context) {
 	}
 
 	deadline := time.After(drainTime)
-	for s.catchUp(); !s.traits.Pulled && slices.ContainsFunc(s.connections, func(c *connection) bool { return c.count > 0 }); s.catchUp() {
+	for s.catchUp(); !s.traits.Pulled && slices.ContainsFunc(s.connections, func(c *connection) bool { return c.bytes > 0 || c.quiet }); s.catchUp() {
 		select {
 		case <-s.inbox.wake:
 		case <-deadline:
@@ -127,8 +143,8 @@ func (s *Sender) run(ctx context.Context) {
 	}
 }
 
-// reached reports whether a time has come. If it has not, the loop will wake up then.
-func (s *Sender) reached(t, now time.Time) bool {
+// reachedElseWake reports whether a time has come. If it has not, it has the loop wake up then.
+func (s *Sender) reachedElseWake(t, now time.Time) bool {
 	if now.Before(t) && (s.wakeAt.IsZero() || t.Before(s.wakeAt)) {
 		s.wakeAt = t
 	}
@@ -156,6 +172,9 @@ func (s *Sender) catchUp() {
 	for _, ep := range s.endpoints {
 		if c := ep.connection.Load(); c.isOpen() && !slices.Contains(s.connections, c) {
 			s.connections = append(s.connections, c)
+			for _, q := range s.queues {
+				q.reviewAt = time.Time{}
+			}
 			slices.SortStableFunc(s.connections, func(a, b *connection) int { return a.endpoint.number - b.endpoint.number })
 		}
 	}
@@ -163,11 +182,16 @@ func (s *Sender) catchUp() {
 
 // send starts batches until the windows are full, or nothing more is ready.
 func (s *Sender) send() {
-	s.findQueues()
+	if s.findQueues(); s.retry.Swap(false) {
+		s.probeAll()
+	}
+	for _, q := range s.queues {
+		s.review(q, time.Now())
+	}
 	// A backlog that has expired fills no window, so the batches of one pass are limited.
 	for range 64 {
 		now := time.Now()
-		if !s.reached(s.paidAt.Add(-rateBurst), now) {
+		if !s.reachedElseWake(s.rateUsedUntil.Add(-rateBurst), now) {
 			return
 		}
 		t, contested := s.nextTurn(now)
@@ -181,9 +205,6 @@ func (s *Sender) send() {
 		case contested:
 			s.credit += bytes / fairShare
 		}
-		if s.Config.Rate > 0 {
-			s.paidAt = later(s.paidAt, now).Add(time.Duration(float64(bytes) / float64(s.Config.Rate) * float64(time.Second)))
-		}
 	}
 	s.inbox.signal()
 }
@@ -195,33 +216,14 @@ func later(a, b time.Time) time.Time {
 	return b
 }
 
-// watchConnections gives up on those that have stopped answering.
-func (s *Sender) watchConnections(now time.Time) {
-	inFlight, timeout := 0, s.Config.Timeout.Std()
-	for _, c := range s.connections {
-		switch inFlight += c.count; {
-		case !c.isOpen():
-		case c.count == 0:
-			// While there is something to send, only an answer shows that a new connection works.
-			s.reporter.Clear(c.endpoint.alarm())
-		case !s.traits.Pulled && s.reached(c.progress.Add(timeout+c.window.crossing(c.bytes)), now):
-			c.endpoint.avoidUntil = now.Add(4 * timeout)
-			c.fail(fmt.Errorf("no answer for %s, with %s in flight", now.Sub(c.progress).Round(time.Second), health.Counted(int64(c.count), "bulletin")))
-		}
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.counts.InFlight = inFlight
-}
-
 // Status returns the sink's connections and counts. The spool knows its backlog.
 func (s *Sender) Status() health.SinkStatus {
 	s.mu.Lock()
 	status := s.counts
 	s.mu.Unlock()
-	status.Name, status.Pulled, status.Counters, status.Up, status.Endpoints = s.Name, s.traits.Pulled, s.reporter.Counters(), false, nil
+	status.Name, status.Counters, status.Up, status.Endpoints = s.Name, s.reporter.Counters(), false, nil
 	for _, ep := range s.endpoints {
-		up := ep.connection.Load() != nil && !s.reporter.Standing(ep.alarm())
+		up := ep.connection.Load() != nil && !s.reporter.Knows(ep.alarm())
 		status.Up, status.Endpoints = status.Up || up, append(status.Endpoints, health.EndpointStatus{Name: ep.name, Up: up, Delivered: ep.delivered.Load()})
 	}
 	return status
@@ -249,8 +251,9 @@ func (s *Sender) Handler() (handler http.Handler) {
 // errReopen ends a connection that is opened again at once, with no alarm.
 var errReopen = errors.New("reopened")
 
-// Recall takes back what a pull sink has on offer, since some of it is no longer owed.
+// Recall tells the sender that some of its backlog is no longer owed. A pull sink takes back what it has on offer.
 func (s *Sender) Recall() {
+	s.Retry()
 	if c := s.endpoints[0].connection.Load(); c != nil && s.traits.Pulled {
 		c.fail(errReopen)
 	}

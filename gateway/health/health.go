@@ -1,16 +1,20 @@
 // Package health knows how the gateway is doing. It keeps the alarms and counters that every other
-// part reports to, puts the status together, and gives the verdict. It outlives reloads.
+// part reports to, puts the status together, and gives the verdict. It outlives reloads, and
+// keeps in the spool what must outlast a restart.
 //
 // Asking it changes nothing: only [Health.Watch] and the reporters do. It reads the spool and the gap
 // ledger, and sees inputs and sinks only through [Parts].
 package health
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"stationgate/gateway/config"
 	"stationgate/gateway/gaps"
@@ -18,9 +22,17 @@ import (
 	"stationgate/spool"
 )
 
-const sampleEvery, historyTime = time.Minute, 24 * time.Hour
+const (
+	sampleEvery, historyTime = time.Minute, 24 * time.Hour
+	// Saving costs a commit, so it is done this often, and otherwise only when an alarm starts or ends.
+	saveEvery = 10 * time.Minute
+	// A change is saved changeDelay later. After changeBurst saves in a row, there is one in each changePause.
+	changeDelay, changePause, changeBurst = 200 * time.Millisecond, 5 * time.Second, 10
+	// An input that waits for room tries several times a second, so a spool that has refused nothing for this long is not full.
+	fullTime = 10 * time.Minute
+)
 
-// Parts gives the config in force, and the state of the inputs and sinks that are running.
+// Parts gives the config in force, and the state of the inputs and sinks that are running, in the order of their names.
 type Parts interface {
 	Config() *config.Config
 	Inputs() []InputStatus
@@ -30,39 +42,49 @@ type Parts interface {
 // Health is the state of one gateway.
 type Health struct {
 	*Alarms
+	found   *Alarms // the conditions, as they were when Watch last looked
 	parts   Parts
 	spool   *spool.Spool
 	ledger  *gaps.Ledger
 	started time.Time
+	due     *time.Timer // fires when a condition may have begun to hold; it belongs to Watch
 
 	mu      sync.Mutex
 	history []Sample
-	sampled Status // as it was at the last sample
+
+	saving     sync.Mutex
+	savedHours map[string]int // the number of samples under each key of the history
 }
 
 // New returns the health of a gateway that has just started.
 func New(alarms *Alarms, parts Parts, sp *spool.Spool, ledger *gaps.Ledger) *Health {
-	h := &Health{Alarms: alarms, parts: parts, spool: sp, ledger: ledger, started: time.Now()}
-	h.sampled.Spool = h.spoolStatus()
+	h := &Health{Alarms: alarms, found: NewAlarms(alarms.log), parts: parts, spool: sp, ledger: ledger, started: time.Now(), savedHours: map[string]int{}}
+	h.found.changed = alarms.changed
+	h.load()
 	return h
 }
 
 // Status reads nothing from the disk but, for each sink, the index of one segment.
 func (h *Health) Status() Status {
-	cfg, status := h.parts.Config(), h.observe()
+	status := h.observe()
+	h.assess(&status)
+	return status
+}
+
+// observe returns the status without its alarms, and without what follows from them.
+func (h *Health) observe() Status {
+	cfg, now := h.parts.Config(), time.Now()
+	status := Status{Station: cfg.Station.ID, Now: now, Started: now.Add(-time.Since(h.started)), Inputs: h.parts.Inputs(), Spool: h.spoolStatus()}
+	// An input that has yet to be started counts too, or the verdict would be OK without it.
+	for name, settings := range cfg.Inputs {
+		if i, running := slices.BinarySearchFunc(status.Inputs, name, func(in InputStatus, name string) int { return cmp.Compare(in.Name, name) }); !running {
+			status.Inputs = slices.Insert(status.Inputs, i, InputStatus{Name: name, Type: settings.Type, Counters: map[string]int64{}})
+		}
+	}
 	status.Series = slices.DeleteFunc(h.ledger.Series(), func(s gaps.Series) bool {
 		_, configured := cfg.Inputs[s.Input]
 		return !configured
 	})
-	status.Alarms = h.list(h.conditions(status))
-	status.Healthy = len(status.Alarms) == 0
-	return status
-}
-
-// observe returns the status without its alarms and series.
-func (h *Health) observe() Status {
-	cfg, now := h.parts.Config(), time.Now()
-	status := Status{Station: cfg.Station.ID, Now: now, Started: now.Add(-time.Since(h.started)), Inputs: h.parts.Inputs(), Spool: h.spoolStatus()}
 	sinks, running := map[string]SinkStatus{}, map[string]SinkStatus{}
 	for _, sink := range h.parts.Sinks() {
 		running[sink.Name] = sink
@@ -70,6 +92,7 @@ func (h *Health) observe() Status {
 	for name, settings := range cfg.Sinks {
 		sink := running[name]
 		sink.Name, sink.Type, sink.FallbackFor, sink.ByKind = name, settings.Type, settings.FallbackFor, map[string]int64{}
+		sink.Pulled = plugins.TraitsOf(settings.Plugin).Pulled
 		sinks[name] = sink
 	}
 	for q, n := range h.spool.Backlog() {
@@ -98,7 +121,7 @@ func (h *Health) spoolStatus() SpoolStatus {
 	usage := h.spool.Usage()
 	sp := SpoolStatus{
 		Dir: string(h.parts.Config().Spool.Dir), Stored: usage.Records, Bytes: usage.Bytes, Room: usage.Room,
-		Dropped: usage.Dropped, Damaged: usage.Lost, Discarded: usage.Discarded, Full: h.Of("spool").Standing("full"),
+		Dropped: usage.Dropped, Damaged: usage.Lost, Discarded: usage.Discarded,
 	}
 	if usage.Rate > 0 {
 		sp.DaysLeft = float64(usage.Room) / usage.Rate / (24 * time.Hour).Seconds()
@@ -106,36 +129,97 @@ func (h *Health) spoolStatus() SpoolStatus {
 	return sp
 }
 
-// Watch looks at the gateway once a minute until ctx ends. It logs the conditions that it finds, and
-// adds to the history.
+// Watch looks at the gateway until ctx ends: once a minute, when an alarm starts or ends, and when one falls due.
+// It logs the conditions that it finds, adds to the history, and saves what must outlast a restart.
 func (h *Health) Watch(ctx context.Context) {
-	for h.sample(); plugins.Sleep(ctx, sampleEvery); {
-		h.sample()
+	minutes := time.NewTicker(sampleEvery)
+	defer minutes.Stop()
+	h.due = time.NewTimer(sampleEvery)
+	defer h.due.Stop()
+	sampled, saved, pace := h.sample(Status{}), time.Now(), rate.NewLimiter(rate.Every(changePause), changeBurst)
+	for {
+		select {
+		case <-minutes.C:
+			if sampled = h.sample(sampled); time.Since(saved) < saveEvery {
+				continue
+			}
+		case <-h.due.C:
+			h.record()
+			continue
+		case <-h.changed:
+			plugins.Sleep(ctx, max(changeDelay, pace.Reserve().Delay()))
+		case <-ctx.Done():
+		}
+		status := h.record()
+		select {
+		case <-h.changed: // what it tells of is in this save
+		default:
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		_, saved = h.save(status), time.Now() // a spool that cannot be written has its own alarm
 	}
 }
 
-func (h *Health) sample() {
-	status := h.observe()
-	for _, c := range h.conditions(status) {
-		h.record(c)
+// Save stores what must outlast a restart. It is called after Watch, once the inputs have stopped, since
+// what they could not hand in is counted as lost only then.
+func (h *Health) Save() error { return h.save(h.observe()) }
+
+// record raises and clears the alarms of the conditions, and ends the inherited alarms that no longer count.
+func (h *Health) record() Status {
+	h.Of("spool").expire("full", fullTime)
+	// A reporter that a reload makes meanwhile must not be settled on the evidence of the one before it.
+	reporters, status := h.reporters(), h.observe()
+	conditions, flows := h.assess(&status)
+	for _, known := range h.found.list(func(Alarm) bool { return true }) {
+		if !slices.ContainsFunc(conditions, func(c condition) bool { return c.holds && c.Source == known.Source && c.ID == known.ID }) {
+			h.found.Of(known.Source).Clear(known.ID)
+		}
 	}
+	// A condition outlasts a reload or a crash only once it is recorded, so that must not wait for the next minute.
+	next := 2 * sampleEvery
+	for _, c := range conditions {
+		if c.holds {
+			h.found.Of(c.Source).raise(c.Alarm)
+		} else if c.due > 0 {
+			next = min(next, c.due)
+		}
+	}
+	h.due.Reset(next + time.Millisecond)
+	for _, r := range reporters {
+		if f, isPart := flows[r.source]; f.settled || !isPart && r.source != "spool" {
+			r.settle()
+		}
+	}
+	return status
+}
+
+// sample adds a minute to the history, given the status of a minute ago, and returns the status of now.
+func (h *Health) sample(before Status) Status {
+	status := h.record()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, sink := range status.Sinks {
-		before := h.sampled.sink(sink.Name)
-		if sink.Delivered < before.Delivered {
-			before = SinkStatus{} // it has left the config since, and its counts have started again
+		var was SinkStatus
+		// Its counts start again if it has left the config and come back.
+		if i := slices.IndexFunc(before.Sinks, func(s SinkStatus) bool { return s.Name == sink.Name && s.Delivered <= sink.Delivered }); i >= 0 {
+			was = before.Sinks[i]
 		}
-		delivered := sink.Delivered - before.Delivered
-		h.history = append(h.history, Sample{status.Now, sink.Name, sink.Backlog, delivered, (sink.LatencySum - before.LatencySum) / float64(max(delivered, 1))})
+		delivered := sink.Delivered - was.Delivered
+		h.history = append(h.history, Sample{
+			Time: status.Now, Sink: sink.Name, Backlog: sink.Backlog, Peak: max(sink.Backlog, h.Of("sink "+sink.Name).takePeak()),
+			Delivered: delivered, Latency: (sink.LatencySum - was.LatencySum) / float64(max(delivered, 1)),
+		})
 	}
-	for len(h.history) > 0 && status.Now.Sub(h.history[0].Time) > historyTime {
-		h.history = h.history[1:]
-	}
-	h.sampled = status
+	// A clock that is not set must not wipe out what was sampled while it was.
+	h.history = slices.DeleteFunc(h.history, func(s Sample) bool {
+		return status.Now.Sub(s.Time).Abs() > historyTime && (plugins.ClockIsSet(status.Now) || !plugins.ClockIsSet(s.Time))
+	})
+	return status
 }
 
-// History returns a sample for each sink and minute, of the last day that the daemon has run.
+// History returns a sample for each sink and minute, of the last day.
 func (h *Health) History() []Sample {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -15,22 +15,22 @@ import (
 
 	"stationgate/gateway/config"
 	"stationgate/gateway/envelope"
-	"stationgate/gateway/gaps"
+	"stationgate/gateway/figures"
 	"stationgate/gateway/health"
 	"stationgate/plugins"
 	"stationgate/spool"
 )
 
 // The prefixes under which each user keeps its part of the spool's state. They belong to the spool's format.
+// Packages gaps and figures have "g/" and "f/".
 const (
-	GapsScope     = "g/"
 	CommandsScope = "c/"
 	inputScope    = "i/" // followed by the input's name and a slash
 )
 
 // Writer is the way into the spool. Its methods may be called from any goroutine.
 type Writer struct {
-	Ledger *gaps.Ledger // must be set before an input starts
+	Figures *figures.Figures // must be set before an input starts
 
 	spool  *spool.Spool
 	alarms *health.Reporter
@@ -82,7 +82,7 @@ func (w *Writer) seal(input string, bulletins []plugins.Bulletin) (batch *Batch,
 
 // Commit stores a batch, and raises or clears the spool's alarms by the outcome.
 func (w *Writer) Commit(batch spool.Batch) error {
-	err := w.spool.Append(batch)
+	err := w.append(batch)
 	switch {
 	case errors.Is(err, spool.ErrFull):
 		w.alarms.Critical("full", "the spool is full, so intake is paused; delivery goes on",
@@ -90,18 +90,42 @@ func (w *Writer) Commit(batch spool.Batch) error {
 	case err != nil:
 		w.alarms.Critical("write", "the spool cannot be written: "+err.Error(), "check the disk, and the folder's permissions")
 	case !batch.Urgent:
-		w.alarms.Clear("full")
-		w.alarms.Clear("write")
+		if w.alarms.Clear("write"); !w.staysFull() {
+			w.alarms.Clear("full")
+		}
 	}
 	return err
+}
+
+// append adds the report's unsaved figures to the commit. There are none while a spool is taken over at the start.
+func (w *Writer) append(batch spool.Batch) error {
+	if w.Figures == nil {
+		return w.spool.Append(batch)
+	}
+	return w.Figures.With(batch.State, func(state map[string][]byte) error {
+		batch.State = state
+		return w.spool.Append(batch)
+	})
+}
+
+// staysFull reports whether a spool that has just taken a commit is likely to refuse one again soon.
+// While a backlog drains, intake takes each bit of room that comes free, and the alarm must not flap with that.
+// Package health ends an alarm that is not raised again.
+func (w *Writer) staysFull() bool {
+	if !w.alarms.Knows("full") {
+		return false
+	}
+	usage := w.spool.Usage()
+	return usage.Room < usage.Bytes/4
 }
 
 // commitWithSlots also enters the slots in the gap ledger, in the same transaction.
 func (w *Writer) commitWithSlots(input string, batch spool.Batch, slots []plugins.Bulletin) error {
 	if len(slots) > 0 {
 		tried := false
-		err := w.Ledger.Record(input, slots, func(changes map[string][]byte) error {
-			tried, batch.State = true, w.spool.Scope(GapsScope).AddTo(maps.Clone(batch.State), changes)
+		err := w.Figures.Ledger.Record(input, slots, func(changes map[string][]byte) error {
+			tried, batch.State = true, maps.Clone(batch.State)
+			maps.Copy(batch.State, changes)
 			return w.Commit(batch)
 		})
 		if tried {

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -15,6 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"stationgate/plugins"
 )
 
 // idleConnection is just short of when a broker would hang up, so that a bulletin a minute does not
@@ -89,7 +92,7 @@ func (c *Kafka) Dial(ctx context.Context, station string, more ...kgo.Opt) (Kafk
 	}
 	if err := cl.pickSeed(ctx, c.Brokers); err != nil {
 		cl.Close()
-		return KafkaClient{}, c.explain(err)
+		return KafkaClient{}, MarkKafkaRefusal(c.explain(err))
 	}
 	return cl, nil
 }
@@ -125,6 +128,16 @@ func (c KafkaClient) pickSeed(ctx context.Context, addrs []string) (err error) {
 	return err
 }
 
+// MarkKafkaRefusal marks an error with plugins.Later if the cluster is there and says no, as to a login, a
+// certificate or a topic.
+func MarkKafkaRefusal(err error) error {
+	said, ok := errors.AsType[*kerr.Error](err)
+	if ok && (!said.Retriable || errors.Is(said, kerr.UnknownTopicOrPartition)) || plugins.RefusedTLS(err) {
+		return plugins.Later(err)
+	}
+	return err
+}
+
 // explain adds the likely remedy to an error from connecting.
 func (c *Kafka) explain(err error) error {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
@@ -146,23 +159,24 @@ func (c *Kafka) explain(err error) error {
 	return fmt.Errorf("the greeting failed: if the link is up, check that tls, cert_file and username suit the broker's port: %w", err)
 }
 
+// Topic returns what the cluster knows of a topic.
+func (c KafkaClient) Topic(ctx context.Context, topic string) (kmsg.MetadataResponseTopic, error) {
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
+	reply, err := request.RequestWith(ctx, c)
+	if err != nil || len(reply.Topics) == 0 {
+		return kmsg.MetadataResponseTopic{}, cmp.Or(err, error(kerr.UnknownTopicOrPartition))
+	}
+	return reply.Topics[0], kerr.ErrorForCode(reply.Topics[0].ErrorCode)
+}
+
 // Partitions returns how many partitions a topic has.
 func (c KafkaClient) Partitions(ctx context.Context, topic string) (int, error) {
-	request, wanted := kmsg.NewPtrMetadataRequest(), kmsg.NewMetadataRequestTopic()
-	wanted.Topic = &topic
-	request.Topics = append(request.Topics, wanted)
-	reply, err := request.RequestWith(ctx, c)
+	found, err := c.Topic(ctx, topic)
 	if err != nil {
-		return 0, err
+		return 0, ExplainTopic(topic, err)
 	}
-	n := 0
-	for _, t := range reply.Topics {
-		if err := kerr.ErrorForCode(t.ErrorCode); err != nil {
-			return 0, ExplainTopic(topic, err)
-		}
-		n += len(t.Partitions)
-	}
-	return n, nil
+	return len(found.Partitions), nil
 }
 
 // ExplainTopic adds the topic's name to an error, and what to do about it if that is known.

@@ -47,10 +47,10 @@ func (s *sink) Receive(ctx context.Context, take func(plugins.Command) error) er
 	r := &reader{KafkaClient: cl, topic: s.config.CommandTopic, group: group, station: s.env.Station}
 	for ctx.Err() == nil {
 		if err := r.assign(ctx); err != nil {
-			return err
+			return broker.MarkKafkaRefusal(err)
 		}
 		if err := r.read(ctx, take); err != nil {
-			return err
+			return broker.MarkKafkaRefusal(err)
 		}
 	}
 	return ctx.Err()
