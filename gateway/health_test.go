@@ -333,9 +333,11 @@ func TestTheFullAlarmDoesNotFlapWhileABacklogDrains(t *testing.T) {
 				t.Fatalf("the alarm has ended after %d s", i)
 			}
 		}
-		pass(10 * time.Minute)
-		if err := offer(); err != nil || s.alarmed("full") {
-			t.Fatal(err, s.health.Status().Alarms)
+		for offer() != nil { // The last commit is taken while there is little room.
+			continue
+		}
+		if pass(3 * time.Minute); s.alarmed("full") {
+			t.Fatal(s.health.Status().Alarms)
 		}
 	})
 }

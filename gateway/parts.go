@@ -44,6 +44,8 @@ func (n *named[T]) all() (sorted []*T) {
 
 func (p *parts) Config() *config.Config { return p.writer.Routes().Config }
 
+func (p *parts) HasRoomAgain() bool { return p.writer.HasRoomAgain() }
+
 func (p *parts) Inputs() []health.InputStatus {
 	list := []health.InputStatus{}
 	for _, in := range p.inputs.all() {

@@ -30,6 +30,8 @@ const (
 	changeDelay, changePause, changeBurst = 200 * time.Millisecond, 5 * time.Second, 10
 	// An input that waits for room tries several times a second, so a spool that has refused nothing for this long is not full.
 	fullTime = 10 * time.Minute
+	// While the spool is full, it is looked at this often, since deliveries free room without any commit.
+	fullEvery = 5 * time.Second
 )
 
 // Parts gives the config in force, and the state of the inputs and sinks that are running, in the order of their names.
@@ -37,6 +39,7 @@ type Parts interface {
 	Config() *config.Config
 	Inputs() []InputStatus
 	Sinks() []SinkStatus
+	HasRoomAgain() bool // after the spool was full
 }
 
 // Health is the state of one gateway.
@@ -168,7 +171,12 @@ func (h *Health) Save() error { return h.save(h.observe()) }
 
 // record raises and clears the alarms of the conditions, and ends the inherited alarms that no longer count.
 func (h *Health) record() Status {
-	h.Of("spool").expire("full", fullTime)
+	next := 2 * sampleEvery
+	if sp := h.Of("spool"); sp.Knows("full") && h.parts.HasRoomAgain() {
+		sp.Clear("full")
+	} else if sp.expire("full", fullTime); sp.Knows("full") {
+		next = fullEvery
+	}
 	// A reporter that a reload makes meanwhile must not be settled on the evidence of the one before it.
 	reporters, status := h.reporters(), h.observe()
 	conditions, flows := h.assess(&status)
@@ -178,7 +186,6 @@ func (h *Health) record() Status {
 		}
 	}
 	// A condition outlasts a reload or a crash only once it is recorded, so that must not wait for the next minute.
-	next := 2 * sampleEvery
 	for _, c := range conditions {
 		if c.holds {
 			h.found.Of(c.Source).raise(c.Alarm)

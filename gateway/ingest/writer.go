@@ -35,6 +35,7 @@ type Writer struct {
 	spool  *spool.Spool
 	alarms *health.Reporter
 	routes atomic.Pointer[Routes]
+	taking atomic.Bool // the spool has taken a commit since it was last full
 }
 
 // NewWriter returns a writer that reports the spool's failures to alarms.
@@ -85,12 +86,14 @@ func (w *Writer) Commit(batch spool.Batch) error {
 	err := w.append(batch)
 	switch {
 	case errors.Is(err, spool.ErrFull):
+		w.taking.Store(false)
 		w.alarms.Critical("full", "the spool is full, so intake is paused; delivery goes on",
 			"restore the link, free disk space, or give up a backlog with `stationgate drop`")
 	case err != nil:
 		w.alarms.Critical("write", "the spool cannot be written: "+err.Error(), "check the disk, and the folder's permissions")
 	case !batch.Urgent:
-		if w.alarms.Clear("write"); !w.staysFull() {
+		w.taking.Store(true)
+		if w.alarms.Clear("write"); w.alarms.Knows("full") && w.HasRoomAgain() {
 			w.alarms.Clear("full")
 		}
 	}
@@ -108,15 +111,11 @@ func (w *Writer) append(batch spool.Batch) error {
 	})
 }
 
-// staysFull reports whether a spool that has just taken a commit is likely to refuse one again soon.
+// HasRoomAgain reports whether a spool that was full takes commits, and is unlikely to refuse one again soon.
 // While a backlog drains, intake takes each bit of room that comes free, and the alarm must not flap with that.
-// Package health ends an alarm that is not raised again.
-func (w *Writer) staysFull() bool {
-	if !w.alarms.Knows("full") {
-		return false
-	}
+func (w *Writer) HasRoomAgain() bool {
 	usage := w.spool.Usage()
-	return usage.Room < usage.Bytes/4
+	return w.taking.Load() && usage.Room >= usage.Bytes/4
 }
 
 // commitWithSlots also enters the slots in the gap ledger, in the same transaction.
