@@ -62,7 +62,7 @@ func (s *Sender) balance(open []*connection, now time.Time) *connection {
 	case config.RoundRobin:
 		return least(func(*connection) int64 { return 0 })
 	case config.LeastBusy:
-		return least(func(c *connection) int64 { return int64(c.bytes) })
+		return least(func(c *connection) int64 { return int64(c.allBytes) })
 	case config.Fastest:
 		return least(func(c *connection) int64 {
 			if now.Sub(c.endpoint.measured) > remeasureAfter && c.count == 0 {

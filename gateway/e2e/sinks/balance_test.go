@@ -165,7 +165,10 @@ func TestLeastBusyAvoidsTheOneWithWorkInHand(t *testing.T) {
 	p.feed(frames(rig.Station, plugins.Status, 0, 1)...)
 	rig.Eventually(t, "one to be busy", func() bool { return len(busy) > 0 })
 	idle := 1 - <-busy
-	for range 10 {
+	for i := range 10 {
+		if i == 5 {
+			time.Sleep(2 * time.Second) // Work whose answer is overdue is still in hand.
+		}
 		if route := p.oneByOne(1); route[0] != idle {
 			t.Fatalf("a bulletin went to the busy one")
 		}
