@@ -32,7 +32,6 @@ password = "secret"
 
 func installed(t *testing.T, config string) *machine {
 	t.Helper()
-	t.Parallel()
 	m := boot(t)
 	m.sh("dpkg --install /packages/" + debName(version, runtime.GOARCH) + "; install -d -o stationgate /srv/isos")
 	m.write(configPath, outageConfig+config)

@@ -33,6 +33,7 @@ type machine struct {
 	stop func()
 }
 
+// boot starts a machine. Only one may run at a time: on a host without systemd they would share their control groups.
 func boot(t *testing.T) *machine {
 	t.Helper()
 	m := &machine{t: t, root: cleanRoot(t)}
