@@ -35,6 +35,8 @@ const (
 	quickSink = "retry = \"1s\"\ntimeout = \"3s\"\n"
 	// A sink whose oldest bulletin stays the same for this long must have raised its alarm.
 	alarmDue = 15 * time.Second
+	// The alarm ends with the first answers, and the oldest bulletin's own may come this much later.
+	answerLag = 2 * time.Second
 )
 
 // world is a gateway that sends all its bulletins to both clusters.
@@ -46,7 +48,7 @@ type world struct {
 }
 
 // head is the oldest bulletin that a sink is owed.
-type head struct{ accepted, firstSeen time.Time }
+type head struct{ accepted, firstSeen, lastAlarmed time.Time }
 
 // node is one server of a cluster.
 type node interface {
@@ -215,8 +217,10 @@ func (w *world) look() report {
 	asked, r := time.Now(), w.report()
 	for sink, oldest := range r.oldest {
 		if h := w.heads[sink]; oldest.IsZero() || oldest.Sub(h.accepted).Abs() > 50*time.Millisecond {
-			w.heads[sink] = head{oldest, time.Now()}
-		} else if waited := asked.Sub(h.firstSeen); waited > alarmDue && !r.alarmed(sink) {
+			w.heads[sink] = head{accepted: oldest, firstSeen: time.Now()}
+		} else if r.alarmed(sink) {
+			w.heads[sink] = head{h.accepted, h.firstSeen, time.Now()}
+		} else if waited := asked.Sub(h.firstSeen); waited > alarmDue && asked.Sub(h.lastAlarmed) > answerLag {
 			w.t.Fatalf("a bulletin for %s has been stuck for %v, and there is no critical alarm:\n%s", sink, waited, r.JSON)
 		}
 	}
