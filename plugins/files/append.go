@@ -14,7 +14,7 @@ import (
 )
 
 // maxTrailing limits the noise after a file's last frame that is read again with each change. The
-// findPosition stays before that noise, since a writer may fill a file with padding and overwrite it later.
+// position stays before that noise, since a writer may fill a file with padding and overwrite it later.
 const maxTrailing = 1 << 20
 
 func (r *reader) newCutter(file *source, content *io.SectionReader) (*bulletin.Cutter, error) {
@@ -70,7 +70,11 @@ func (p *pass) readOn(ctx context.Context, f *waiting, own record) (wait time.Du
 		return 0, err
 	}
 	emit := func(piece bulletin.Piece) { p.advance(ctx, &piece) }
+	shrank := false
 	readErr := r.chunks(file, p.Sent.End, file.Size, func(chunk []byte) bool {
+		if shrank = file.shrank(); shrank {
+			return false
+		}
 		p.cutter.Feed(chunk, emit)
 		return p.err == nil && ctx.Err() == nil
 	})
@@ -78,13 +82,18 @@ func (p *pass) readOn(ctx context.Context, f *waiting, own record) (wait time.Du
 		return 0, cmp.Or(p.err, ctx.Err())
 	}
 	p.state = p.cutter.State()
-	if readErr != nil {
+	switch {
+	case readErr != nil:
 		err = r.unreadable(f.rel, readErr)
-	} else if wait, err = p.finish(f); wait == 0 && err == nil {
-		if f.unverified.IsZero() {
-			p.Stamp = f.stamp
-		} else {
-			wait = verifyWithin(file.Size)
+	case shrank:
+		wait = settle
+	default:
+		if wait, err = p.finish(f); wait == 0 && err == nil {
+			if f.unverified.IsZero() {
+				p.Stamp = f.stamp
+			} else {
+				wait = verifyWithin(file.Size)
+			}
 		}
 	}
 	if p.Revision != own.Revision && p.From != 0 && p.err == nil {

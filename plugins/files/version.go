@@ -42,6 +42,12 @@ type source struct {
 
 func (s *source) ReadAt(p []byte, offset int64) (int, error) { return s.content.ReadAt(p, offset) }
 
+// shrank reports whether the file has been truncated since it was opened. What is read then may be the next file's.
+func (s *source) shrank() bool {
+	now, err := s.Stat()
+	return err == nil && now.Size() < s.info.Size()
+}
+
 // fileSystem is the type of a file system, or 0 if that is unknown.
 type fileSystem uint32
 

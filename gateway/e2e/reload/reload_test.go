@@ -265,7 +265,9 @@ func TestLastValidConfigWinsDespiteAHungSink(t *testing.T) {
 		s.feed(1) // intake and the other sinks go on during a slow reload
 	}
 	s.ledger.Settle(t)
-	s.waitForSinks("hung", "out", "s20")
+	s.WaitStatus("the last config", func(status rig.Status) bool { // The hung sink is down once its timeout has passed.
+		return slices.EqualFunc(status.Sinks, []string{"hung", "out", "s20"}, func(p rig.Part, name string) bool { return p.Name == name && (p.Up || name == "hung") })
+	})
 	if status := s.Status(); status.Sink("hung").Backlog != int64(s.frames) || status.Alarmed("config") {
 		t.Error(status.JSON)
 	}
