@@ -28,7 +28,12 @@ func (w *writer) makeRoom(need int64) bool {
 		case s.owed == 0:
 			w.retire(s, limits.Expendable)
 		default:
+			// The new file may need the ballast's room. Without it, records would be given up and free nothing.
+			hadBallast := w.dropBallast()
 			_ = w.compact(s.seg, limits.Expendable) // The commit that wanted the room says that there is none.
+			if hadBallast {
+				w.writeBallast()
+			}
 		}
 	}
 	for _, s := range w.chooseToGiveUp(need, func(s segmentStatus) bool { return limits.DropOldest && s.owed > 0 }) {

@@ -77,14 +77,18 @@ const ballastFile = "ballast"
 
 // makeBallast makes the file once there is room for it.
 func (w *writer) makeBallast() {
-	size := 4 * min(w.space.segmentSize(), 4*minSegment)
-	if w.hasBallast || w.active == nil || w.space.room() < 2*size {
-		return
+	if !w.hasBallast && w.active != nil && w.space.room() >= 2*w.ballastSize() {
+		w.writeBallast()
 	}
+}
+
+func (w *writer) ballastSize() int64 { return 4 * min(w.space.segmentSize(), 4*minSegment) }
+
+func (w *writer) writeBallast() {
 	if file, err := w.folder.OpenFile(ballastFile, os.O_CREATE|os.O_WRONLY, 0o640); err == nil {
 		w.hasBallast = true
-		_ = unix.Fallocate(int(file.Fd()), 0, 0, size) // A file system that cannot do this does without.
-		_ = file.Close()                               // Nothing was written.
+		_ = unix.Fallocate(int(file.Fd()), 0, 0, w.ballastSize()) // A file system that cannot do this does without.
+		_ = file.Close()                                          // Nothing was written.
 	}
 }
 
