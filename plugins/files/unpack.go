@@ -1,6 +1,8 @@
 package files
 
 import (
+	"bufio"
+	"compress/bzip2"
 	"compress/gzip"
 	"io"
 	"math"
@@ -8,10 +10,13 @@ import (
 	"strings"
 
 	"github.com/klauspost/compress/zstd"
+	"github.com/ulikunitz/xz"
 )
 
 var decoders = map[string]func(io.Reader) (io.Reader, error){
-	".gz": func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) },
+	".gz":  func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) },
+	".bz2": func(r io.Reader) (io.Reader, error) { return bzip2.NewReader(r), nil },
+	".xz":  func(r io.Reader) (io.Reader, error) { return xz.NewReader(bufio.NewReader(r)) },
 	".zst": func(r io.Reader) (io.Reader, error) {
 		return zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(8<<20)) // It then needs no Close.
 	},

@@ -96,6 +96,26 @@ func TestACompressedTableGoesOnUnderItsHeader(t *testing.T) {
 	s.expect(tableRows(5)...)
 }
 
+func TestUnreadRowsArePackedWithBzip2OrXz(t *testing.T) {
+	t.Parallel()
+	for name, packed := range map[string]string{ // Each holds the lines "one" and "two".
+		"a.log.1.bz2": "\x42\x5a\x68\x39\x31\x41\x59\x26\x53\x59\xa7\x14\x2b\x77\x00\x00\x02\xc1\x80\x00\x10\x02\x01\x84\x80\x20\x00\x21\x80\x0c\x02\x38\xf5\x1b\x8b\xb9\x22\x9c\x28\x48\x53\x8a\x15\xbb\x80",
+		"a.log.1.xz":  "\xfd\x37\x7a\x58\x5a\x00\x00\x04\xe6\xd6\xb4\x46\x02\x00\x21\x01\x16\x00\x00\x00\x74\x2f\xe5\xa3\x01\x00\x07\x6f\x6e\x65\x0a\x74\x77\x6f\x0a\x00\x51\xab\x9e\xaf\x57\x75\x70\x49\x00\x01\x20\x08\xbb\x19\xd9\xbb\x1f\xb6\xf3\x7d\x01\x00\x00\x00\x00\x04\x59\x5a",
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStation(t, lines)
+			s.add("a.log", "zero\n")
+			s.Start()
+			s.delivered(1)
+			s.Stop()
+			s.shell("rm a.log")
+			s.add(name, packed)
+			s.Start()
+			s.expect("zero", "one", "two")
+		})
+	}
+}
+
 func TestAGenerationIsSentInFullIfTheArchiveBeforeItIsGone(t *testing.T) {
 	t.Parallel()
 	s := newStation(t, lines)
