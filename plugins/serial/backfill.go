@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"stationgate/plugins"
+	"stationgate/plugins/line"
 )
 
 const (
@@ -36,10 +37,10 @@ func (d *driver) Backfill(ctx context.Context, gap plugins.Gap) error {
 	if !d.dialect.device.MatchString(gap.Device) || gap.Interval <= 0 {
 		return nil
 	}
-	ctx, release := d.whileOpen(ctx)
+	ctx, release := line.WhileOpen(ctx, d.open)
 	defer release()
 	for !gap.From.After(gap.To) {
-		err := takeTurn(ctx, d.histories, func() (err error) {
+		err := d.histories.Take(ctx, func() (err error) {
 			gap.From, err = d.fetchChunk(ctx, gap)
 			return err
 		})
@@ -130,5 +131,5 @@ func (d *driver) speed(key seriesKey) historySpeed {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return historySpeed{d.config.transmission(cmp.Or(d.frameSize, usualFrame)), 8}
+	return historySpeed{d.config.Transmission(cmp.Or(d.frameSize, usualFrame)), 8}
 }

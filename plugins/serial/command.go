@@ -8,25 +8,26 @@ import (
 	"time"
 
 	"stationgate/plugins"
+	"stationgate/plugins/line"
 )
 
 // longestCommand is how long a command may keep the line while its answer goes on, as a long
 // stretch of history does. The frames that follow are still accepted.
 const longestCommand = 15 * time.Second
 
-// Command writes line once, between polls, and returns the reply. Frames in the reply are accepted
+// Command writes text once, between polls, and returns the reply. Frames in the reply are accepted
 // as bulletins too.
-func (d *driver) Command(ctx context.Context, line string) (reply []byte, err error) {
-	if !isOneLine(line) || len(line) > plugins.MaxCommand {
+func (d *driver) Command(ctx context.Context, text string) (reply []byte, err error) {
+	if !isOneLine(text) || len(text) > plugins.MaxCommand {
 		return nil, fmt.Errorf("nothing was written: a command is one line of up to %d bytes, with no control character", plugins.MaxCommand)
 	}
-	ctx, release := d.whileOpen(ctx)
+	ctx, release := line.WhileOpen(ctx, d.open)
 	defer release()
-	err = takeTurn(ctx, d.commands, func() (err error) {
-		if line == plugins.SyncClock {
+	err = d.commands.Take(ctx, func() (err error) {
+		if text == plugins.SyncClock {
 			reply, err = d.syncClock(ctx)
 		} else {
-			reply, err = d.command(ctx, line)
+			reply, err = d.command(ctx, text)
 		}
 		return err
 	})
@@ -65,7 +66,7 @@ func (d *driver) syncClock(ctx context.Context) ([]byte, error) {
 	for _, device := range devices {
 		// Devices take whole seconds, so the request is timed to arrive just as the second that it names begins.
 		d.awaitQuiet(ctx, nil)
-		sending := d.config.transmission(len(d.dialect.clockRequest(device, time.Now())) + len("\r\n"))
+		sending := d.config.Transmission(len(d.dialect.clockRequest(device, time.Now())) + len("\r\n"))
 		second := time.Now().Add(sending + time.Second).Truncate(time.Second)
 		plugins.Sleep(ctx, min(time.Until(second)-sending, time.Second))
 

@@ -4,34 +4,24 @@
 // to the spool, so that a slow disk does not stop the reader. With a dialect there is also the driver,
 // which writes polls, commands and requests for history in turn. Without one, nothing is ever written.
 //
-// Of this module it imports only the contract and package bulletin.
+// Of this module it imports only the contract, and the packages bulletin and line.
 package serial
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"path/filepath"
-	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"stationgate/plugins"
 	"stationgate/plugins/bulletin"
+	"stationgate/plugins/line"
 )
 
 // Config is the settings of a serial input.
 type Config struct {
-	Device      string `toml:"device"` // a path, or tcp://host:port
-	Baud        int    `toml:"baud"`
-	DataBits    int    `toml:"data_bits"`
-	Parity      string `toml:"parity"`
-	StopBits    int    `toml:"stop_bits"`
-	FlowControl string `toml:"flow_control"`
-
+	line.Options
 	bulletin.Settings
 	MaxFrame plugins.Size `toml:"max_frame"`
 
@@ -49,22 +39,9 @@ type Config struct {
 // NewConfig returns the defaults.
 func NewConfig() *Config {
 	return &Config{
-		Baud: 9600, DataBits: 8, Parity: "none", StopBits: 1, FlowControl: "none",
-		Settings: bulletin.Settings{Format: "cma"}, MaxFrame: 64 << 10,
+		Options: line.Defaults(), Settings: bulletin.Settings{Format: "cma"}, MaxFrame: 64 << 10,
 		Poll: plugins.Duration(time.Minute), PollDelay: plugins.Duration(time.Second), Hourly: true,
 		ReplyTimeout: plugins.Duration(2 * time.Second), MaxDrift: plugins.Duration(2 * time.Minute),
-	}
-}
-
-var (
-	speeds      = []int{300, 600, 1200, 1800, 2400, 4800, 9600, 14400, 19200, 28800, 38400, 57600, 115200, 230400, 460800, 921600}
-	windowsPort = regexp.MustCompile(`(?i)^(\\\\\.\\)?COM[0-9]+:?$`)
-)
-
-// SetBase makes a relative device path count from dir.
-func (c *Config) SetBase(dir string) {
-	if c.Device != "" && !filepath.IsAbs(c.Device) && !strings.Contains(c.Device, "://") && !windowsPort.MatchString(c.Device) {
-		c.Device = filepath.Join(dir, c.Device)
 	}
 }
 
@@ -81,51 +58,14 @@ func (c *Config) InputTraits() plugins.InputTraits {
 
 // Validate reports every setting that cannot work.
 func (c *Config) Validate() error {
-	errs := []error{
-		c.validateDevice(),
-		oneOf("baud", c.Baud, speeds),
-		oneOf("data_bits", c.DataBits, []int{5, 6, 7, 8}),
-		oneOf("parity", strings.ToLower(c.Parity), []string{"none", "even", "odd", "mark", "space"}),
-		oneOf("stop_bits", c.StopBits, []int{1, 2}),
-		oneOf("flow_control", strings.ToLower(c.FlowControl), []string{"none", "rtscts", "xonxoff"}),
-		c.Settings.Validate(),
-		c.validateDialect(),
-	}
+	errs := []error{c.Options.Validate(), c.Settings.Validate(), c.validateDialect()}
 	if c.Format == "" {
-		errs = append(errs, oneOf("format", c.Format, bulletin.Formats()))
+		errs = append(errs, line.OneOf("format", c.Format, bulletin.Formats()))
 	}
 	if c.MaxFrame < 64 || c.MaxFrame > plugins.MaxBulletin {
 		errs = append(errs, fmt.Errorf("max_frame: %v is not between 64 B and %v", c.MaxFrame, plugins.Size(plugins.MaxBulletin)))
 	}
 	return errors.Join(errs...)
-}
-
-func oneOf[T comparable](key string, value T, allowed []T) error {
-	if slices.Contains(allowed, value) {
-		return nil
-	}
-	return fmt.Errorf("%s: %#v is not one of %v", key, value, allowed)
-}
-
-// server returns the address of a tcp:// device.
-func (c *Config) server() (address string, ok bool) {
-	scheme, rest, _ := strings.Cut(c.Device, "://")
-	return strings.TrimSuffix(rest, "/"), strings.EqualFold(scheme, "tcp")
-}
-
-func (c *Config) validateDevice() error {
-	if c.Device == "" {
-		return errors.New(`device: required, such as "/dev/ttyUSB0" or "tcp://192.168.1.20:4001"`)
-	}
-	if !strings.Contains(c.Device, "://") {
-		return nil
-	}
-	address, ok := c.server()
-	host, port, _ := net.SplitHostPort(address)
-	if n, err := strconv.ParseUint(port, 10, 16); !ok || err != nil || n == 0 || host == "" || strings.Contains(host, "@") {
-		return errors.New(`device: a serial device server is written as tcp://host:port, such as "tcp://192.168.1.20:4001"`)
-	}
-	return nil
 }
 
 func (c *Config) validateDialect() error {
@@ -135,7 +75,7 @@ func (c *Config) validateDialect() error {
 		}
 		return nil
 	}
-	if err := oneOf("dialect", strings.ToLower(c.Dialect), []string{"plain", "addressed", "terminal"}); err != nil {
+	if err := line.OneOf("dialect", strings.ToLower(c.Dialect), []string{"plain", "addressed", "terminal"}); err != nil {
 		return err
 	}
 	d := c.dialect()
@@ -157,7 +97,7 @@ func (c *Config) validateDialect() error {
 	if c.ReplyTimeout <= 0 {
 		errs = append(errs, errors.New(`reply_timeout: must be above 0, such as "2s"`))
 	}
-	if line := d.historyRequest("", time.Minute, time.Time{}, time.Time{}); !isOneLine(line) || strings.ContainsAny(line, "{}") {
+	if text := d.historyRequest("", time.Minute, time.Time{}, time.Time{}); !isOneLine(text) || strings.ContainsAny(text, "{}") {
 		errs = append(errs, errors.New("history_request: must be one line, whose placeholders are among "+
 			"{device} {from_date} {from_time} {from_minute} {to_date} {to_time} {to_minute} {count} {,frame}"))
 	}
@@ -166,14 +106,14 @@ func (c *Config) validateDialect() error {
 
 // Open opens the line, and writes nothing to it.
 func (c *Config) Open(ctx context.Context, env plugins.Env) (plugins.Input, error) {
-	port, err := c.openPort(ctx)
+	port, err := c.OpenPort(ctx, env)
 	if err != nil {
 		return nil, err
 	}
 	return c.attach(port, env)
 }
 
-func (c *Config) attach(port port, env plugins.Env) (plugins.Input, error) {
+func (c *Config) attach(port line.Port, env plugins.Env) (plugins.Input, error) {
 	cutter, err := c.newCutter()
 	if err != nil {
 		return nil, errors.Join(err, port.Close())
@@ -185,14 +125,3 @@ func (c *Config) attach(port port, env plugins.Env) (plugins.Input, error) {
 	}
 	return newDriver(l), nil
 }
-
-// transmission returns how long n bytes occupy the line.
-func (c *Config) transmission(n int) time.Duration {
-	bits := 1 + c.DataBits + c.StopBits
-	if c.hasParity() {
-		bits++
-	}
-	return time.Duration(n*bits) * time.Second / time.Duration(c.Baud)
-}
-
-func (c *Config) hasParity() bool { return !strings.EqualFold(c.Parity, "none") }

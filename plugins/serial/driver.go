@@ -3,13 +3,13 @@ package serial
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
+
+	"stationgate/plugins/line"
 )
 
 var (
-	errClosed  = errors.New("the line has closed")
 	errNoReply = errors.New("the device did not answer")
 	errRefused = errors.New("the device refused")
 )
@@ -21,7 +21,7 @@ type driver struct {
 	dialect dialect
 	zone    *time.Location
 
-	commands, histories chan func()     // turns that wait for the line
+	commands, histories line.Turns      // turns that wait for the line
 	open                context.Context // ends when the line closes
 	markClosed          context.CancelFunc
 
@@ -46,7 +46,7 @@ type driver struct {
 func newDriver(l *listener) *driver {
 	d := &driver{
 		listener: l, dialect: l.config.dialect(), zone: l.config.Location(), speeds: map[seriesKey]historySpeed{}, justPolled: true,
-		commands: make(chan func()), histories: make(chan func()),
+		commands: make(line.Turns), histories: make(line.Turns),
 	}
 	d.open, d.markClosed = context.WithCancel(context.Background())
 	for _, device := range d.dialect.devices {
@@ -96,25 +96,4 @@ func (d *driver) awaitTurn(ctx context.Context) {
 	case turn := <-histories:
 		turn()
 	}
-}
-
-// whileOpen returns a context that ends with ctx, or when the line closes.
-func (d *driver) whileOpen(ctx context.Context) (both context.Context, release func()) {
-	both, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(d.open, func() { cancel(errClosed) })
-	return both, func() { stop(); cancel(nil) }
-}
-
-// takeTurn has the driver's goroutine run f, and waits for it. ctx must come from whileOpen.
-func takeTurn(ctx context.Context, turns chan<- func(), f func() error) error {
-	done := make(chan error, 1)
-	select {
-	case turns <- func() { done <- f() }:
-		return <-done
-	case <-ctx.Done():
-	}
-	if errors.Is(context.Cause(ctx), errClosed) {
-		return fmt.Errorf("nothing was written: %w", errClosed)
-	}
-	return fmt.Errorf("nothing was written, since the line was busy: %w", context.Cause(ctx))
 }

@@ -113,7 +113,7 @@ func TestBackfillNeverMakesALiveBulletinLate(t *testing.T) {
 					time.Sleep(time.Until(minute(50).Add(30 * time.Second)))
 					o := b.input.(*driver)
 					devices := len(o.dialect.devices)
-					b.expectPrompt(time.Minute, 50*devices, 1100*time.Millisecond+o.config.transmission(520*devices))
+					b.expectPrompt(time.Minute, 50*devices, 1100*time.Millisecond+o.config.Transmission(520*devices))
 				})
 			})
 		}

@@ -53,7 +53,7 @@ func (d *driver) ask(ctx context.Context, r request, limit time.Duration) (*exch
 	d.setExchange(x)
 	defer d.setExchange(nil)
 
-	timeout := d.config.ReplyTimeout.Std() + d.config.transmission(len(r.line))
+	timeout := d.config.ReplyTimeout.Std() + d.config.Transmission(len(r.line))
 	if err := d.write(r.line, timeout); err != nil {
 		return x, err
 	}
@@ -114,7 +114,7 @@ func (d *driver) write(line string, timeout time.Duration) error {
 
 // awaitQuiet waits until the device stops sending. It returns true early if progress is signalled.
 func (d *driver) awaitQuiet(ctx context.Context, progress <-chan struct{}) bool {
-	end := time.Now().Add(min(d.config.transmission(longestFrame), 15*time.Second))
+	end := time.Now().Add(min(d.config.Transmission(longestFrame), 15*time.Second))
 	for {
 		busy := d.busy()
 		select {
@@ -140,7 +140,7 @@ func (d *driver) isHistory(b *plugins.Bulletin, now time.Time) bool {
 	if b.Interval > 0 {
 		d.frameSize = max(d.frameSize, len(b.Body))
 		if now.Sub(d.lastPush) > 45*time.Second {
-			d.lastPush = now.Add(-d.config.transmission(len(b.Body)))
+			d.lastPush = now.Add(-d.config.Transmission(len(b.Body)))
 		}
 	}
 	return false

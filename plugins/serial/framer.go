@@ -71,7 +71,7 @@ func (f *framer) feed(p []byte, now time.Time, asked bool) {
 // idle is called once flushAt has passed, and gives up what waits. On a TCP link it first waits longer,
 // since the pause may be the network's, and then no byte is lost.
 func (f *framer) idle(now time.Time) {
-	if _, remote := f.config.server(); remote && f.midFrame() {
+	if _, remote := f.config.Server(); remote && f.midFrame() {
 		wait := longestStall
 		switch p := f.preview(f.waiting); {
 		case p.Class != bulletin.Frame && f.format == bulletin.CMA && bytes.HasSuffix(p.Raw, []byte(">")):

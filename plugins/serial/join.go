@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"stationgate/plugins"
+	"stationgate/plugins/line"
 )
 
 // A line may be opened in the middle of a frame, and a format with no mark at the start does not show it.
@@ -76,8 +77,8 @@ func (c *Config) unmarked() bool {
 // joinedLate reports whether a first byte at this time is the middle of a frame on a local port.
 func (l *listener) joinedLate(first time.Time) bool {
 	const adapterDelay = 30 * time.Millisecond
-	_, wired := l.port.(wire)
-	return wired && l.config.unmarked() && first.Sub(l.opened) < adapterDelay+l.config.transmission(2)
+	_, wired := l.port.(line.Wire)
+	return wired && l.config.unmarked() && first.Sub(l.opened) < adapterDelay+l.config.Transmission(2)
 }
 
 // mayHaveJoinedLate reports whether a first byte at this time may be the middle of a frame. Timing cannot

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"sync"
@@ -14,6 +13,7 @@ import (
 
 	"stationgate/plugins"
 	"stationgate/plugins/bulletin"
+	"stationgate/plugins/line"
 )
 
 // longestBurstGap is the longest pause within a frame that is still arriving. USB adapters and device
@@ -24,7 +24,7 @@ const longestBurstGap = 250 * time.Millisecond
 type listener struct {
 	config *Config
 	env    plugins.Env
-	port   port
+	port   line.Port
 	framer *framer
 	queue  *queue
 	watch  *watch
@@ -90,7 +90,7 @@ func (l *listener) Command(context.Context, string) ([]byte, error) {
 
 func (l *listener) read(ctx context.Context) error {
 	buffer, now, f, fed := make([]byte, 32<<10), time.Now(), l.framer, false
-	turnaround := l.config.transmission(4) // for the line end that follows a frame
+	turnaround := l.config.Transmission(4) // for the line end that follows a frame
 	f.restarted = l.restarted
 	f.emit = func(p bulletin.Piece) { l.take(ctx, p, now) }
 	defer func() {
@@ -110,7 +110,7 @@ func (l *listener) read(ctx context.Context) error {
 			deadline = l.first.due()
 		}
 		if err := l.port.SetReadDeadline(deadline); err != nil {
-			return l.broken(err)
+			return l.config.Broken(err)
 		}
 		n, err := l.port.Read(buffer)
 		if errors.Is(err, os.ErrDeadlineExceeded) {
@@ -129,7 +129,7 @@ func (l *listener) read(ctx context.Context) error {
 				l.busyFor(now, longestBurstGap)
 			}
 		case !errors.Is(err, os.ErrDeadlineExceeded):
-			return l.broken(err)
+			return l.config.Broken(err)
 		case !now.Before(f.flushAt):
 			f.idle(now)
 		}
@@ -149,13 +149,6 @@ func (l *listener) busyFor(now time.Time, d time.Duration) {
 // busy returns how much longer the device may be sending.
 func (l *listener) busy() time.Duration {
 	return time.Duration(l.clearAt.Load()) - time.Since(l.opened)
-}
-
-func (l *listener) broken(err error) error {
-	if errors.Is(err, io.EOF) {
-		return fmt.Errorf("%s hung up: it was unplugged, or its other end has closed", l.config.Device)
-	}
-	return fmt.Errorf("reading %s: %w", l.config.Device, err)
 }
 
 // take handles one piece that the framer has cut.
@@ -202,7 +195,7 @@ func (l *listener) takeFrame(ctx context.Context, b *plugins.Bulletin, now time.
 // garbled reports whether a frame of a text format holds the NUL that stands for a damaged byte.
 // Devices have their own NULs too, so this is assumed only where parity was asked for.
 func (l *listener) garbled(body []byte) bool {
-	if !l.config.hasParity() || bytes.IndexByte(body, 0) < 0 {
+	if !l.config.HasParity() || bytes.IndexByte(body, 0) < 0 {
 		return false
 	}
 	format := strings.ToLower(l.config.Format)

@@ -12,6 +12,7 @@ import (
 
 	"stationgate/gateway/simulator"
 	"stationgate/plugins"
+	"stationgate/plugins/line"
 )
 
 func send(t *testing.T, device io.Writer, text string) {
@@ -150,7 +151,7 @@ func TestTheTailOfALineBegunBeforeTheOpeningIsNoise(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			ours, device := net.Pipe()
 			c := settings(t, func(c *Config) { c.Format = "lines" })
-			b := start(t, func(env plugins.Env) (plugins.Input, error) { return c.attach(wire{ours}, env) })
+			b := start(t, func(env plugins.Env) (plugins.Input, error) { return c.attach(line.Wire{Port: ours}, env) })
 			time.Sleep(pause)
 			send(t, device, "3.5C\r\nTa=23.6C\r\n")
 			if got := b.await(1); string(got[0].Body) != want {

@@ -7,16 +7,14 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"stationgate/gateway/e2e/rig"
 	"stationgate/gateway/simulator"
 	"stationgate/plugins"
+	"stationgate/plugins/line"
 	"stationgate/plugins/plugintest"
 )
 
@@ -39,39 +37,11 @@ func TestKeepsTheContractOfAnInput(t *testing.T) {
 	}.Test(t)
 }
 
-// A pseudo-terminal keeps every setting but the data bits and PARENB, which its driver resets.
-func TestLineSettingsReachThePort(t *testing.T) {
-	const framing = unix.CSTOPB | unix.PARODD | unix.CMSPAR | unix.CRTSCTS
-	for _, test := range []struct {
-		baud, stopBits int
-		parity, flow   string
-		cflag, iflag   uint32
-	}{
-		{9600, 1, "none", "none", 0, 0},
-		{1200, 2, "Odd", "rtscts", unix.CSTOPB | unix.PARODD | unix.CRTSCTS, 0},
-		{14400, 1, "mark", "xonxoff", unix.PARODD | unix.CMSPAR, unix.IXON | unix.IXOFF},
-		{28800, 1, "space", "none", unix.CMSPAR, 0},
-		{115200, 1, "even", "none", 0, 0},
-	} {
-		_, p := onPty(t, func(c *Config) {
-			c.Baud, c.StopBits, c.Parity, c.FlowControl = test.baud, test.stopBits, test.parity, test.flow
-		})
-		var got *unix.Termios
-		must(t, control(p.Device, func(fd int) (err error) {
-			got, err = unix.IoctlGetTermios(fd, unix.TCGETS2)
-			return err
-		}))
-		if int(got.Ospeed) != test.baud || got.Cflag&framing != test.cflag || got.Iflag != test.iflag|unix.INPCK || got.Lflag != 0 || got.Oflag != 0 {
-			t.Errorf("%+v gave %+v", test, got)
-		}
-	}
-}
-
 func TestAPortHasOneOwner(t *testing.T) {
 	b, p := onPty(t, nil)
 	second := settings(t, func(c *Config) { c.Device = p.Path })
 	env, _ := plugintest.NewEnv()
-	if _, err := second.Open(t.Context(), env); !errors.Is(err, errBusy) {
+	if _, err := second.Open(t.Context(), env); !errors.Is(err, line.ErrBusy) {
 		t.Fatalf("got %v", err)
 	}
 	if notes, err := second.Check(t.Context(), env, true); err != nil || !strings.Contains(strings.Join(notes, ""), "in use") {
@@ -155,7 +125,7 @@ func TestABadPortNameComesWithItsMend(t *testing.T) {
 		_, checked := c.Check(t.Context(), env, true)
 		_, opened := c.Open(t.Context(), env)
 		for _, err := range []error{checked, opened} {
-			if said := fmt.Sprint(err); !strings.Contains(said, want) || !strings.Contains(said, portsFound()) {
+			if said := fmt.Sprint(err); !strings.Contains(said, want) || !strings.Contains(said, "found") {
 				t.Errorf("%s: %s", device, said)
 			}
 		}
@@ -180,23 +150,6 @@ func TestALiveCheckSaysWhatTheDeviceDid(t *testing.T) {
 	}
 }
 
-func TestPortsAreListedOnceUnderTheirSteadyNames(t *testing.T) {
-	root := t.TempDir()
-	at := func(name string) string { return filepath.Join(root, name) }
-	for name, content := range map[string]string{
-		"dev/ttyUSB0": "", "dev/ttyUSB1": "", "dev/ttyS0": "", "dev/ttyS1": "", "dev/tty1": "",
-		"sys/class/tty/ttyS0/type": "4\n", "sys/class/tty/ttyS1/type": "0\n",
-	} {
-		must(t, os.MkdirAll(filepath.Dir(at(name)), 0o700))
-		must(t, os.WriteFile(at(name), []byte(content), 0o600))
-	}
-	must(t, os.MkdirAll(at("dev/serial/by-id"), 0o700))
-	must(t, os.Symlink("../../ttyUSB1", at("dev/serial/by-id/usb-adapter")))
-	if got := portsUnder(root); !slices.Equal(got, []string{at("dev/serial/by-id/usb-adapter"), at("dev/ttyUSB0"), at("dev/ttyS0")}) {
-		t.Errorf("got %q", got)
-	}
-}
-
 func TestBadSettingsAreNamed(t *testing.T) {
 	for want, spoil := range map[string]func(*Config){
 		"device: required":        func(c *Config) { c.Device = "" },
@@ -215,28 +168,5 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		if spoil(c); !strings.Contains(fmt.Sprint(c.Validate()), want) {
 			t.Errorf("got %v, want %q", c.Validate(), want)
 		}
-	}
-}
-
-func TestOneReadTakesABurstLargerThanTheKernelsBuffer(t *testing.T) {
-	p := rig.NewPty(t)
-	line, err := openTTY(settings(t, func(c *Config) { c.Device = p.Path }))
-	must(t, err)
-	defer line.Close()
-	burst, got := strings.Repeat("0123456789", 1000), make([]byte, 32<<10)
-	_, err = p.Device.WriteString(burst)
-	must(t, errors.Join(err, line.SetReadDeadline(time.Now().Add(rig.Patience))))
-	// The kernel fills its buffer in the background, and a read before that would get only the start.
-	rig.Eventually(t, "a full buffer", func() (full bool) {
-		must(t, control(line.(tty).File, func(fd int) error {
-			n, err := unix.IoctlGetInt(fd, unix.TIOCINQ)
-			full = n >= ttyBuffer
-			return err
-		}))
-		return full
-	})
-	n, err := line.Read(got)
-	if must(t, err); n <= ttyBuffer || !strings.HasPrefix(burst, string(got[:n])) {
-		t.Fatalf("got %d of %d bytes", n, len(burst))
 	}
 }

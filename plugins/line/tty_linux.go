@@ -1,4 +1,4 @@
-package serial
+package line
 
 import (
 	"errors"
@@ -14,22 +14,22 @@ import (
 // cannot tell a timeout from an unplug, and its Close waits for a Read.
 type tty struct{ *os.File }
 
-func openTTY(c *Config) (port, error) {
-	file, err := os.OpenFile(c.Device, os.O_RDWR|unix.O_NOCTTY|unix.O_NONBLOCK, 0)
+func openTTY(o *Options) (Port, error) {
+	file, err := os.OpenFile(o.Device, os.O_RDWR|unix.O_NOCTTY|unix.O_NONBLOCK, 0)
 	if err == nil {
 		pseudo := isPseudo(file)
-		switch err = control(file, func(fd int) error { return setUp(fd, c, pseudo) }); {
+		switch err = control(file, func(fd int) error { return setUp(fd, o, pseudo) }); {
 		case err != nil:
 			err = errors.Join(err, file.Close())
 		case pseudo:
 			return tty{file}, nil
 		default:
-			return wire{tty{file}}, nil
+			return Wire{tty{file}}, nil
 		}
 	}
 	switch {
 	case errors.Is(err, unix.EBUSY), errors.Is(err, unix.EWOULDBLOCK):
-		return nil, errBusy
+		return nil, ErrBusy
 	case errors.Is(err, unix.ENOTTY):
 		return nil, errNotPort
 	}
@@ -47,17 +47,17 @@ func control(file *os.File, f func(fd int) error) error {
 	return errors.Join(err, failure)
 }
 
-func setUp(fd int, c *Config, pseudo bool) error {
+func setUp(fd int, o *Options, pseudo bool) error {
 	if _, err := unix.IoctlGetTermios(fd, unix.TCGETS); err != nil {
 		return err
 	}
 	if err := unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB); err != nil {
 		return err
 	}
-	if err := setRaw(c); err != nil {
+	if err := setRaw(o); err != nil {
 		return err
 	}
-	if err := setRest(fd, c); err != nil {
+	if err := setRest(fd, o); err != nil {
 		return fmt.Errorf("setting the line up: %w", err)
 	}
 	if pseudo {
@@ -78,12 +78,12 @@ func isPseudo(file *os.File) bool {
 func oddSpeed(baud int) bool { return baud == 14400 || baud == 28800 }
 
 // setRaw has tarm/serial set raw mode, the speed and the framing, which outlast its own descriptor.
-func setRaw(c *Config) error {
-	settings := tarm.Config{Name: c.Device, Baud: c.Baud, Size: byte(c.DataBits), StopBits: tarm.StopBits(c.StopBits)}
-	if oddSpeed(c.Baud) {
+func setRaw(o *Options) error {
+	settings := tarm.Config{Name: o.Device, Baud: o.Baud, Size: byte(o.DataBits), StopBits: tarm.StopBits(o.StopBits)}
+	if oddSpeed(o.Baud) {
 		settings.Baud = 9600
 	}
-	switch strings.ToLower(c.Parity) {
+	switch strings.ToLower(o.Parity) {
 	case "odd", "mark":
 		settings.Parity = tarm.ParityOdd
 	case "even", "space":
@@ -97,10 +97,10 @@ func setRaw(c *Config) error {
 }
 
 // setRest sets what tarm/serial cannot.
-func setRest(fd int, c *Config) error {
+func setRest(fd int, o *Options) error {
 	// Only an odd speed needs the newer calls, which qemu-user lacks.
 	var get, set uint = unix.TCGETS, unix.TCSETS
-	if oddSpeed(c.Baud) {
+	if oddSpeed(o.Baud) {
 		get, set = unix.TCGETS2, unix.TCSETS2
 	}
 	t, err := unix.IoctlGetTermios(fd, get)
@@ -110,19 +110,19 @@ func setRest(fd int, c *Config) error {
 	// A byte with a parity or framing error then reads as NUL. Dropped or passed, it could turn
 	// one number into another in a format that has no checksum.
 	t.Iflag = t.Iflag&^unix.IGNPAR | unix.INPCK
-	if parity := strings.ToLower(c.Parity); parity == "mark" || parity == "space" {
+	if parity := strings.ToLower(o.Parity); parity == "mark" || parity == "space" {
 		t.Cflag |= unix.CMSPAR
 	}
-	switch strings.ToLower(c.FlowControl) {
+	switch strings.ToLower(o.FlowControl) {
 	case "rtscts":
 		t.Cflag |= unix.CRTSCTS
 	case "xonxoff":
 		t.Iflag |= unix.IXON | unix.IXOFF
 		t.Cc[unix.VSTART], t.Cc[unix.VSTOP] = 0x11, 0x13
 	}
-	if oddSpeed(c.Baud) {
+	if oddSpeed(o.Baud) {
 		t.Cflag = t.Cflag&^unix.CBAUD | unix.BOTHER
-		t.Ispeed, t.Ospeed = uint32(c.Baud), uint32(c.Baud)
+		t.Ispeed, t.Ospeed = uint32(o.Baud), uint32(o.Baud)
 	}
 	return unix.IoctlSetTermios(fd, set, t)
 }
