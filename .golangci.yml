@@ -49,10 +49,10 @@ linters:
             - { pkg: stationgate/, desc: formats see only the contract }
         inputs:
           list-mode: lax
-          files: ["${config-path}/plugins/serial/**", "${config-path}/plugins/files/**", "!$test"]
-          allow: [stationgate/plugins$, stationgate/plugins/bulletin, stationgate/plugins/broker, stationgate/plugins/durable]
+          files: ["${config-path}/plugins/serial/**", "${config-path}/plugins/modbus/**", "${config-path}/plugins/files/**", "!$test"]
+          allow: [stationgate/plugins$, stationgate/plugins/bulletin, stationgate/plugins/line, stationgate/plugins/broker, stationgate/plugins/durable]
           deny:
-            - { pkg: stationgate/, desc: "an input sees only the contract, formats, brokers and durable folders" }
+            - { pkg: stationgate/, desc: "an input sees only the contract, formats, lines, brokers and durable folders" }
         plugins:
           list-mode: lax
           files: ["${config-path}/plugins/**", "!$test"]
@@ -68,7 +68,7 @@ linters:
             - { pkg: stationgate/, desc: "a sink sees only the contract, brokers and durable folders" }
         on-the-contract:
           list-mode: lax
-          files: ["${config-path}/plugins/broker/**", "${config-path}/plugins/plugintest/**", "!$test"]
+          files: ["${config-path}/plugins/broker/**", "${config-path}/plugins/line/**", "${config-path}/plugins/plugintest/**", "!$test"]
           allow: [stationgate/plugins$]
           deny:
             - { pkg: stationgate/, desc: this package sees only the contract }

@@ -4,42 +4,27 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"stationgate/plugins"
+	"stationgate/plugins/line"
 )
 
 // Check finds the port. When live is set it opens it too, listens for a moment, and with a dialect
 // asks each device for its newest frame. What it hears is not stored.
 func (c *Config) Check(ctx context.Context, env plugins.Env, live bool) (notes []string, err error) {
-	if _, remote := c.server(); !remote {
-		if err := c.findPort(); err != nil {
-			return nil, fmt.Errorf("device: %w", err)
-		}
-		if err := mayOpen(c.Device); err != nil {
-			return nil, fmt.Errorf("device: %w", c.explain(err))
-		}
-		notes = c.suggestStableName()
+	if notes, err = c.CheckPort(); err != nil {
+		return nil, fmt.Errorf("device: %w", err)
 	}
 	if !live {
 		return notes, nil
 	}
 	heard, err := c.try(ctx, env)
-	if errors.Is(err, errBusy) {
+	if errors.Is(err, line.ErrBusy) {
 		return append(notes, c.Device+" is in use, so it was not tried; that is as it should be if the gateway is running"), nil
 	}
 	return append(notes, heard...), err
-}
-
-func (c *Config) suggestStableName() []string {
-	for _, port := range Ports() {
-		if device, _ := filepath.EvalSymlinks(port); device == c.Device && port != device {
-			return []string{fmt.Sprintf("%s can get another number when it is plugged in again; device = %q stays the same", device, port)}
-		}
-	}
-	return nil
 }
 
 // checkIntake stands in for the spool during a live check. It keeps only the first bulletin.

@@ -114,7 +114,7 @@ func (c *Config) noiseAdvice(sample []byte) string {
 	if isOneLine(string(sample)) && !strings.ContainsFunc(string(sample), func(r rune) bool { return r > '~' }) {
 		return fmt.Sprintf("it reads as text, so baud is probably right: check that format = %q is what the device sends", c.Format)
 	}
-	if _, remote := c.server(); remote {
+	if _, remote := c.Server(); remote {
 		return "the baud rate set in the device server is probably not the device's; check parity and the wiring too"
 	}
 	return fmt.Sprintf("baud = %d is probably not the device's speed (9600, 4800, 19200 and 115200 are common); check parity and the wiring too", c.Baud)

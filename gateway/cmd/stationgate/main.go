@@ -11,6 +11,7 @@ import (
 	"stationgate/plugins"
 	"stationgate/plugins/files"
 	"stationgate/plugins/host"
+	"stationgate/plugins/line"
 	"stationgate/plugins/serial"
 	"stationgate/sinks/amqp"
 	"stationgate/sinks/file"
@@ -40,7 +41,7 @@ func builtIn() config.Plugins {
 			"pull":   func() plugins.SinkConfig { return pull.NewConfig() },
 			"plugin": func() plugins.SinkConfig { return host.NewSinkConfig() },
 		},
-		Ports:    serial.Ports,
+		Ports:    line.Ports,
 		Sections: firstSections,
 	}
 }
