@@ -63,13 +63,13 @@ linters:
         sinks:
           list-mode: lax
           files: ["${config-path}/sinks/**", "!$test"]
-          allow: [stationgate/plugins$, stationgate/plugins/broker, stationgate/plugins/durable]
+          allow: [stationgate/plugins$, stationgate/plugins/broker, stationgate/plugins/durable, stationgate/plugins/meter]
           deny:
             - { pkg: stationgate/, desc: "a sink sees only the contract, brokers and durable folders" }
         on-the-contract:
           list-mode: lax
-          files: ["${config-path}/plugins/broker/**", "${config-path}/plugins/line/**", "${config-path}/plugins/plugintest/**", "!$test"]
-          allow: [stationgate/plugins$]
+          files: ["${config-path}/plugins/broker/**", "${config-path}/plugins/line/**", "${config-path}/plugins/meter/**", "${config-path}/plugins/plugintest/**", "!$test"]
+          allow: [stationgate/plugins$, stationgate/plugins/meter]
           deny:
             - { pkg: stationgate/, desc: this package sees only the contract }
         plugin-host:

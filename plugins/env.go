@@ -52,6 +52,9 @@ const (
 	CountLost  = "lost"        // bulletins that could not wait for the spool; the gateway raises an alarm
 )
 
+// CountWire counts a sink's bytes on the link, in both directions. The gateway keeps its totals for the day and the month.
+const CountWire = "wire_bytes"
+
 // Checker is implemented by a config that can say more than Validate can. Check looks at this
 // machine (does the folder exist?) and, when live is set, tries the device or the far side too,
 // but sends no observation. Its errors read as Validate's do; notes are facts worth telling.

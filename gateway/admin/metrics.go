@@ -74,6 +74,8 @@ func (m meter) sink(s health.SinkStatus, now time.Time) {
 	m.put("sink_delivered_total", float64(s.Delivered), "Bulletins that the far side confirmed.")
 	m.put("sink_held_total", float64(s.Held), "Bulletins that the sink refused for good, or that expired.")
 	m.put("sink_latency_seconds", s.Latency, "From acceptance to confirmation, for the latest bulletin.")
+	m.put("sink_wire_today_bytes", float64(s.Wire.Today), "IP bytes in both directions, since the PC's midnight.")
+	m.put("sink_wire_month_bytes", float64(s.Wire.Month), "IP bytes in both directions, since the month began.")
 	m.time("sink_last_timestamp_seconds", s.Last, "When the sink last confirmed a bulletin.")
 	var waited time.Duration
 	if !s.Oldest.IsZero() {

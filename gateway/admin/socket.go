@@ -17,13 +17,16 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"stationgate/gateway/supervise"
 )
 
 const (
 	// spareDir has the socket while its own folder cannot, as when that disk is read-only or gone.
 	spareDir = "/run/stationgate"
-	// The socket's path is checked this often, since a mount can hide the file.
-	checkEvery = time.Second
+	// The socket's path is checked after each mount, which can hide the file, and otherwise this often:
+	// while the socket is not there, and while it is.
+	troubleEvery, checkEvery = time.Second, 15 * time.Second
 )
 
 // sparePath differs for each socket, so that gateways on one machine do not meet.
@@ -48,6 +51,7 @@ func Listen(ctx context.Context, path string) (net.Listener, error) {
 	}
 	s := &socket{path: path, file: file}
 	s.renew = func() { s.rebind(ctx) }
+	s.unwatch = supervise.OnMount(func() { _ = s.current().SetDeadline(time.Now()) }) // if it is closed, Accept says so
 	return s, nil
 }
 
@@ -56,8 +60,8 @@ var diskErrors = []syscall.Errno{unix.EROFS, unix.EPERM, unix.EIO, unix.ENOSPC, 
 
 // socket listens at its path whenever it can, and otherwise at the spare one.
 type socket struct {
-	path  string
-	renew func()
+	path           string
+	renew, unwatch func()
 
 	mu     sync.Mutex
 	file   *socketFile
@@ -95,10 +99,15 @@ func (s *socket) rebind(ctx context.Context) {
 			break
 		}
 	}
-	_ = s.file.SetDeadline(time.Now().Add(checkEvery)) // if it is closed, Accept says so
+	wait := troubleEvery
+	if s.file.path == s.path && s.file.reachable() {
+		wait = checkEvery
+	}
+	_ = s.file.SetDeadline(time.Now().Add(wait)) // if it is closed, Accept says so
 }
 
 func (s *socket) Close() error {
+	s.unwatch()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
@@ -123,7 +132,7 @@ func listen(ctx context.Context, path string) (*socketFile, error) {
 	file := &socketFile{UnixListener: listener.(*net.UnixListener), path: path}
 	file.SetUnlinkOnClose(false) // it knows only the short path
 	file.info, err = os.Lstat(path)
-	err = errors.Join(err, os.Chmod(path, 0o660), file.SetDeadline(time.Now().Add(checkEvery))) //nolint:gosec // the group is meant to use it
+	err = errors.Join(err, os.Chmod(path, 0o660), file.SetDeadline(time.Now().Add(troubleEvery))) //nolint:gosec // the group is meant to use it
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}

@@ -135,9 +135,9 @@ func printStatus(out io.Writer, r admin.Report) {
 		row(in.Name, in.Type, stateText(in.State), ago(r.Now, in.Last), grouped(in.Accepted), inputNotes(in))
 	}
 	row()
-	row("SINK", "TYPE", "STATE", "LAST CONFIRMED", "DELIVERED", "WAITING")
+	row("SINK", "TYPE", "STATE", "LAST CONFIRMED", "DELIVERED", "WIRE TODAY, MONTH", "WAITING")
 	for _, sink := range r.Sinks {
-		row(sink.Name, cmp.Or(sink.Type, "-"), sinkState(sink), ago(r.Now, sink.Last), grouped(sink.Delivered), backlog(sink, r.Now))
+		row(sink.Name, cmp.Or(sink.Type, "-"), sinkState(sink), ago(r.Now, sink.Last), grouped(sink.Delivered), traffic(sink.Wire), backlog(sink, r.Now))
 	}
 	if len(r.Series) > 0 {
 		row()
@@ -224,6 +224,13 @@ func sinkState(s health.SinkStatus) string {
 		return fmt.Sprintf("up %d/%d", up, len(s.Endpoints))
 	}
 	return stateText(s.State)
+}
+
+func traffic(t health.Traffic) string {
+	if t == (health.Traffic{}) {
+		return "-"
+	}
+	return fmt.Sprintf("%v, %v", plugins.Size(t.Today), plugins.Size(t.Month))
 }
 
 func backlog(s health.SinkStatus, now time.Time) string {

@@ -14,12 +14,14 @@ import (
 	"stationgate/gateway/envelope"
 	"stationgate/gateway/health"
 	"stationgate/gateway/ingest"
+	"stationgate/gateway/supervise"
 	"stationgate/plugins"
 	"stationgate/spool"
 )
 
 const (
-	checkEvery = 500 * time.Millisecond
+	// The path is looked at after each mount, and otherwise this often: in trouble, and while all is well.
+	troubleEvery, checkEvery = 500 * time.Millisecond, 15 * time.Second
 	// After this long with no folder to write to, the daemon exits. The service's next start makes one.
 	patience = 5 * time.Minute
 )
@@ -73,12 +75,23 @@ func Limits(c config.Spool) spool.Limits {
 // Watch returns nil when ctx ends, or when the spool's path leads to another folder that can be
 // written. In that case, stop all that uses Spool, and call Move.
 func (d *Disk) Watch(ctx context.Context) error {
-	for worked := time.Now(); plugins.Sleep(ctx, checkEvery); {
+	mounted := make(chan struct{}, 1)
+	defer supervise.OnMount(func() { plugins.Wake(mounted) })()
+	for worked, calm := time.Now(), false; plugins.Sleep(ctx, troubleEvery); {
+		if calm {
+			select {
+			case <-mounted:
+			case <-time.After(checkEvery):
+			case <-ctx.Done():
+			}
+			calm, worked = false, time.Now()
+			continue // Whoever has mounted a disk gets a moment to make the spool's folder on it.
+		}
 		d.takeOver()
 		// A spool that was closed here is opened again even if its path leads to the same folder.
 		if !d.Spool.Displaced() && !d.alarms.Standing("gone") {
 			d.alarms.Clear("displaced")
-			worked = time.Now()
+			calm, worked = len(d.former) == 0, time.Now()
 			continue
 		}
 		next, err := open(d.settings)

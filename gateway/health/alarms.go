@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"stationgate/plugins"
 )
 
 // Alarms holds a Reporter for each source of alarms.
@@ -16,6 +18,7 @@ type Alarms struct {
 	mu      sync.Mutex
 	sources map[string]*Reporter
 	losses  losses
+	traffic map[string]Traffic // by source
 }
 
 // NewAlarms returns alarms that are logged to log.
@@ -23,12 +26,7 @@ func NewAlarms(log *slog.Logger) *Alarms {
 	return &Alarms{log: log, changed: make(chan struct{}, 1), sources: map[string]*Reporter{}}
 }
 
-func (a *Alarms) signal() {
-	select {
-	case a.changed <- struct{}{}:
-	default:
-	}
-}
+func (a *Alarms) signal() { plugins.Wake(a.changed) }
 
 // Of returns the reporter of a source, such as "sink province". It outlasts that source's connections.
 func (a *Alarms) Of(source string) *Reporter {

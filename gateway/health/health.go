@@ -92,10 +92,11 @@ func (h *Health) observe() Status {
 	for _, sink := range h.parts.Sinks() {
 		running[sink.Name] = sink
 	}
+	traffic := h.trafficAt(now)
 	for name, settings := range cfg.Sinks {
 		sink := running[name]
 		sink.Name, sink.Type, sink.FallbackFor, sink.ByKind = name, settings.Type, settings.FallbackFor, map[string]int64{}
-		sink.Pulled = plugins.TraitsOf(settings.Plugin).Pulled
+		sink.Pulled, sink.Wire = plugins.TraitsOf(settings.Plugin).Pulled, traffic["sink "+name]
 		sinks[name] = sink
 	}
 	for q, n := range h.spool.Backlog() {

@@ -17,10 +17,11 @@ const (
 
 // memory is what is stored under memoryKey.
 type memory struct {
-	Alarms  []Alarm           `json:"alarms"`  // reported by the parts
-	Found   []Alarm           `json:"found"`   // the conditions that hold
-	Rhythms map[string]rhythm `json:"rhythms"` // by source; a sink's has only Last
-	Losses  losses            `json:"losses"`
+	Alarms  []Alarm            `json:"alarms"`  // reported by the parts
+	Found   []Alarm            `json:"found"`   // the conditions that hold
+	Rhythms map[string]rhythm  `json:"rhythms"` // by source; a sink's has only Last
+	Losses  losses             `json:"losses"`
+	Traffic map[string]Traffic `json:"traffic"` // by source
 }
 
 // losses is what has been lost and not yet acknowledged.
@@ -37,7 +38,7 @@ func (h *Health) load() {
 	if stored, err := h.spool.Scope(scope).Get(memoryKey); err == nil {
 		_ = json.Unmarshal(stored, &m)
 	}
-	h.losses = m.Losses
+	h.losses, h.traffic = m.Losses, m.Traffic
 	for _, a := range m.Alarms {
 		h.Of(a.Source).inherit(a)
 	}
@@ -61,7 +62,7 @@ func (h *Health) save(status Status) error {
 	h.saving.Lock()
 	defer h.saving.Unlock()
 	every := func(Alarm) bool { return true }
-	m := memory{Alarms: h.list(every), Found: h.found.list(every), Rhythms: map[string]rhythm{}, Losses: h.unacknowledged()}
+	m := memory{Alarms: h.list(every), Found: h.found.list(every), Rhythms: map[string]rhythm{}, Losses: h.unacknowledged(), Traffic: h.trafficAt(status.Now)}
 	for _, in := range status.Inputs {
 		m.Rhythms["input "+in.Name] = h.Of("input " + in.Name).snapshot().rhythm
 	}

@@ -220,6 +220,9 @@ func (r *Reporter) Count(name string, n int) {
 		r.counters[name] += int64(n)
 	}
 	r.mu.Unlock()
+	if name == plugins.CountWire && n > 0 {
+		r.alarms.addTraffic(r.source, int64(n))
+	}
 	if a := r.alarms; name == plugins.CountLost && n > 0 {
 		a.mu.Lock()
 		defer a.mu.Unlock()

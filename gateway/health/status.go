@@ -66,6 +66,7 @@ type SinkStatus struct {
 	Last        time.Time        `json:"last,omitzero"`   // when it last confirmed one
 	Latency     float64          `json:"latency_seconds"` // from acceptance to that confirmation
 	Counters    map[string]int64 `json:"counters"`
+	Wire        Traffic          `json:"wire,omitzero"`
 
 	Pulled     bool      `json:"-"` // a local program fetches from it
 	WorksSince time.Time `json:"-"` // when a connection first had an answer, or nothing to send

@@ -1,7 +1,7 @@
 // Package broker connects to AMQP and Kafka brokers, and explains why a connection failed. Sinks,
 // inputs and the centre's tools all dial through it. What is sent or read is their business.
 //
-// Of this module it imports only the contract.
+// Of this module it imports only the contract and package meter.
 package broker
 
 import (
@@ -27,6 +27,14 @@ type AMQP struct {
 	Heartbeat plugins.Duration `toml:"heartbeat"`
 	plugins.Login
 	plugins.TLS
+
+	monitor plugins.Monitor
+}
+
+// Metered returns settings whose connections count their bytes on the wire.
+func (c AMQP) Metered(monitor plugins.Monitor) *AMQP {
+	c.monitor = monitor
+	return &c
 }
 
 const defaultHeartbeat = 30 * time.Second

@@ -16,6 +16,7 @@ import (
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
 	"stationgate/plugins"
+	"stationgate/plugins/meter"
 )
 
 // AMQPConn is a connection that has logged in to one broker.
@@ -39,12 +40,11 @@ func (c *AMQP) Dial(ctx context.Context, endpoint int, name string, prepare func
 		return nil, err
 	}
 	// Heartbeats do what TCP's keep-alive would, and a station may pay for each packet.
-	dialer := net.Dialer{Control: limitUnsent, KeepAlive: -1}
-	tcp, err := dialer.DialContext(ctx, "tcp", b.HostPort)
+	tcp, err := meter.Dial(ctx, &net.Dialer{Control: limitUnsent, KeepAlive: -1}, b.HostPort, c.monitor)
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach the broker: %w", err)
 	}
-	w := timedConn{tcp.(*net.TCPConn), 2 * c.Heartbeat.Std()}
+	w := timedConn{tcp, 2 * c.Heartbeat.Std()}
 	conn := &AMQPConn{socket: &socket{tcp: w, stream: w, insist: c.Heartbeat.Std() > defaultHeartbeat}, began: time.Now()}
 	stop := context.AfterFunc(ctx, conn.Abort)
 

@@ -18,6 +18,14 @@ type Kafka struct {
 	SASL    string   `toml:"sasl"`    // the mechanism, when there is a username
 	plugins.Login
 	plugins.TLS
+
+	monitor plugins.Monitor
+}
+
+// Metered returns settings whose connections count their bytes on the wire.
+func (c Kafka) Metered(monitor plugins.Monitor) *Kafka {
+	c.monitor = monitor
+	return &c
 }
 
 const (

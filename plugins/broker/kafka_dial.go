@@ -18,11 +18,15 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"stationgate/plugins"
+	"stationgate/plugins/meter"
 )
 
 // idleConnection is just short of when a broker would hang up, so that a bulletin a minute does not
 // pay for a new handshake each time.
 const idleConnection = 9 * time.Minute
+
+// dialTime is for connecting, with the TLS handshake.
+const dialTime = 20 * time.Second
 
 // KafkaClient is a connection to the cluster that can be closed at once, whatever the brokers do.
 type KafkaClient struct {
@@ -46,13 +50,14 @@ func (c *Kafka) NewClient(station string, more ...kgo.Opt) (KafkaClient, error) 
 		kgo.MetadataMinAge(time.Second),
 		kgo.DisableClientMetrics(),
 	}, more...)
+	var secure *tls.Config
 	if c.encrypted() {
-		config, err := c.ClientConfig()
-		if err != nil {
+		var err error
+		if secure, err = c.ClientConfig(); err != nil {
 			return KafkaClient{}, err
 		}
-		options = append(options, kgo.DialTLSConfig(config))
 	}
+	options = append(options, kgo.Dialer(func(ctx context.Context, _, address string) (net.Conn, error) { return c.connect(ctx, address, secure) }))
 	if c.Username != "" {
 		mechanism, err := c.mechanism()
 		if err != nil {
@@ -67,6 +72,28 @@ func (c *Kafka) NewClient(station string, more ...kgo.Opt) (KafkaClient, error) 
 		return KafkaClient{}, err
 	}
 	return KafkaClient{inner, cancel}, nil
+}
+
+// connect opens one connection, with TLS unless secure is nil.
+func (c *Kafka) connect(ctx context.Context, address string, secure *tls.Config) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTime)
+	defer cancel()
+	conn, err := meter.Dial(ctx, &net.Dialer{KeepAlive: meter.KeepAlive}, address, c.monitor)
+	if err != nil {
+		return nil, err
+	}
+	if secure == nil {
+		return conn, nil
+	}
+	host, _, _ := net.SplitHostPort(address) // it has just been dialled
+	secure = secure.Clone()
+	secure.ServerName = cmp.Or(secure.ServerName, host)
+	client := tls.Client(conn, secure)
+	if err := client.HandshakeContext(ctx); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return client, nil
 }
 
 func (c *Kafka) mechanism() (sasl.Mechanism, error) {

@@ -13,11 +13,13 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"stationgate/plugins/meter"
 )
 
 // timedConn is a TCP connection that fails when no byte has moved for the length of timeout.
 type timedConn struct {
-	*net.TCPConn
+	*meter.Conn
 	timeout time.Duration
 }
 
@@ -35,7 +37,7 @@ func (w timedConn) Read(p []byte) (int, error) {
 	if err := w.SetReadDeadline(time.Now().Add(w.timeout)); err != nil {
 		return 0, err
 	}
-	n, err := w.TCPConn.Read(p)
+	n, err := w.Conn.Read(p)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		err = fmt.Errorf("nothing has come from the broker for %v, not even a heartbeat", w.timeout)
 	}
@@ -47,7 +49,7 @@ func (w timedConn) Write(p []byte) (int, error) {
 		if err := w.SetWriteDeadline(time.Now().Add(w.timeout)); err != nil {
 			return sent, err
 		}
-		n, err := w.TCPConn.Write(p[sent:])
+		n, err := w.Conn.Write(p[sent:])
 		sent += n
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			return sent, err
@@ -168,6 +170,6 @@ func (s *socket) closeOnError(err error) error {
 // Close drops whatever is unsent: it will go again on the next connection, and would only be a repeat.
 func (s *socket) Close() error {
 	s.fault.CompareAndSwap(nil, &net.ErrClosed)
-	_ = s.tcp.SetLinger(0) // it may be closed already
+	_ = s.tcp.TCP.SetLinger(0) // it may be closed already
 	return s.tcp.Close()
 }

@@ -19,7 +19,7 @@ func (s *sink) Receive(ctx context.Context, take func(plugins.Command) error) er
 	if err != nil {
 		return err
 	}
-	opening, cancel := context.WithTimeout(ctx, 2*s.config.Heartbeat.Std())
+	opening, cancel := context.WithTimeout(ctx, s.config.dialTime())
 	defer cancel()
 	var (
 		deliveries <-chan amqp091.Delivery

@@ -10,6 +10,7 @@ package amqp
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"stationgate/plugins"
 	"stationgate/plugins/broker"
@@ -24,6 +25,10 @@ type Config struct {
 	CommandKey   string `toml:"command_key"` // tells where a command's key names its station
 }
 
+// heartbeat is long because a station may pay for each packet. Both ends beat twice in that time, which
+// keeps a connection open through load balancers that allow 50 s of quiet.
+const heartbeat = 90 * time.Second
+
 // NewConfig returns the defaults, which are the names of CTS2.0.
 func NewConfig() *Config {
 	return &Config{
@@ -31,7 +36,7 @@ func NewConfig() *Config {
 		RoutingKey:   "R.OBS.{CCCC}.{level}.{IIIII}.{Type}",
 		CommandQueue: "Q.OBS_CTL.{CCCC}.{IIIII}",
 		CommandKey:   "R.OBS_CTL.{CCCC}.{level}.{IIIII}.{Type}",
-		AMQP:         broker.NewAMQP(),
+		AMQP:         broker.AMQP{Heartbeat: plugins.Duration(heartbeat)},
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 	"stationgate/plugins/broker"
 )
 
-// countSent counts the bytes of messages, headers and framing included: what a metered link charges for.
+// countSent counts the bytes of messages, headers and framing included.
 const countSent = "sent_bytes"
 
 // connection is a login at the broker, on which bulletins are published.
@@ -24,9 +24,12 @@ type connection struct {
 	close    context.CancelFunc
 }
 
+// dialTime is how long a further connection may take to open.
+func (c *Config) dialTime() time.Duration { return min(2*c.Heartbeat.Std(), time.Minute) }
+
 // dial logs in to the endpoint that env names, and then calls prepare. ctx bounds both.
 func (c *Config) dial(ctx context.Context, env plugins.Env, purpose string, prepare func(*broker.AMQPConn) error) (*broker.AMQPConn, error) {
-	return c.Dial(ctx, env.Endpoint, "stationgate "+env.Station.ID+" "+purpose, prepare)
+	return c.Metered(env.Monitor).Dial(ctx, env.Endpoint, "stationgate "+env.Station.ID+" "+purpose, prepare)
 }
 
 // findExchange returns a channel, if the exchange exists.

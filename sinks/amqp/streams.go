@@ -135,7 +135,7 @@ func (s *sink) speedUp(st *stream) {
 	}
 	st.dialled, s.dialled = true, s.dialled+1
 	s.routines.Go(func() {
-		ctx, cancel := context.WithTimeout(s.ctx, 2*s.config.Heartbeat.Std())
+		ctx, cancel := context.WithTimeout(s.ctx, s.config.dialTime())
 		defer cancel()
 		if err := s.connect(ctx, st); err != nil && s.ctx.Err() == nil {
 			s.env.Log.Info("a backlog stays on the shared connection", "error", err)

@@ -21,6 +21,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"stationgate/plugins"
+	"stationgate/plugins/meter"
 )
 
 const (
@@ -57,7 +58,7 @@ type pause struct {
 	reason error
 }
 
-func newEndpoint(c *Config, text plugins.Secret) (*endpoint, error) {
+func newEndpoint(c *Config, text plugins.Secret, monitor plugins.Monitor) (*endpoint, error) {
 	target, err := parseTarget(text)
 	if err != nil {
 		return nil, fmt.Errorf("urls: an entry %w", err)
@@ -80,7 +81,13 @@ func newEndpoint(c *Config, text plugins.Secret) (*endpoint, error) {
 		MaxResponseHeaderBytes: longestReply,
 		DisableCompression:     true,
 		// Dialling outlives a cancelled request, so it needs deadlines of its own.
-		DialContext:         (&net.Dialer{Timeout: time.Minute}).DialContext,
+		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
+			conn, err := meter.Dial(ctx, &net.Dialer{Timeout: time.Minute, KeepAlive: meter.KeepAlive}, address, monitor)
+			if err != nil {
+				return nil, err
+			}
+			return conn, nil
+		},
 		TLSHandshakeTimeout: time.Minute,
 		// The gateway's deadline is renewed by an answer on any stream, so it can miss one request that hangs.
 		ResponseHeaderTimeout: 10 * time.Minute,

@@ -32,7 +32,7 @@ type job struct {
 
 // Open makes sure that the endpoint takes connections, so that the gateway does not return to a dead one.
 func (c *Config) Open(ctx context.Context, env plugins.Env) (plugins.Sink, error) {
-	endpoint, err := newEndpoint(c, c.URLs[env.Endpoint])
+	endpoint, err := newEndpoint(c, c.URLs[env.Endpoint], env.Monitor)
 	if err != nil {
 		return nil, err
 	}

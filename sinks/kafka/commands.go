@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	// fetchWait is how long a broker holds a fetch open. A command ends the wait at once.
-	fetchWait = 20 * time.Second
+	// fetchWait is how long a broker holds a fetch open. A command ends the wait at once. Each fetch costs a
+	// metered link about 400 bytes, and some load balancers drop a connection that is quiet for 50 s.
+	fetchWait = 45 * time.Second
 	// fetchBytes is little enough to arrive in time over a slow link.
 	fetchBytes = 16 << 10
 	// requestTime is for one request, on top of fetchWait for a fetch.
@@ -30,7 +31,7 @@ const (
 // It keeps its position under a group's name without joining the group: a station has one reader,
 // and a member that was killed would keep its successor waiting.
 func (s *sink) Receive(ctx context.Context, take func(plugins.Command) error) error {
-	cl, err := s.config.NewClient(s.env.Station.ID,
+	cl, err := s.config.Metered(s.env.Monitor).NewClient(s.env.Station.ID,
 		kgo.FetchMaxWait(fetchWait),
 		kgo.FetchMaxBytes(fetchBytes),
 		kgo.FetchMaxPartitionBytes(fetchBytes),

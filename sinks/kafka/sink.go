@@ -57,7 +57,7 @@ func (c *Config) Open(ctx context.Context, env plugins.Env) (plugins.Sink, error
 	}
 	s := &sink{config: *c, env: env, topic: topic, key: key, queues: map[string]*topicQueue{}}
 	s.rounds.open = map[partitionID]*round{}
-	cl, err := c.Dial(ctx, env.Station.ID,
+	cl, err := c.Metered(env.Monitor).Dial(ctx, env.Station.ID,
 		kgo.RequiredAcks(kgo.AllISRAcks()),
 		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(s.rounds.partitioner)),
 		codecs()[strings.ToLower(c.Codec)],

@@ -82,7 +82,7 @@ function part(p, role, ...lines) {
     lines.map((line) => line && html("p.soft", line)));
 }
 
-const counters = (p) => Object.entries(p.counters ?? {}).filter(([, n]) => n).map(([name, n]) => `${name} ${number(n)}`);
+const counters = (p) => Object.entries(p.counters ?? {}).filter(([name, n]) => n && name !== "wire_bytes").map(([name, n]) => `${name} ${number(n)}`);
 const last = (p, age) => p.last && say("last", say("ago", age(p.last)));
 
 const input = (i, age) =>
@@ -91,4 +91,5 @@ const input = (i, age) =>
 const sink = (s, age) =>
   part(s, dotted(s.type, s.fallback_for && say("fallback", s.fallback_for)),
     dotted(say("delivered", s.delivered), say("waitingCount", s.backlog), s.held && say("heldCount", s.held), last(s, age), ...counters(s)),
+    s.wire && say("wire", bytes(s.wire.today_bytes), bytes(s.wire.month_bytes)),
     s.endpoints?.length > 1 && dotted(...s.endpoints.map((e) => `${e.name} ${say(e.up ? "up" : "down")}`)));

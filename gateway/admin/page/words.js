@@ -42,6 +42,7 @@ const words = {
 
   inputs: ["Inputs", "输入"],
   sinks: ["Sinks", "输出"],
+  wire: ["On the wire: {0} today, {1} this month", "网络流量：今日 {0}，本月 {1}"],
   up: ["Up", "正常"],
   starting: ["No data yet", "尚无数据"],
   silent: ["Silent", "没有数据"],

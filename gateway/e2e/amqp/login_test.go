@@ -70,7 +70,7 @@ func TestAHandshakeTooSlowForTheBrokerIsNamedAndItsAdviceWorks(t *testing.T) {
 
 func TestTheHeartbeatIsTheOneThatWasSet(t *testing.T) {
 	t.Parallel()
-	for setting, want := range map[string]string{"": "{30}", "heartbeat = \"10m\"\n": "{600}"} {
+	for setting, want := range map[string]string{"": "{90}", "heartbeat = \"10m\"\n": "{600}"} {
 		s := newStation(t, rig.SharedRabbit(t), setting)
 		s.Start().WaitUp()
 		got := s.vhost.Rabbit.Eval(t, `list_to_tuple([T || [{vhost, <<%q>>}, {timeout, T}] <- rabbit_networking:connection_info_all([vhost, timeout])]).`, s.vhost.Name)
