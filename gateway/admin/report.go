@@ -15,3 +15,6 @@ func (s *Server) report() Report {
 	page, _ := s.pageURL.Load().(string)
 	return Report{status.Verdict(), s.Version, page, status}
 }
+
+// Report returns what `status --json` prints.
+func (s *Server) Report() Report { return s.report() }

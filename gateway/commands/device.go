@@ -88,7 +88,7 @@ func (x *Executor) awaitDevice(ctx context.Context, r *record) (device plugins.C
 	named := r.Input
 	for start := time.Now(); ; {
 		cfg := x.host.Config()
-		if r.Input, err = x.choose(cfg, named); err == nil {
+		if r.Input, err = x.choose(cfg, r, named); err == nil {
 			device, changes, err = x.tryDevice(cfg, r, named)
 		}
 		switch {
@@ -121,12 +121,26 @@ func (x *Executor) tryDevice(cfg *config.Config, r *record, named string) (devic
 	return device, changes, cmp.Or(err, r.checkAge(time.Now(), x.host.Age(), changes), down)
 }
 
-// choose returns the named input or, without a name, the only one that takes commands.
-func (x *Executor) choose(cfg *config.Config, named string) (string, error) {
+// belongsToAnother reports whether an input has only given the observations of stations that the command is not for.
+// An input that has given none is taken for the gateway's own station's, unless the command names it.
+func (x *Executor) belongsToAnother(cfg *config.Config, r *record, input string, named bool) bool {
+	stations := x.host.StationsOf(input)
+	if len(stations) == 0 {
+		return !named && !r.concerns(cfg, cfg.Station.ID)
+	}
+	return !slices.ContainsFunc(stations, func(station string) bool { return r.concerns(cfg, station) })
+}
+
+// choose returns the named input or, without a name, the only one of the command's station that takes commands.
+func (x *Executor) choose(cfg *config.Config, r *record, named string) (string, error) {
 	names := slices.Sorted(maps.Keys(cfg.Inputs))
 	if named != "" {
 		if !slices.Contains(names, named) {
 			return named, endAs(Refused, "there is no input %s; Receiver must be one of: %s", named, strings.Join(names, ", "))
+		}
+		if x.belongsToAnother(cfg, r, named, true) {
+			return named, endAs(Refused, "input %s gives the observations of %s, and none of station %s",
+				named, strings.Join(x.host.StationsOf(named), ", "), r.Station)
 		}
 		return named, nil
 	}
@@ -138,7 +152,9 @@ func (x *Executor) choose(cfg *config.Config, named string) (string, error) {
 		_, err := x.host.Commander(name)
 		switch {
 		case traits.NoCommands != "":
-			advice = "; " + traits.NoCommands
+			advice = cmp.Or(advice, "; "+traits.NoCommands)
+		case x.belongsToAnother(cfg, r, name, false):
+			advice = fmt.Sprintf(" for station %s; if its device has given no observation yet, name the input in Receiver", r.Station)
 		case traits.Commands != nil, err == nil:
 			able = append(able, name)
 		case !errors.Is(err, plugins.ErrUnsupported):

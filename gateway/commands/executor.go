@@ -46,8 +46,14 @@ type Host interface {
 	// Commander fails if the input is down, and with plugins.ErrUnsupported if it takes no commands.
 	Commander(input string) (plugins.Commander, error)
 	StatusJSON() ([]byte, error)
-	Resend(ctx context.Context, from, to time.Time, kinds []string, sink string) (int, error)
-	Backfill(input string, from, to time.Time, kinds []string) (int, error)
+	// StationsOf returns the stations whose observations an input has been giving.
+	StationsOf(input string) []string
+	// Resend queues the stored bulletins of a range for a sink again, or for all that match if sink is empty.
+	Resend(ctx context.Context, r Range, sink string) (found, queued int, err error)
+	// Backfill has the missing slots of a range fetched in the background, by one input or, if it is empty, by all.
+	Backfill(r Range, input string) (asked int, err error)
+	// Slots counts the slots of such a range that came live, and those that came from history.
+	Slots(r Range, input string) (live, backfilled int)
 	// Age reads a clock that never jumps, and goes on across restarts.
 	Age() time.Duration
 }

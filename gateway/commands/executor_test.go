@@ -49,7 +49,7 @@ func TestOnlyWhatIsPermittedAndFreshReachesTheDevice(t *testing.T) {
 		"an empty one":                       {Refused, " ", nil},
 		"no UUID":                            {Refused, "READDATA", []string{"UUID", ""}},
 		"another station's":                  {Refused, "READDATA", []string{"IIIII", "54511"}},
-		"a read for a second station":        {Done, "READDATA", []string{"IIIII", "57495"}},
+		"a read for a second station":        {Refused, "READDATA", []string{"IIIII", "57495"}},
 		"a change for a second station":      {Refused, setClock, []string{"IIIII", "57495"}},
 		"the same, with its input named":     {Done, setClock, []string{"IIIII", "57495", "receiver", "aws"}},
 		"the station as Receiver":            {Done, "READDATA", []string{"Receiver", "57494"}},
@@ -308,7 +308,7 @@ func FuzzAnyMessageGivesAPrintableRecord(f *testing.F) {
 		if reads(r.Line, "plain") && !reads(word(r.Line)+",1", "plain") && strings.ContainsAny(r.Line, ", ") {
 			t.Fatalf("%q sets something", r.Line)
 		}
-		if s, err := parseRange(strings.Fields(body), cfg.Kinds); err == nil && s.to.Before(s.from) {
+		if s, err := parseRange(strings.Fields(body), cfg.Kinds); err == nil && s.To.Before(s.From) {
 			t.Fatalf("%q gave %v", body, s)
 		}
 	})

@@ -34,6 +34,9 @@ type station struct {
 	down    bool
 	mute    bool
 	born    time.Time
+
+	gives               map[string][]string // the stations whose observations each input has given
+	missing, backfilled int
 }
 
 type dialect struct {
@@ -147,15 +150,24 @@ func (s *station) Command(ctx context.Context, line string) ([]byte, error) {
 	return []byte("<T>"), nil
 }
 
-func (s *station) Resend(_ context.Context, from, to time.Time, kinds []string, sink string) (int, error) {
+func (s *station) StationsOf(input string) []string { return s.gives[input] }
+
+func (s *station) Resend(_ context.Context, r Range, sink string) (found, queued int, err error) {
 	s.set(func() {
-		s.written = append(s.written, fmt.Sprintf("%s|%s|%v|%s", from.Format(time.DateTime), to.Format(time.DateTime), kinds, sink))
+		s.written = append(s.written, fmt.Sprintf("%s|%s|%v|%s", r.From.Format(time.DateTime), r.To.Format(time.DateTime), r.Kinds, sink))
 	})
-	return 7, nil
+	return 9, 7, nil
 }
 
-func (s *station) Backfill(input string, from, to time.Time, kinds []string) (int, error) {
-	return s.Resend(s.t.Context(), from, to, kinds, input)
+func (s *station) Backfill(r Range, input string) (int, error) {
+	_, _, err := s.Resend(s.t.Context(), r, input)
+	return s.missing, err
+}
+
+func (s *station) Slots(Range, string) (live, backfilled int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return 50, s.backfilled
 }
 
 func ago(d time.Duration) string { return time.Now().Add(-d).UTC().Format(plugins.TimeLayout) }

@@ -66,6 +66,17 @@ type record struct {
 	Seq      uint64        `json:"seq"`  // 0 until it is journalled
 	Life     time.Duration `json:"life"` // 0 if the sender set no limit
 	TakenAge time.Duration `json:"taken_age"`
+
+	Addressed bool `json:"addressed,omitempty"` // the sender named Station; otherwise it is for the whole gateway
+}
+
+// concerns reports whether the command may act on a station's data and devices. The gateway's own station
+// stands for every station that is not in station.also, such as that of a device with a wrong id.
+func (r *record) concerns(cfg *config.Config, station string) bool {
+	if !r.Addressed {
+		return true
+	}
+	return station == r.Station || r.Station == cfg.Station.ID && !slices.Contains(cfg.Station.Also, station)
 }
 
 func (r *record) key() string { return fmt.Sprintf("%s%016x", entryPrefix, r.Seq) }

@@ -65,7 +65,9 @@ func read(cfg *config.Config, sink string, c plugins.Command) (record, error) {
 			return r, fmt.Errorf("it is for station %s, and this is %s", printable(station, maxHeader), cfg.Station.ID)
 		}
 	}
-	r.Station = cmp.Or(c.Station, header(plugins.IIIII), r.Station)
+	if station := cmp.Or(c.Station, header(plugins.IIIII)); station != "" {
+		r.Station, r.Addressed = station, true
+	}
 	if _, isInput := cfg.Inputs[r.Input]; !isInput && r.Input == r.Station {
 		r.Input = "" // in an envelope Receiver is the addressee, so some senders put the station there
 	}

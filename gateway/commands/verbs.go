@@ -13,6 +13,7 @@ import (
 
 	"stationgate/gateway/config"
 	"stationgate/gateway/period"
+	"stationgate/plugins"
 )
 
 // verb runs a command that is for the gateway itself.
@@ -31,54 +32,78 @@ func (x *Executor) verb(ctx context.Context, r *record) ([]byte, error) {
 	case name != "@resend" && name != "@backfill":
 		return nil, endAs(Refused, "the gateway's verbs are @ping, @status, @sync-clock, @resend FROM TO [KIND...] and @backfill FROM TO [KIND...]")
 	}
-	s, err := parseRange(args, x.host.Config().Kinds)
+	cfg := x.host.Config()
+	s, err := parseRange(args, cfg.Kinds)
 	if err != nil {
 		return nil, endAs(Refused, "%w; write it as: %s 2027-01-01T05:00 2027-01-01T06:00 surface-*", err, name)
 	}
+	s.HasStation = func(station string) bool { return r.concerns(cfg, station) }
 	if name == "@backfill" && r.Input != "" {
-		if _, err := x.choose(x.host.Config(), r.Input); err != nil {
+		if _, err := x.choose(cfg, r, r.Input); err != nil {
 			return nil, err
 		}
 	}
 	if err := x.mark(ctx, r, false); err != nil {
 		return nil, err
 	}
-	if name == "@resend" {
-		n, err := x.host.Resend(ctx, s.from, s.to, s.kinds, r.Sink)
-		return count("bulletins queued again", n, err)
+	if name == "@backfill" {
+		return x.backfill(ctx, s, r.Input)
 	}
-	n, err := x.host.Backfill(r.Input, s.from, s.to, s.kinds)
-	return count("slots to be fetched", n, err)
-}
-
-func count(what string, n int, err error) ([]byte, error) {
+	found, queued, err := x.host.Resend(ctx, s, r.Sink)
 	if err != nil {
 		return nil, err
 	}
-	return fmt.Appendf(nil, "%s: %d", what, n), nil
+	return fmt.Appendf(nil, "bulletins queued again: %d; found: %d", queued, found), nil
 }
 
-// timeRange is a range of observation times, with both ends, and the kinds within it. None means all.
-type timeRange struct {
-	from, to time.Time
-	kinds    []string
+// The answer to @backfill waits for the device, but only while slots keep coming, since other commands wait behind it.
+const backfillIdle, backfillWait = 10 * time.Second, 45 * time.Second
+
+// backfill asks for the missing slots of a range, and says how many of them the device has given.
+func (x *Executor) backfill(ctx context.Context, s Range, input string) ([]byte, error) {
+	live, earlier := x.host.Slots(s, input)
+	asked, err := x.host.Backfill(s, input)
+	if err != nil {
+		return nil, err
+	}
+	found, start := 0, time.Now()
+	for progress := start; found < asked && time.Since(progress) < backfillIdle && time.Since(start) < backfillWait; {
+		if !plugins.Sleep(ctx, 250*time.Millisecond) {
+			break
+		}
+		if _, backfilled := x.host.Slots(s, input); backfilled-earlier > found {
+			found, progress = min(backfilled-earlier, asked), time.Now()
+		}
+	}
+	reply := fmt.Appendf(nil, "slots to be fetched: %d; found: %d; here already: %d", asked, found, live+earlier)
+	if found < asked {
+		reply = append(reply, "; it goes on asking for the rest"...)
+	}
+	return reply, nil
 }
 
-func parseRange(args []string, known map[string]config.Kind) (s timeRange, err error) {
+// Range is the bulletins that @resend or @backfill is about.
+type Range struct {
+	From, To   time.Time // of observation, both included
+	Kinds      []string  // wildcards; none means all
+	HasStation func(station string) bool
+}
+
+func parseRange(args []string, known map[string]config.Kind) (s Range, err error) {
 	from, args, fromErr := cutTime(args)
 	to, args, toErr := cutTime(args)
 	if err := cmp.Or(fromErr, toErr); err != nil {
 		return s, err
 	}
 	// A range that ends with a day covers all of that day. One that ends with a minute ends as that begins.
-	if s = (timeRange{from.First.UTC(), to.First.UTC(), args}); to.Last.Sub(to.First) > time.Minute {
-		s.to = to.Last.UTC().Truncate(time.Second)
+	if s = (Range{From: from.First.UTC(), To: to.First.UTC(), Kinds: args}); to.Last.Sub(to.First) > time.Minute {
+		s.To = to.Last.UTC().Truncate(time.Second)
 	}
-	if s.to.Before(s.from) {
+	if s.To.Before(s.From) {
 		return s, errors.New("the range ends before it starts")
 	}
 	kinds := slices.Sorted(maps.Keys(known))
-	for _, pattern := range s.kinds {
+	for _, pattern := range s.Kinds {
 		matches := func(kind string) bool {
 			ok, _ := path.Match(pattern, kind) // a malformed pattern matches nothing
 			return ok

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"time"
 
@@ -198,9 +197,9 @@ func (f *filler) requests(s *series) (all []request) {
 }
 
 // Ask has a range fetched again: every slot in it without a bulletin, those given up and those
-// from before the series began too, up to 31 days back. A zero time leaves that end open. Kinds may
-// hold wildcards, and none means all. An empty input means all. It returns how many slots will be asked for.
-func (l *Ledger) Ask(input string, from, to time.Time, kinds []string) (slots int, err error) {
+// from before the series began too, up to 31 days back. A zero time leaves that end open. It takes
+// the series that fit. An empty input means all. It returns how many slots will be asked for.
+func (l *Ledger) Ask(input string, from, to time.Time, fits func(ID) bool) (slots int, err error) {
 	if !to.IsZero() && to.Before(from) {
 		return 0, errBackwards
 	}
@@ -212,8 +211,8 @@ func (l *Ledger) Ask(input string, from, to time.Time, kinds []string) (slots in
 	}
 	for _, b := range inputs {
 		err := l.update(b, l.set, func(e *edit) {
-			for n := range e.series {
-				if len(kinds) == 0 || slices.ContainsFunc(kinds, func(k string) bool { ok, _ := path.Match(k, n.kind); return ok }) {
+			for n, s := range e.series {
+				if fits(s.id()) {
 					slots += e.draft(n).want(from, to)
 				}
 			}

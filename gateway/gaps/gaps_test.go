@@ -286,13 +286,13 @@ func TestAGapIsGivenUpOnlyByALivingDeviceAndCanBeAskedForAgain(t *testing.T) {
 		}
 
 		s.has = func(time.Time) bool { return true }
-		if slots, err := s.Ask("", minute(-2), minute(day), []string{"radiation-*"}); slots != 0 || err != nil {
+		if slots, err := s.Ask("", minute(-2), minute(day), gaps.Filter{Kind: "radiation-*"}.Matches); slots != 0 || err != nil {
 			t.Errorf("got %d, %v", slots, err)
 		}
-		if slots, err := s.Ask("another", minute(-2), minute(day), nil); slots != 0 || err == nil {
+		if slots, err := s.Ask("another", minute(-2), minute(day), gaps.Filter{}.Matches); slots != 0 || err == nil {
 			t.Fatal(slots, err)
 		}
-		if slots, err := s.Ask("", minute(-2), minute(day), []string{"surface-*"}); slots != 4 || err != nil {
+		if slots, err := s.Ask("", minute(-2), minute(day), gaps.Filter{Kind: "surface-*"}.Matches); slots != 4 || err != nil {
 			t.Errorf("got %d, %v", slots, err)
 		}
 		synctest.Wait()
@@ -321,7 +321,7 @@ func TestAnInputWithNoHistoryIsLeftAlone(t *testing.T) {
 	s.err = plugins.ErrUnsupported
 	s.live(0, 1, 5)
 	filled := s.Fill(t.Context(), "aws", week, s)
-	if _, asked := s.Ask("", start, minute(5), nil); !errors.Is(filled, plugins.ErrUnsupported) || asked == nil {
+	if _, asked := s.Ask("", start, minute(5), gaps.Filter{}.Matches); !errors.Is(filled, plugins.ErrUnsupported) || asked == nil {
 		t.Errorf("got %v and %v", filled, asked)
 	}
 }

@@ -18,6 +18,7 @@ const commitBytes, commitCount = 2 << 20, 8192
 type Resent struct {
 	Queued  int `json:"queued"`
 	Damaged int `json:"damaged"` // left held, since the selection did not ask for damaged ones
+	Found   int `json:"-"`       // those too that were owed already
 }
 
 // Resend queues the chosen bulletins again, under the same UUIDs.
@@ -99,6 +100,7 @@ func (x *resender) add(f *found) error {
 	if x.from == "" && (f.Held != "" || f.again) {
 		return nil // only --held releases what is held
 	}
+	x.Found++
 	if f.Damaged() && !x.damaged {
 		x.Damaged++
 		return nil

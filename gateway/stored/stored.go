@@ -43,6 +43,8 @@ type Selection struct {
 	Before   uint64 // only Tickets below this one; 0 is no limit
 	Newest   int    // only so many, newest first
 	Once     bool   // only the first record of each
+
+	HasStation func(station string) bool // nil is every station
 }
 
 // Bulletin is a bulletin in the spool, and where it stands.
@@ -116,6 +118,9 @@ func (s *Store) walk(ctx context.Context, sel Selection, search spool.Search, vi
 		f.Item, f.Standing = it, standing
 		if f.Sealed, err = opener.Open(it.Record()); err != nil || ctx.Err() != nil {
 			return errors.Join(err, ctx.Err())
+		}
+		if sel.HasStation != nil && !sel.HasStation(f.Station) {
+			return nil
 		}
 		if sel.Held && (sel.Sink != "" && f.HeldBy != sel.Sink || sel.Damaged && !f.Damaged()) {
 			return nil
