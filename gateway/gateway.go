@@ -35,6 +35,7 @@ type Gateway struct {
 	commands *commands.Executor
 	delivery *delivery.Shared
 	parts    *parts
+	admin    func() *admin.Server
 
 	changing sync.Mutex // held while inputs and sinks are started or stopped
 	running  bool
@@ -64,6 +65,7 @@ func (g *Gateway) Reopen() (*Gateway, error) {
 func assemble(cfg *config.Config, log *slog.Logger, d *disk.Disk) (_ *Gateway, err error) {
 	sp, alarms := d.Spool, health.NewAlarms(log)
 	g := &Gateway{log: log, disk: d, spool: sp, writer: ingest.NewWriter(cfg, sp, alarms.Of("spool"))}
+	g.admin = sync.OnceValue(g.newAdmin)
 	g.parts = &parts{writer: g.writer}
 	g.store = stored.New(sp, g.writer, g.parts.recall, log)
 	host := &commandHost{Scope: sp.Scope(ingest.CommandsScope), parts: g.parts, spool: sp, store: g.store}
@@ -85,7 +87,7 @@ func assemble(cfg *config.Config, log *slog.Logger, d *disk.Disk) (_ *Gateway, e
 	g.ledger = g.figures.Ledger
 	g.ledger.Configured = func(input string) bool { _, ok := g.Config().Inputs[input]; return ok }
 	g.health = health.New(alarms, g.parts, sp, g.ledger)
-	g.writer.Figures, host.ledger, host.health = g.figures, g.ledger, g.health
+	g.writer.Figures, host.ledger, host.admin = g.figures, g.ledger, g.admin
 	g.delivery = &delivery.Shared{Spool: sp, Config: g.Config, Hold: g.writer.Hold, Command: g.commands.Take, Confirmed: g.figures.Confirmed}
 	if err := g.ledger.Prune(); err != nil {
 		log.Warn("the gaps of removed inputs are kept until the next start", "error", err)
@@ -123,8 +125,10 @@ func (g *Gateway) Close() error { return g.disk.Close() }
 // Config returns the config in force. The caller must not change it.
 func (g *Gateway) Config() *config.Config { return g.parts.Config() }
 
-// Admin returns a server for this gateway. The caller sets its Version, and its Reload if it can have one.
-func (g *Gateway) Admin() *admin.Server {
+// Admin returns this gateway's server. Before Run, the caller sets its Version, and its Reload if it can have one.
+func (g *Gateway) Admin() *admin.Server { return g.admin() }
+
+func (g *Gateway) newAdmin() *admin.Server {
 	return &admin.Server{
 		Config: g.Config, Health: g.health, Store: g.store, Writer: g.writer, Commands: g.commands, Ledger: g.ledger,
 		Pulled: g.parts.pulled, Alive: g.Alive, Figures: g.figures, Log: g.log,
