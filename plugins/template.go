@@ -2,11 +2,13 @@ package plugins
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 )
 
 // Template is text in which {IIIII}, {Type} or any other header's name, {kind}, {level} and {input}
-// stand for an envelope's values. It serves for routing keys, topics, paths and URLs.
+// stand for an envelope's values, and {yyyy}, {MM}, {dd}, {HH} and {mm} for the parts of its OBSTime.
+// It serves for routing keys, topics, paths and URLs.
 type Template struct {
 	parts []templatePart
 	end   string // the text after the last placeholder
@@ -29,7 +31,7 @@ func ParseTemplate(text string) (Template, error) {
 		}
 		value := placeholder(name)
 		if value == nil {
-			return Template{}, fmt.Errorf("{%s} is not kind, level, input or one of the headers %v", name, fieldNames)
+			return Template{}, fmt.Errorf("{%s} is not kind, level, input, yyyy, MM, dd, HH, mm or one of the headers %v", name, fieldNames)
 		}
 		parts, text = append(parts, templatePart{before, value}), rest
 	}
@@ -44,6 +46,16 @@ func placeholder(name string) func(*Envelope) string {
 		return func(e *Envelope) string { return e.Level }
 	case "input":
 		return func(e *Envelope) string { return e.Input }
+	case "yyyy", "MM", "dd", "HH", "mm":
+		// The site chooses the layout of OBSTime, whereas batchID always has the same time in this one.
+		const layout = "yyyyMMddHHmm"
+		at := strings.Index(layout, name)
+		return func(e *Envelope) string {
+			if observed := e.Get(BatchID); len(observed) == len(layout) {
+				return observed[at : at+len(name)]
+			}
+			return ""
+		}
 	}
 	if f, ok := FieldNamed(name); ok {
 		return func(e *Envelope) string { return e.Get(f) }
@@ -59,6 +71,15 @@ func (t Template) Expand(e *Envelope, escape func(string) string) string {
 		out = append(append(out, p.text...), escape(p.value(e))...)
 	}
 	return string(out) + t.end
+}
+
+// Root returns the folder under which all that a path names lies: the path itself or, if it is a
+// template, the folders before the first one with a placeholder.
+func (p Path) Root() Path {
+	if before, _, isTemplate := strings.Cut(string(p), "{"); isTemplate {
+		return Path(filepath.Dir(before))
+	}
+	return p
 }
 
 // IsName reports whether s can stand as one word of a key, topic, path or URL: 1 to 64 ASCII

@@ -13,11 +13,14 @@ func TestTemplateEscapesValuesAndNothingElse(t *testing.T) {
 	e := plugintest.Envelope(plugins.Status, nil)
 	e.Headers[plugins.IIIII].Name = "renamed"
 	e.Set(plugins.Filename, "{kind}")
+	e.Set(plugins.OBSTime, "04.03.2026 05:06:07")
+	e.Set(plugins.BatchID, "202603040506")
 	for text, want := range map[string]string{
 		"":                          "",
 		"a/b":                       "a/b",
 		"{kind}":                    "<status>",
 		"x.{level}{IIIII}/{input}.": "x.<N><57494>/<test>.",
+		"{yyyy}{MM}{dd}{HH}{mm}":    "<2026><03><04><05><06>",
 		"{Filename}":                "<{kind}>",
 	} {
 		template, err := plugins.ParseTemplate(text)

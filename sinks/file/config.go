@@ -1,6 +1,6 @@
 // Package file is the sink that writes to a folder: one file for each bulletin, for systems that
 // exchange files, or JSON lines that keep the envelope. It takes commands from a drop folder.
-// Of this module it imports only the contract and package durable.
+// Of this module it imports only the contract and packages durable and naming.
 package file
 
 import (
@@ -11,10 +11,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"stationgate/plugins"
+	"stationgate/sinks/internal/naming"
 )
 
 // The values of format.
@@ -25,12 +27,12 @@ const (
 
 // Config is the settings of a file sink.
 type Config struct {
-	Dir        plugins.Path `toml:"dir"`
+	Dir        plugins.Path `toml:"dir"`         // a template
 	Format     string       `toml:"format"`      // Files or JSONL
 	Roll       plugins.Size `toml:"roll"`        // the size at which a JSON lines file is put aside
 	Quota      plugins.Size `toml:"quota"`       // for the files in Dir; 0 is none
 	MinFree    plugins.Size `toml:"min_free"`    // 0 is 10% of the disk, up to 512 MiB
-	CommandDir plugins.Path `toml:"command_dir"` // by default "commands" in Dir
+	CommandDir plugins.Path `toml:"command_dir"` // by default "commands" in the root of Dir
 }
 
 // NewConfig returns the defaults.
@@ -41,6 +43,12 @@ func (c *Config) Validate() error {
 	var errs []error
 	if c.Dir == "" {
 		errs = append(errs, errors.New("dir: required, such as /var/lib/stationgate/outbox"))
+	} else if _, err := naming.ParseFolder(string(c.Dir)); err != nil {
+		errs = append(errs, fmt.Errorf("dir: %w", err))
+	} else if c.Dir.Root() == "/" && c.Dir != "/" {
+		errs = append(errs, errors.New("dir: must start with a folder that has no placeholder, as in /srv/archive/{IIIII}"))
+	} else if strings.Contains(string(c.CommandDir), "{") && c.Dir.Root() != c.Dir {
+		errs = append(errs, errors.New("command_dir: takes no placeholders; name one folder"))
 	} else if filepath.Clean(c.commandDir()) == filepath.Clean(string(c.Dir)) {
 		errs = append(errs, errors.New("command_dir: must differ from dir, or bulletins would be run as commands"))
 	}
@@ -56,17 +64,24 @@ func (c *Config) Validate() error {
 	return errors.Join(errs...)
 }
 
-// Traits says that the sink can bring commands.
-func (*Config) Traits() plugins.Traits { return plugins.Traits{Commands: true} }
+// Traits says that the sink can bring commands, and which kinds it must be asked to take.
+func (c *Config) Traits() (traits plugins.Traits) {
+	if isTemplate := c.Dir.Root() != c.Dir; isTemplate || c.Format == Files {
+		traits = plugins.Traits{OnRequest: naming.NotObservations(), OwnResults: !isTemplate}
+	}
+	traits.Commands = true
+	return traits
+}
 
 func (c *Config) commandDir() string {
-	return cmp.Or(string(c.CommandDir), filepath.Join(string(c.Dir), "commands"))
+	return cmp.Or(string(c.CommandDir), filepath.Join(string(c.Dir.Root()), "commands"))
 }
 
 // Check says whether the folder can be written to, and how much room it has.
 func (c *Config) Check(_ context.Context, _ plugins.Env, live bool) ([]string, error) {
 	var notes []string
-	dir, err := nearest(string(c.Dir))
+	root := string(c.Dir.Root())
+	dir, err := nearest(root)
 	var info fs.FileInfo
 	if err == nil {
 		info, err = os.Stat(dir)
@@ -76,8 +91,8 @@ func (c *Config) Check(_ context.Context, _ plugins.Env, live bool) ([]string, e
 		return nil, fmt.Errorf("dir: %w", err)
 	case !info.IsDir():
 		return nil, fmt.Errorf("dir: %s is a file; name a folder", dir)
-	case dir != string(c.Dir):
-		notes = append(notes, fmt.Sprintf("%s does not exist yet, and will be made", c.Dir))
+	case dir != root:
+		notes = append(notes, fmt.Sprintf("%s does not exist yet, and will be made", root))
 	}
 	if err := unix.Access(dir, unix.W_OK|unix.X_OK); err != nil {
 		return notes, fmt.Errorf("dir: cannot write in %s: %w; let the gateway's user write there", dir, err)

@@ -12,13 +12,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
 
 	"stationgate/plugins"
-	"stationgate/plugins/durable"
 )
 
 const linesSuffix = ".jsonl"
@@ -26,18 +27,22 @@ const linesSuffix = ".jsonl"
 // lines appends envelopes to <name>.jsonl. It opens the file for each write, so that a file that
 // was collected or deleted meanwhile is started anew rather than written to unseen.
 type lines struct {
-	dir, name string
-	roll      int64
-	line      []byte
-	synced    fs.FileInfo // the file whose name is known to be on disk
+	*folders
+	encoder
+	name   string
+	roll   int64
+	recent *recent
 }
+
+// An encoder keeps its buffer from one line to the next.
+type encoder struct{ line []byte }
 
 // pieceBytes is how much of a body is encoded at a time. It is a multiple of 3, so that pieces of base64 can be joined.
 const pieceBytes = 48 << 10
 
 // encode writes an envelope's line, and returns its size. It leaves errors for out to remember.
 // A large body goes in pieces, so that no sink needs memory for a copy of it.
-func (l *lines) encode(out io.Writer, e *plugins.Envelope) (size int64) {
+func (l *encoder) encode(out io.Writer, e *plugins.Envelope) (size int64) {
 	emit := func(p []byte) {
 		n, _ := out.Write(p)
 		size += int64(n)
@@ -73,60 +78,126 @@ func (l *lines) encode(out io.Writer, e *plugins.Envelope) (size int64) {
 
 func (l *lines) cost(e *plugins.Envelope) int64 { return l.encode(io.Discard, e) }
 
-func (l *lines) write(batch []plugins.Envelope) error {
-	for len(batch) > 0 {
-		n, err := l.fill(batch)
-		if err != nil {
+// An addition is lines for one file. It is saved before they are written: see recent.
+type addition struct {
+	Path  string `json:"path"` // from the root
+	At    int64  `json:"at"`   // the file's size before
+	Lines int    `json:"lines"`
+
+	waiting []*plugins.Envelope // The first Lines of them fit in the file.
+	full    bool
+}
+
+func (l *lines) write(batch []placed) error {
+	var additions []*addition
+	byDir := map[string]*addition{}
+	for _, b := range batch {
+		if l.recent.has(b.Envelope) {
+			continue
+		}
+		if byDir[b.dir] == nil {
+			path, _ := filepath.Rel(l.root, filepath.Join(b.dir, l.name)) // It lies below the root.
+			byDir[b.dir] = &addition{Path: path}
+			additions = append(additions, byDir[b.dir])
+		}
+		byDir[b.dir].waiting = append(byDir[b.dir].waiting, b.Envelope)
+	}
+	for len(additions) > 0 {
+		if err := l.fill(additions); err != nil {
 			return err
 		}
-		batch = batch[n:]
+		additions = slices.DeleteFunc(additions, func(a *addition) bool {
+			a.waiting = a.waiting[a.Lines:]
+			return len(a.waiting) == 0
+		})
+	}
+	return l.sync()
+}
+
+// fill appends to each file until nothing waits for it or it is full, and puts those aside that are.
+func (l *lines) fill(additions []*addition) error {
+	for _, a := range additions {
+		if err := l.measure(a); err != nil {
+			return err
+		}
+	}
+	if err := l.recent.begin(additions); err != nil {
+		return err
+	}
+	if err := together(len(additions), func(i int) error { return l.append(additions[i]) }); err != nil {
+		return err
+	}
+	if err := l.sync(); err != nil {
+		return err
+	}
+	if err := l.recent.finish(additions); err != nil {
+		return err
+	}
+	for _, a := range additions {
+		if path := filepath.Join(l.root, a.Path); a.full {
+			if err := rotate(path); err != nil {
+				return err
+			}
+			l.changed(filepath.Dir(path))
+		}
 	}
 	return nil
 }
 
-// fill appends until the batch ends or the file is full, and says how many it took.
-func (l *lines) fill(batch []plugins.Envelope) (n int, err error) {
-	f, info, err := openPlain(filepath.Join(l.dir, l.name+linesSuffix), os.O_RDWR|os.O_CREATE|os.O_APPEND)
-	if err != nil {
-		return 0, err
-	}
-	defer f.Close()
-	// Without the lock, a line that another process is writing would look cut short, and be removed.
-	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
-		return 0, fmt.Errorf("%s is locked: does another gateway write to this folder?", f.Name())
-	}
-	size, err := repairTail(f)
-	if err != nil {
-		return 0, err
-	}
-	fresh := size == 0 || !os.SameFile(info, l.synced)
-	out := bufio.NewWriterSize(f, min(len(batch)<<11, 256<<10))
-	for ; n < len(batch) && size < l.roll; n++ {
-		size += l.encode(out, &batch[n])
-	}
-	if err := errors.Join(out.Flush(), f.Sync()); err != nil {
-		return 0, err
-	}
-	l.synced = info
-	if size >= l.roll {
-		return n, l.rotate(f.Name())
-	}
-	if fresh {
-		return n, durable.SyncDir(l.dir)
-	}
-	return n, nil
-}
-
-func (l *lines) rotate(path string) error {
-	name := l.name + time.Now().UTC().Format("-20060102-150405.000000")
-	err := renameNew(path, filepath.Join(l.dir, name+linesSuffix))
-	if errors.Is(err, fs.ErrExist) { // The clock was set back.
-		err = renameNew(path, filepath.Join(l.dir, name+"-"+rand.Text()+linesSuffix))
-	}
+// measure finds where the addition will start, and how many of its lines fit.
+func (l *lines) measure(a *addition) error {
+	f, size, err := openLines(filepath.Join(l.root, a.Path))
 	if err != nil {
 		return err
 	}
-	return durable.SyncDir(l.dir)
+	for a.At, a.Lines = size, 0; a.Lines < len(a.waiting) && size < l.roll; a.Lines++ {
+		size += l.cost(a.waiting[a.Lines])
+	}
+	a.full = size >= l.roll
+	return f.Close()
+}
+
+func (l *lines) append(a *addition) error {
+	f, size, err := openLines(filepath.Join(l.root, a.Path))
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if size == 0 {
+		l.changed(filepath.Dir(f.Name()))
+	}
+	out, lines := bufio.NewWriterSize(f, min(a.Lines<<11, 256<<10)), encoder{}
+	for _, e := range a.waiting[:a.Lines] {
+		lines.encode(out, e)
+	}
+	return errors.Join(out.Flush(), f.Sync())
+}
+
+// openLines opens a file for appending, makes it end with a whole line, and returns its size.
+func openLines(path string) (f *os.File, size int64, err error) {
+	if f, _, err = openPlain(path, os.O_RDWR|os.O_CREATE|os.O_APPEND); err != nil {
+		return nil, 0, err
+	}
+	// Without the lock, a line that another process is writing would look cut short, and be removed.
+	if errors.Is(unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
+		err = fmt.Errorf("%s is locked: does another gateway write to this folder?", path)
+	} else {
+		size, err = repairTail(f)
+	}
+	if err != nil {
+		return nil, 0, errors.Join(err, f.Close())
+	}
+	return f, size, nil
+}
+
+// rotate puts a file aside, under a name with the time in it.
+func rotate(path string) error {
+	stem := strings.TrimSuffix(path, linesSuffix) + time.Now().UTC().Format("-20060102-150405.000000")
+	err := renameNew(path, stem+linesSuffix)
+	if errors.Is(err, fs.ErrExist) { // The clock was set back.
+		err = renameNew(path, stem+"-"+rand.Text()+linesSuffix)
+	}
+	return err
 }
 
 // repairTail makes the file end with a whole line, and returns its size. A line that a crash cut short is

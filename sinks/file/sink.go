@@ -8,11 +8,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"stationgate/plugins"
 	"stationgate/plugins/durable"
+	"stationgate/sinks/internal/naming"
 )
 
 // These modes are narrowed by the umask. They let the folder's group collect and delete the files.
@@ -26,12 +28,13 @@ type format interface {
 	// cost is the disk space that the envelope will take, or more.
 	cost(e *plugins.Envelope) int64
 	// write returns nil once all of the batch is synced.
-	write(batch []plugins.Envelope) error
+	write(batch []placed) error
 }
 
 type sink struct {
 	format
 	dropFolder
+	folders *folders
 	monitor plugins.Monitor
 	space   *space
 	step    int // how many bulletins share a sync
@@ -39,21 +42,30 @@ type sink struct {
 
 // Open makes the folder if it is missing.
 func (c *Config) Open(_ context.Context, env plugins.Env) (plugins.Sink, error) {
-	dir := string(c.Dir)
-	if err := makeDir(dir); err != nil {
+	dir := filepath.Clean(string(c.Dir.Root()))
+	template, err := naming.ParseFolder(string(c.Dir))
+	if err == nil {
+		err = makeDir(dir)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("dir: %w", err)
 	}
 	s := &sink{
+		folders:    newFolders(dir, template, c.commandDir()),
 		monitor:    env.Monitor,
 		dropFolder: dropFolder{dir: c.commandDir()},
-		space:      &space{dir: dir, quota: int64(c.Quota), minFree: int64(c.MinFree), used: -1},
+		space:      &space{dir: dir, quota: int64(c.Quota), minFree: int64(c.MinFree), used: -1, deep: template.Varies()},
 	}
-	files := &files{dir: dir, prefix: "." + safeName(env.Station.ID+"."+env.Name) + "."}
+	files := &files{folders: s.folders, prefix: naming.HiddenPrefix(env)}
 	if err := s.try(files.prefix); err != nil {
 		return nil, fmt.Errorf("dir: %w", err)
 	}
 	if c.Format == JSONL {
-		s.format, s.step = &lines{dir: dir, name: safeName(env.Name), roll: int64(c.Roll)}, 4096
+		lines := &lines{folders: s.folders, name: naming.Safe(env.Name) + linesSuffix, roll: int64(c.Roll)}
+		if lines.recent, err = openRecent(dir, files.prefix); err != nil {
+			return nil, fmt.Errorf("dir: %w", err)
+		}
+		s.format, s.step = lines, 4096
 		return s, nil
 	}
 	if err := files.removeLeftovers(); err != nil {
@@ -93,10 +105,12 @@ func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugin
 		n, err := s.space.claim(step, s.cost)
 		switch refusal := plugins.AsRefusal(err); {
 		case err == nil:
-			if err := s.write(step[:n]); err != nil {
+			if err := s.store(batch, next, next+n, answer); err != nil {
 				return err
 			}
 			s.monitor.Clear("disk")
+			next += n
+			continue
 		case refusal == nil:
 			return err
 		case refusal.Final:
@@ -108,6 +122,33 @@ func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugin
 			answer(next, err)
 			next++
 		}
+	}
+	return nil
+}
+
+// store writes batch[from:to], and answers for each. A folder that cannot be used holds up only its own streams.
+func (s *sink) store(batch []plugins.Envelope, from, to int, answer plugins.Answer) error {
+	step, usable := make([]placed, 0, to-from), map[string]bool{}
+	for i := from; i < to; i++ {
+		if batch[i].Withdrawn() {
+			answer(i, plugins.ErrWithdrawn)
+			continue
+		}
+		dir := s.folders.of(&batch[i])
+		if !usable[dir] {
+			if err := s.folders.prepare(dir); err != nil {
+				answer(i, &plugins.Refusal{Err: err, Wait: time.Second})
+				continue
+			}
+			usable[dir] = true
+		}
+		step = append(step, placed{&batch[i], i, dir})
+	}
+	if err := s.write(step); err != nil {
+		return err
+	}
+	for _, b := range step {
+		answer(b.index, nil)
 	}
 	return nil
 }

@@ -3,6 +3,8 @@ package file
 import (
 	"fmt"
 	"io/fs"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -21,6 +23,7 @@ func inBlocks(size int64) int64 { return (size + block - 1) / block * block }
 // space keeps the folder within its quota, and away from the end of a disk that the spool may share.
 type space struct {
 	dir            string
+	deep           bool // the folders below dir count too
 	quota, minFree int64
 	used           int64 // as last measured, plus what was claimed since; -1 before that
 }
@@ -45,7 +48,8 @@ func (s *space) claim(batch []plugins.Envelope, cost func(*plugins.Envelope) int
 		}
 		// Other programs only remove files, so the folder needs measuring again only when it seems full.
 		if s.used < 0 || s.used+first > s.quota {
-			if err := s.measure(); err != nil {
+			s.used = 0
+			if err := s.measure(s.dir); err != nil {
 				return 0, err
 			}
 		}
@@ -92,10 +96,12 @@ func (s *space) onDisk() (room, error) {
 	return r, nil
 }
 
-func (s *space) measure() error {
-	s.used = 0
-	return walk(s.dir, func(entry fs.DirEntry) {
-		if info, err := entry.Info(); err == nil && !entry.IsDir() { // it may just have been collected
+// measure adds a folder's files to what is used. It passes over what has just been collected.
+func (s *space) measure(dir string) error {
+	return walk(dir, func(entry fs.DirEntry) {
+		if entry.IsDir() && s.deep {
+			_ = s.measure(filepath.Join(dir, entry.Name()))
+		} else if info, err := entry.Info(); err == nil && !entry.IsDir() && !strings.Contains(entry.Name(), recentSuffix) {
 			s.used += inBlocks(info.Size())
 		}
 	})
