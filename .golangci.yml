@@ -63,7 +63,7 @@ linters:
         sinks:
           list-mode: lax
           files: ["${config-path}/sinks/**", "!$test"]
-          allow: [stationgate/plugins$, stationgate/plugins/broker, stationgate/plugins/durable, stationgate/plugins/meter]
+          allow: [stationgate/plugins$, stationgate/plugins/broker, stationgate/plugins/durable, stationgate/plugins/meter, stationgate/sinks/internal]
           deny:
             - { pkg: stationgate/, desc: "a sink sees only the contract, brokers and durable folders" }
         on-the-contract:

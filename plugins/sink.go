@@ -71,6 +71,9 @@ type Traits struct {
 	Commands  bool     // what it opens is a CommandSource
 	Pulled    bool     // what it opens is an http.Handler for the admin socket; answers have no deadline
 	Forgets   bool     // has no effect: the gateway never reuses the memory of a body
+
+	OnRequest  []string // kinds that it gets only if its match names them, or if it brought the command
+	OwnResults bool     // the results of this gateway's own commands are exempt from OnRequest
 }
 
 // TraitsOf returns what a config's optional Traits method says.

@@ -40,7 +40,7 @@ func (l *loader) finishPath(key []string, setting any) error {
 	case *plugins.Path:
 		path, err := l.resolve(string(*target))
 		if *target = plugins.Path(path); strings.EqualFold(key[0], "sink") {
-			l.config.own = append(l.config.own, path)
+			l.config.own = append(l.config.own, string(target.Root()))
 		}
 		return err
 	case *plugins.File:

@@ -29,10 +29,14 @@ func (b *Batch) Add(s *envelope.Sealed, sinks []string) {
 	b.Records = append(b.Records, s.Record(&b.labels, sinks))
 }
 
-// route adds a bulletin for the sinks that match it. One that none matches is held.
+// route adds a bulletin for the sinks that match it. One that none matches is held, unless it is
+// a result or report that nobody has asked for, which is left out.
 func (b *Batch) route(routes *Routes, s *envelope.Sealed) {
 	if s.Held == "" {
 		if b.lookup = routes.SinksFor(b.lookup[:0], s, ""); len(b.lookup) == 0 {
+			if routes.Unrequested(s) {
+				return
+			}
 			s.Held = envelope.Unmatched
 		}
 	}

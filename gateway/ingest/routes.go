@@ -8,6 +8,7 @@ import (
 
 	"stationgate/gateway/config"
 	"stationgate/gateway/envelope"
+	"stationgate/plugins"
 )
 
 // Routes is a config, made ready for deciding which sinks are owed each bulletin.
@@ -20,6 +21,8 @@ type filter struct {
 	sink           string
 	primary        *filter // for a fallback
 	match, exclude []pattern
+	traits         plugins.Traits
+	station        string // the gateway's own
 }
 
 // pattern is a wildcard for one of a bulletin's labels.
@@ -28,7 +31,11 @@ type pattern struct{ label, wildcard string }
 func newRoutes(cfg *config.Config) *Routes {
 	r := &Routes{Config: cfg}
 	filterOf := func(name string) filter {
-		return filter{sink: name, match: parsePatterns(cfg.Sinks[name].Match), exclude: parsePatterns(cfg.Sinks[name].Exclude)}
+		sink := cfg.Sinks[name]
+		return filter{
+			sink: name, match: parsePatterns(sink.Match), exclude: parsePatterns(sink.Exclude),
+			traits: plugins.TraitsOf(sink.Plugin), station: cfg.Station.ID,
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Sinks)) {
 		f := filterOf(name)
@@ -70,7 +77,20 @@ func anyMatches(patterns []pattern, s *envelope.Sealed) bool {
 }
 
 func (f *filter) passes(s *envelope.Sealed) bool {
-	return (len(f.match) == 0 || anyMatches(f.match, s)) && !anyMatches(f.exclude, s)
+	return (len(f.match) == 0 || anyMatches(f.match, s)) && !anyMatches(f.exclude, s) && !f.unrequested(s)
+}
+
+// unrequested reports whether the sink takes such a bulletin only on request, and no pattern names its kind or Type.
+func (f *filter) unrequested(s *envelope.Sealed) bool {
+	if !slices.Contains(f.traits.OnRequest, s.Kind) || f.traits.OwnResults && s.Kind == plugins.Result && s.Sender == f.station {
+		return false
+	}
+	return !slices.ContainsFunc(f.match, func(p pattern) bool { return (p.label == "kind" || p.label == "type") && p.matches(s) })
+}
+
+// Unrequested reports whether a sink passes over the bulletin by default. It is then no mistake that none matches it.
+func (r *Routes) Unrequested(s *envelope.Sealed) bool {
+	return slices.ContainsFunc(r.filters, func(f filter) bool { return f.unrequested(s) })
 }
 
 // SinksFor appends the sinks that match a bulletin, and the one named by also whether it does or not.
