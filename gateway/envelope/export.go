@@ -22,6 +22,7 @@ const heldHeader, heldByHeader = plugins.AuxPrefix + "held", plugins.AuxPrefix +
 // Export returns the envelope as listings and exports show it.
 func (p *Printer) Export(s *Sealed, ticket uint64, now time.Time) plugins.Envelope {
 	e := p.Print(s, ticket, now)
+	e.Set(plugins.Ticket, strconv.FormatUint(ticket, 10)) // Listings are paged by this spool's numbers, not a sender's.
 	if s.Held != "" {
 		e.Headers = append(e.Headers, plugins.Header{Name: heldHeader, Value: s.Held})
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/hex"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -40,10 +41,7 @@ func (p *Printer) name(standard string) string { return cmp.Or(p.rename[standard
 // Print returns the envelope for one attempt to send. It shares the body.
 func (p *Printer) Print(s *Sealed, ticket uint64, now time.Time) plugins.Envelope {
 	observed := time.Unix(s.Observed, 0).UTC()
-	compact, auxLength := observed.Format("20060102150405"), 0
-	for _, frame := range s.Aux {
-		auxLength += len(frame.Name) + len(frame.Value)
-	}
+	compact := observed.Format("20060102150405")
 	values := [plugins.Fields]string{
 		plugins.UUID:       s.UUID.String(),
 		plugins.DataID:     s.DataID,
@@ -63,7 +61,7 @@ func (p *Printer) Print(s *Sealed, ticket uint64, now time.Time) plugins.Envelop
 		plugins.Checksum:   hex.EncodeToString(s.Sum[:]),
 		plugins.Version:    "1",
 		plugins.BBB:        s.Correction,
-		plugins.AuxLength:  strconv.Itoa(auxLength),
+		plugins.AuxLength:  strconv.Itoa(auxLength(s.Aux)),
 		plugins.Ticket:     strconv.FormatUint(ticket, 10),
 		plugins.FilePath:   s.Path,
 		plugins.TaskState:  s.State,
@@ -80,9 +78,25 @@ func (p *Printer) Print(s *Sealed, ticket uint64, now time.Time) plugins.Envelop
 		headers = append(headers, plugins.Header{Name: p.name(plugins.Field(f).String()), Value: value})
 	}
 	for _, frame := range s.Aux {
-		headers = append(headers, plugins.Header{Name: p.name(plugins.AuxPrefix + frame.Name), Value: frame.Value})
+		if name, isVerbatim := strings.CutPrefix(frame.Name, verbatim); !isVerbatim {
+			headers = append(headers, plugins.Header{Name: p.name(plugins.AuxPrefix + frame.Name), Value: frame.Value})
+		} else if f, standard := plugins.FieldNamed(name); standard {
+			headers[f].Value = frame.Value
+		} else if !slices.ContainsFunc(p.added, func(h plugins.Header) bool { return h.Name == name }) {
+			headers = append(headers, plugins.Header{Name: name, Value: frame.Value})
+		}
 	}
 	return plugins.Envelope{Headers: append(headers, p.added...), Body: s.Body, Kind: s.Kind, Level: s.Level, Input: s.Input}
+}
+
+// auxLength counts the bytes in the aux frames' names and values.
+func auxLength(frames []plugins.Header) (n int) {
+	for _, frame := range frames {
+		if !strings.HasPrefix(frame.Name, verbatim) {
+			n += len(frame.Name) + len(frame.Value)
+		}
+	}
+	return n
 }
 
 // nameParts is each kind's class and product in a QX/T 129 file name.

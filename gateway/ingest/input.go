@@ -122,27 +122,37 @@ func (in *Input) Accept(ctx context.Context, bulletins []plugins.Bulletin, posit
 		}
 		in.positions.AddTo(batch.State, map[string][]byte{at.Key: at.Value})
 	}
+	if err := untilStored(ctx, func() error { return in.writer.commitWithSlots(in.Name, batch.Batch, slots) }); err != nil {
+		return err
+	}
+	in.count(batch.receipt(), slots)
+	return nil
+}
+
+// untilStored tries a commit until it succeeds, the spool closes or ctx ends.
+func untilStored(ctx context.Context, commit func() error) error {
 	for {
-		err := in.writer.commitWithSlots(in.Name, batch.Batch, slots)
+		err := commit()
 		if err == nil {
-			break
+			return nil
 		}
 		if errors.Is(err, spool.ErrClosed) || !plugins.Sleep(ctx, spoolRetry) {
 			return errors.Join(err, ctx.Err())
 		}
 	}
+}
 
-	receipt := batch.receipt()
+// count adds a committed batch to the input's counts and rhythm.
+func (in *Input) count(receipt Receipt, slots []plugins.Bulletin) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.counts.Accepted += int64(receipt.Accepted)
 	in.counts.Repeats += int64(receipt.Repeats)
 	in.counts.Held += int64(receipt.Held)
-	if in.counts.Stale += int64(len(bulletins)); receipt.Accepted > 0 {
+	if in.counts.Stale += int64(receipt.Repeats + receipt.Held); receipt.Accepted > 0 {
 		in.counts.Stale = 0
 		in.reporter.Arrived(arrivalOf(slots, in.writer.spool.Age()))
 	}
-	return nil
 }
 
 func arrivalOf(slots []plugins.Bulletin, age time.Duration) health.Arrival {

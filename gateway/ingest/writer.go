@@ -30,7 +30,8 @@ const (
 
 // Writer is the way into the spool. Its methods may be called from any goroutine.
 type Writer struct {
-	Figures *figures.Figures // must be set before an input starts
+	Figures  *figures.Figures // must be set before an input starts
+	Observer Observer         // may be set before an input starts
 
 	spool  *spool.Spool
 	alarms *health.Reporter

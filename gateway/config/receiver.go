@@ -1,0 +1,46 @@
+package config
+
+import (
+	"stationgate/gateway/stationlist"
+	"stationgate/plugins"
+)
+
+// Receiving returns the settings of an input that reads from a broker. ok is false for any other input.
+func (in Input) Receiving() (settings plugins.Receiving, ok bool) {
+	return plugins.ReceivingOf(in.Plugin)
+}
+
+// IsReceiver reports whether any input reads from a broker.
+func (c *Config) IsReceiver() bool { return c.countReceiving() > 0 }
+
+// onlyReceives reports whether the gateway makes no bulletins of its own, and so needs no station.
+func (c *Config) onlyReceives() bool { return c.IsReceiver() && c.countReceiving() == len(c.Inputs) }
+
+func (c *Config) countReceiving() (n int) {
+	for _, input := range c.Inputs {
+		if _, ok := input.Receiving(); ok {
+			n++
+		}
+	}
+	return n
+}
+
+// readLists reads the station list of each input that names one.
+func (l *loader) readLists() {
+	for name, input := range l.config.Inputs {
+		settings, _ := input.Receiving()
+		if settings.List == "" {
+			continue
+		}
+		stations, _, err := stationlist.Load(string(settings.List))
+		if err != nil {
+			l.fault("input."+name+".list", "%v", err)
+			continue
+		}
+		input.Stations = make(map[string]stationlist.Station, len(stations))
+		for _, s := range stations {
+			input.Stations[s.ID] = s
+		}
+		l.config.Inputs[name] = input
+	}
+}

@@ -1,0 +1,2 @@
+// Package receiver tests the daemon as a centre runs it: behind RabbitMQ or Kafka, and as the end of a USB carry.
+package receiver
