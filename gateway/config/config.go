@@ -1,11 +1,12 @@
 // Package config reads and checks the TOML file. It knows the gateway's own settings, and decodes
 // each plugin's into the type that the caller's table gives for it. It names no plugin, and of this
-// module it imports only the contract and package settings.
+// module it imports only the contract and the packages settings and stationlist.
 package config
 
 import (
 	"time"
 
+	"stationgate/gateway/stationlist"
 	"stationgate/plugins"
 )
 
@@ -83,6 +84,8 @@ type Input struct {
 	Encoding string            `toml:"encoding"` // of its text, for showing it; empty leaves that to its plugin
 
 	Plugin plugins.InputConfig `toml:"-"`
+	// Stations is a receiving input's list, by id. It is nil if there is none, and is read anew at each reload.
+	Stations map[string]stationlist.Station `toml:"-"`
 	// Digest changes when any setting that the plugin sees does, or the content of a plugins.File.
 	Digest string `toml:"-"`
 }

@@ -21,6 +21,7 @@ var provinceCode = regexp.MustCompile(`^[A-Z]{4}$`)
 // validate checks the settings against their ranges and each other, and normalises their letter case.
 func (l *loader) validate() {
 	c := l.config
+	l.readLists()
 	l.validateStation(&c.Station)
 	l.validateAdmin(&c.Admin)
 	if c.Spool.Dir == "" {
@@ -67,12 +68,14 @@ func (l *loader) oneOf(key string, value *string, choices ...string) {
 func (l *loader) validateStation(s *plugins.Station) {
 	s.ID, s.Province = strings.TrimSpace(s.ID), strings.ToUpper(strings.TrimSpace(s.Province))
 	switch {
+	case s.ID == "" && l.config.onlyReceives():
 	case s.ID == "":
 		l.fault("station.id", `required: the station's number (IIIII), such as "57494"`)
 	case !plugins.IsName(s.ID):
 		l.fault("station.id", "%q is not %s", s.ID, nameRule)
 	}
 	switch {
+	case s.Province == "" && s.ID == "" && l.config.onlyReceives():
 	case s.Province == "":
 		l.fault("station.province", `required: the province's four letters (CCCC), such as "BCWH"`)
 	case !provinceCode.MatchString(s.Province):

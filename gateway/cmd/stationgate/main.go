@@ -9,6 +9,7 @@ import (
 	"stationgate/gateway/cli"
 	"stationgate/gateway/config"
 	"stationgate/plugins"
+	amqpinput "stationgate/plugins/amqp"
 	"stationgate/plugins/files"
 	"stationgate/plugins/host"
 	"stationgate/plugins/line"
@@ -31,6 +32,7 @@ func builtIn() config.Plugins {
 		Inputs: map[string]func() plugins.InputConfig{
 			"serial": func() plugins.InputConfig { return serial.NewConfig() },
 			"files":  func() plugins.InputConfig { return files.NewConfig() },
+			"amqp":   func() plugins.InputConfig { return amqpinput.NewConfig() },
 			"plugin": func() plugins.InputConfig { return host.NewInputConfig() },
 		},
 		Sinks: map[string]func() plugins.SinkConfig{
