@@ -35,6 +35,7 @@ type stream struct {
 	passed   bool        // the broker confirmed the last one that it answered for
 	own      *connection // for its backlog, or nil
 	dialled  bool        // own is open, is being opened, or was refused
+	dialling bool        // own is being opened
 }
 
 func (s *sink) enqueue(m *pending) {
@@ -91,7 +92,7 @@ func (s *sink) assignOne(m *pending, search *channelSearch) bool {
 	ch, alone := st.channel, !st.passed || s.limits.untried(m)
 	switch {
 	case st.inFlight > 0:
-		if alone || ch.alone || st.own != ch.conn && (st.own != nil || ch.ahead() >= maxAhead) {
+		if alone || ch.alone || st.own != ch.conn && (st.own != nil || ch.ahead() >= maxAhead && !st.dialling) {
 			return false
 		}
 	case st.own != nil:
@@ -128,18 +129,22 @@ func (c *channelSearch) findEmpty(conn *connection) *channel {
 	return nil
 }
 
-// speedUp opens a connection for a stream that has a long backlog.
+// speedUp opens a connection for a stream that has a long backlog. On a long link that takes seconds, for which the
+// stream may run ahead where it is: its queue has just confirmed a bulletin, and is unlikely to stop so soon.
 func (s *sink) speedUp(st *stream) {
 	if len(st.waiting) < longBacklog || st.dialled || s.dialled == maxOwn {
 		return
 	}
-	st.dialled, s.dialled = true, s.dialled+1
+	st.dialled, st.dialling, s.dialled = true, true, s.dialled+1
 	s.routines.Go(func() {
 		ctx, cancel := context.WithTimeout(s.ctx, s.config.dialTime())
 		defer cancel()
 		if err := s.connect(ctx, st); err != nil && s.ctx.Err() == nil {
 			s.env.Log.Info("a backlog stays on the shared connection", "error", err)
 		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		st.dialling = false
 	})
 }
 
