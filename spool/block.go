@@ -69,26 +69,30 @@ func newCodecs() codecs {
 }
 
 // pack returns the block as an entry, with the records that the parts make up together. Large records take
-// most of the disk, so they get zstd. Small ones come in the greatest numbers, so they get the faster S2.
-func (b *block) pack(c codecs, parts ...[]byte) []byte {
+// most of the disk, so they get zstd. Small ones come in the greatest numbers, so they get the faster S2,
+// which works in spare.
+func (b *block) pack(c codecs, spare *[]byte, parts ...[]byte) []byte {
 	for _, part := range parts {
 		b.size += len(part)
 	}
-	p := make([]byte, 0, 256+20*len(b.keys)+b.size+b.size/256)
+	entry := func(codec byte, room int) []byte {
+		b.codec = codec
+		return b.appendEntry(make([]byte, 0, 256+20*len(b.keys)+room))
+	}
 	switch {
 	case b.size < 2<<10:
-		b.codec = plainCodec
-		p = append(b.appendEntry(p), parts[0]...)
+		return append(entry(plainCodec, b.size), parts[0]...)
 	case b.size/len(b.keys) < 2<<10:
-		b.codec = s2Codec
-		p = b.appendEntry(p)
-		p = append(p, s2.Encode(p[len(p):cap(p)], parts[0])...)
-	default:
-		b.codec = zstdCodec
-		p = b.appendEntry(p)
-		for _, part := range parts {
-			p = c.encoder().EncodeAll(part, p) // A decoder joins the frames.
-		}
+		*spare = s2.Encode((*spare)[:cap(*spare)], parts[0])
+		return append(entry(s2Codec, len(*spare)), *spare...)
+	}
+	room := b.size / 4
+	if len(parts) > 1 { // A large record may not shrink, and growing its entry would copy it.
+		room = b.size + b.size/256
+	}
+	p := entry(zstdCodec, room)
+	for _, part := range parts {
+		p = c.encoder().EncodeAll(part, p) // A decoder joins the frames.
 	}
 	return p
 }

@@ -13,7 +13,7 @@ var coders = newCodecs()
 func FuzzDecode(f *testing.F) {
 	for _, size := range []int{10, 900, 5000} {
 		b := block{kind: "k", places: []place{{"s", 7}}, keys: make([]key, 3)}
-		entry := b.pack(coders, bytes.Repeat(append([]byte{byte(size) | 0x80, byte(size >> 7)}, make([]byte, size)...), 3))
+		entry := b.pack(coders, new([]byte), bytes.Repeat(append([]byte{byte(size) | 0x80, byte(size >> 7)}, make([]byte, size)...), 3))
 		f.Add(entry[entryHeader:])
 	}
 	f.Add((&head{queues: map[Queue]*queue{minute: {tail: 9, owed: spans{{1, 3}}}}}).append(nil))

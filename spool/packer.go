@@ -37,7 +37,7 @@ func (w *writer) pack(group []*request) (entries []pending) {
 				b.places = append(b.places, place{sink, w.queues.tail(q) + added[q]})
 				added[q] += n
 			}
-			entries = append(entries, pending{b.pack(w.segments.codecs, parts...), b})
+			entries = append(entries, pending{b.pack(w.segments.codecs, &w.spare, parts...), b})
 			records, seq = records[n:], seq+n
 		}
 	}

@@ -18,13 +18,13 @@ type writer struct {
 	space       *space
 	maintenance *schedule
 
-	active       *segment // nil until there is something to write
-	lastID       uint64   // of the newest segment that there has been
-	checkpointed uint64   // state.db has the state changes of the segments up to this id
-	repeats      repeats
-	scratch      []byte // for the records of the block that is being packed
-	hasBallast   bool
-	closed       bool
+	active         *segment // nil until there is something to write
+	lastID         uint64   // of the newest segment that there has been
+	checkpointed   uint64   // state.db has the state changes of the segments up to this id
+	repeats        repeats
+	scratch, spare []byte // for the records of the block that is being packed, before and after
+	hasBallast     bool
+	closed         bool
 }
 
 // An entry of this size is the last of its segment. Otherwise bbolt would keep it mapped, and copy

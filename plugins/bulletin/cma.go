@@ -65,6 +65,9 @@ func (s *cmaScanner) scan(c *Cutter, w []byte, end ending) int {
 // cmaExtent finds where the piece at the start of w ends: at a line end, after ED, or before the next frame.
 func cmaExtent(c *Cutter, w []byte, end ending) int {
 	for i := max(c.seen, 1); i < len(w); i++ {
+		if !mayEndFrame[w[i]] {
+			continue
+		}
 		found, at := no, i
 		switch w[i] {
 		case '\r', '\n':
@@ -93,6 +96,9 @@ func cmaExtent(c *Cutter, w []byte, end ending) int {
 	}
 	return len(w)
 }
+
+// mayEndFrame has the bytes at which cmaExtent has to look more closely.
+var mayEndFrame = [256]bool{'\r': true, '\n': true, 'E': true, 'B': true, 'D': true}
 
 // endsFrame tells the closing ED from an element whose name starts with those letters.
 func endsFrame(p []byte, end ending) tristate {
