@@ -76,6 +76,9 @@ type Envelope struct {
 	TTL      time.Duration // the time that it has left to live; 0 is for ever
 	Encoding string        // "gzip" when Body is compressed; Length and checksum describe the original
 	Attempt  *Attempt      // see Withdrawn
+	// Bundle says that Body is a bundle, which only a sink with Traits.Bundles is given. The headers then have only
+	// an id, the priority and the values of BundlePlaceholders, and are not sent.
+	Bundle bool
 }
 
 // NewEnvelope returns an envelope whose 22 headers are named and empty.

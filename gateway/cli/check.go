@@ -76,6 +76,7 @@ func checkMachine(cmd *cobra.Command, cfg *config.Config, live, tell bool) error
 		checks.Go(func() {
 			env := plugins.Env{Name: section[1], Station: cfg.Station, Log: slog.New(slog.DiscardHandler), Monitor: noMonitor{}}
 			env.Compress = section[0] == "sink" && cfg.Sinks[env.Name].Compress
+			env.Bundle = section[0] == "sink" && cfg.Sinks[env.Name].Bundle
 			f.notes, f.err = checkPlugin(cmd.Context(), plugin, env, live && !inUse)
 			if inUse {
 				f.notes = append(f.notes, "not tried, since the running daemon has this line open; see `stationgate status`")

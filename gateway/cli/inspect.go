@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"slices"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"stationgate/gateway/bundle"
 	"stationgate/gateway/config"
 	"stationgate/gateway/envelope"
 	"stationgate/plugins"
@@ -30,7 +32,7 @@ func inspectCommand() *cobra.Command {
 and neither a config nor a daemon is needed.
 
 A file is one bulletin, known by its name, unless --format cuts several out of it. What would be held
-goes to stderr with its reason, and makes the exit status 1.`,
+goes to stderr with its reason, and makes the exit status 1. A file that holds a bundle is unpacked.`,
 		Example: `  stationgate inspect Z_SURF_I_57494_20270101080000_O_AWS_FTM.txt
   stationgate inspect --format cma capture.txt | jq -r .OBSTime
   stationgate inspect --format toa5 --timezone +02:00 --body Hourly.dat
@@ -135,9 +137,13 @@ func (in *inspection) file(path string) error {
 		return err
 	}
 	defer content.Close()
+	buffered := bufio.NewReader(content)
+	if start, _ := buffered.Peek(4); bundle.Is(start) { // A failed read fails again below.
+		return in.bundle(buffered, now)
+	}
 	var noise, firstNoise int64
 	show := func(b plugins.Bulletin, at int64) error { return in.show(b, path, at, now) }
-	err = in.previewer.Preview(content, source.Name, source.Time, show, func(at int64, n int) {
+	err = in.previewer.Preview(buffered, source.Name, source.Time, show, func(at int64, n int) {
 		if noise == 0 {
 			firstNoise = at
 		}
@@ -145,6 +151,23 @@ func (in *inspection) file(path string) error {
 	})
 	if err == nil && noise > 0 {
 		say(in.cmd, "%s: %s outside any bulletin, the first at byte %d", printable(path), counted(noise, "byte"), firstNoise)
+	}
+	return err
+}
+
+// bundle prints the envelopes in a file that holds one bundle.
+func (in *inspection) bundle(file io.Reader, now time.Time) error {
+	packed, err := io.ReadAll(io.LimitReader(file, bundle.MaxUnpacked+1))
+	if err != nil {
+		return err
+	} else if len(packed) > bundle.MaxUnpacked {
+		return bundle.ErrTooLarge
+	}
+	bulletins, err := new(bundle.Reader).Read(packed)
+	printer := envelope.NewPrinter(envelope.Style{})
+	for i := 0; i < len(bulletins) && err == nil; i++ {
+		in.done.Add(1)
+		err = in.print(printer.Print(&bulletins[i].Sealed, bulletins[i].Ticket, now))
 	}
 	return err
 }
@@ -158,6 +181,10 @@ func (in *inspection) show(b plugins.Bulletin, path string, at int64, now time.T
 		say(in.cmd, "%s: byte %d: would be held: %s", printable(path), at, printable(held))
 		return err
 	}
+	return in.print(e)
+}
+
+func (in *inspection) print(e plugins.Envelope) error {
 	if !in.body {
 		e.Body = nil
 	}

@@ -28,6 +28,8 @@ type batch struct {
 	connection *connection
 	items      []spool.Item
 	envelopes  []plugins.Envelope
+	firsts     []int     // if the envelopes are bundles: the first bulletin of each, and then the number of all
+	packer     *packer   // set while bulletins are gathered for bundles
 	streams    []*stream // of each bulletin; nil once it is settled
 	ends       []int     // the bytes of the batch up to and including each bulletin
 	expired    []toHold  // were to be in it, and are held instead
@@ -38,7 +40,8 @@ type batch struct {
 	progress       time.Time     // the connection's, when it was sent
 	spoolAge       time.Duration // the spool's clock, when it was sent
 	charge         charge
-	outsideWindow  int                 // how many of its bulletins were sent outside the window
+	outsideWindow  int // how many of its bulletins were sent outside the window
+	probe          bool
 	overtakenProbe bool                // it counts against maxOvertakenProbes
 	outstanding    plugins.Outstanding // guarded by the sender's inbox
 	unsettled      int
@@ -48,7 +51,19 @@ func (s *Sender) newBatch(q *queue, c *connection, now time.Time) *batch {
 	if c.bytes == 0 && !c.quiet {
 		c.progress = now
 	}
-	return &batch{queue: q, connection: c, firstNumber: c.sent, answeredBefore: c.answeredBytes, sent: now, progress: c.progress, spoolAge: s.shared.Spool.Age()}
+	b := &batch{queue: q, connection: c, firstNumber: c.sent, answeredBefore: c.answeredBytes, sent: now, progress: c.progress, spoolAge: s.shared.Spool.Age()}
+	if s.Config.Bundle && q.kind != plugins.Result { // whoever sent a command waits for a plain message
+		b.packer = s.shared.packer()
+	}
+	return b
+}
+
+// bulletinsOf returns the first bulletin of the batch's ith envelope, and how many it has.
+func (b *batch) bulletinsOf(i int) (first, n int) {
+	if b.firsts == nil {
+		return i, 1
+	}
+	return b.firsts[i], b.firsts[i+1] - b.firsts[i]
 }
 
 // bytesBefore returns the size of the batch's first n bulletins.
@@ -61,33 +76,52 @@ func (b *batch) bytesBefore(n int) int {
 
 func (b *batch) bytes() int { return b.bytesBefore(len(b.ends)) }
 
-// sendBatch takes a queue's next bulletins from the spool and sends them off. It returns their size.
-func (s *Sender) sendBatch(t turn, now time.Time) int {
-	q, c := t.queue, t.connection
-	count, room, asideLeft := min(batchCount, s.Config.Window-c.count), min(batchBytes, t.room), asidePerTurn
+// limits returns the most bulletins for a turn's batch, and the size at which it is full.
+func (s *Sender) limits(t turn, b *batch) (count, room int) {
+	count, room, burst := batchCount, min(batchBytes, t.room), rateBurst
+	if b.packer != nil {
+		// A bundle is answered only at its end, so it leaves half the window for the next to cross meanwhile.
+		count, room, burst = t.queue.bundling.mostBulletins(b.sent), min(room, t.connection.window.bytes/2), queueTarget
+	}
 	if t.fair {
 		room = min(room, s.credit)
 	}
 	if s.Config.Rate > 0 {
-		room = min(room, int(min(batchBytes, float64(s.Config.Rate)*rateBurst.Seconds())))
+		room = min(room, int(min(batchBytes, float64(s.Config.Rate)*burst.Seconds())))
 	}
+	return min(count, s.Config.Window-t.connection.count), room
+}
+
+// delay returns how long each bulletin of a kind stays in the spool before this sink may have it.
+func (s *Sender) delay(kind string) time.Duration {
+	if s.Config.FallbackFor == "" {
+		return s.Config.Delay.Std()
+	}
+	return max(s.Config.Delay, s.Config.After+s.inForce.Sinks[s.Config.FallbackFor].BundleWait[kind]).Std()
+}
+
+// sendBatch takes a queue's next bulletins from the spool and sends them off. It returns their size.
+func (s *Sender) sendBatch(t turn, now time.Time) int {
+	q, c := t.queue, t.connection
+	b, asideLeft := s.newBatch(q, c, now), asidePerTurn
+	count, room := s.limits(t, b)
 	if q.isExploring {
 		count, asideLeft = max(1, count/4), q.exploreBytes
 		q.exploreAt, q.exploreBytes = now.Add(overdueAfter+c.window.likelyAnswer(0)), min(2*q.exploreBytes, batchBytes/4)
 	}
-	delay := s.Config.Delay.Std()
-	if s.Config.FallbackFor != "" {
-		delay = max(delay, s.Config.After.Std())
-	}
+	delay, wait := s.delay(q.kind), s.Config.BundleWait[q.kind].Std()
 
-	b := s.newBatch(q, c, now)
 	var unreadable error
 	err := q.cursor.Take(t.from(), func(it spool.Item) bool {
-		if len(b.items) >= count || b.bytes() >= max(room, 1) || len(b.expired) >= batchCount || asideLeft == 0 {
+		if len(b.items) >= count || b.bytes() >= max(room, 1) || len(b.expired) >= batchCount || asideLeft == 0 || b.packer != nil && b.packer.raw >= bundledBytes {
 			return false
 		}
-		if waited := max(0, b.spoolAge-it.Age()); waited < delay {
-			*t.dueAt() = now.Add(delay - waited)
+		if left := delay - max(0, b.spoolAge-it.Age()); left > 0 {
+			*t.dueAt() = now.Add(left)
+			return false
+		}
+		if left := q.bundling.waitLeft(it, wait, b.spoolAge-delay); left > 0 {
+			*t.dueAt() = now.Add(left)
 			return false
 		}
 		sealed, err := s.opener.Open(it.Record())
@@ -113,7 +147,7 @@ func (s *Sender) sendBatch(t turn, now time.Time) int {
 		return true
 	})
 	q.yields = asideLeft == 0 && len(b.items) == 0
-	s.dispatch(b)
+	s.dispatch(b, room)
 	if err = cmp.Or(err, unreadable); err != nil {
 		*t.dueAt() = now.Add(s.Config.Retry.Std())
 		q.unreadable = fmt.Sprintf("%s is not getting through: the spool cannot be read: %v", q.kind, err)
@@ -125,35 +159,48 @@ func (s *Sender) sendBatch(t turn, now time.Time) int {
 
 // add puts a bulletin in a batch, and counts it as in flight. If it has expired, it is held instead.
 func (s *Sender) add(b *batch, st *stream, it spool.Item, sealed *envelope.Sealed) {
-	it = it.Keep()
-	sealed.Body = it.Data[len(it.Data)-len(sealed.Body):] // a record ends in its body
-	waited := max(0, b.spoolAge-it.Age())
-	if sealed.Lifetime > 0 && waited >= sealed.Lifetime {
-		b.expired = append(b.expired, toHold{b.queue, it, fmt.Sprintf("it expired: its lifetime is %s", sealed.Lifetime)})
+	if sealed.Lifetime > 0 && b.spoolAge-it.Age() >= sealed.Lifetime {
+		b.expired = append(b.expired, toHold{b.queue, it.Keep(), fmt.Sprintf("it expired: its lifetime is %s", sealed.Lifetime)})
 		st.finishIfIdle()
 		return
 	}
-	e := s.printer.Print(sealed, it.Seq(), b.sent)
-	if e.Attempt = st.attempt; sealed.Lifetime > 0 {
-		e.TTL = max(sealed.Lifetime-waited, time.Millisecond)
+	var size, known int // The size in a bundle is an estimate, until the batch is packed.
+	if b.packer != nil {
+		it, size = b.packer.take(it, b.probe, b.queue.bundling.ratio)
+	} else {
+		it = it.Keep()
+		sealed.Body = it.Data[len(it.Data)-len(sealed.Body):] // a record ends in its body
+		e := s.printer.Print(sealed, it.Seq(), b.sent)
+		if e.Attempt, e.TTL = st.attempt, b.timeToLive(it, sealed); s.Config.Compress {
+			e.Body, e.Encoding = compress(e.Body), "gzip"
+		}
+		size = WireSize(&e)
+		b.envelopes, known = append(b.envelopes, e), size
 	}
-	if s.Config.Compress {
-		e.Body, e.Encoding = compress(e.Body), "gzip"
-	}
-	size := WireSize(&e)
-	b.items, b.envelopes, b.streams, b.ends = append(b.items, it), append(b.envelopes, e), append(b.streams, st), append(b.ends, b.bytes()+size)
+	b.items, b.streams, b.ends = append(b.items, it), append(b.streams, st), append(b.ends, b.bytes()+size)
 	if st.inFlight == 0 {
 		st.connection, st.progress = b.connection, b.sent
 	}
-	if st.addInFlight(1, size); st.overdue {
+	if st.addInFlight(1, known); st.overdue {
 		b.outsideWindow++
 		b.connection.outsideWindow++
 	}
 }
 
-// dispatch hands a batch to its connection's goroutine.
-func (s *Sender) dispatch(b *batch) {
+// timeToLive returns what is left of a bulletin's lifetime, or 0 if that has no end.
+func (b *batch) timeToLive(it spool.Item, sealed *envelope.Sealed) time.Duration {
+	if sealed.Lifetime == 0 {
+		return 0
+	}
+	return max(sealed.Lifetime-max(0, b.spoolAge-it.Age()), time.Millisecond)
+}
+
+// dispatch hands a batch to its connection's goroutine. room is the size that it was meant to have.
+func (s *Sender) dispatch(b *batch, room int) {
 	q, c := b.queue, b.connection
+	if b.packer != nil {
+		s.pack(b, room)
+	}
 	if s.hold(b.expired); len(b.items) == 0 {
 		s.release(b)
 		return
@@ -164,11 +211,11 @@ func (s *Sender) dispatch(b *batch) {
 	if s.Config.Rate > 0 {
 		s.rateUsedUntil = later(s.rateUsedUntil, b.sent).Add(time.Duration(float64(b.bytes()) / float64(s.Config.Rate) * float64(time.Second)))
 	}
-	if s.probedLast = b.streams[0].probe; !s.probedLast {
+	if s.probedLast = b.probe; !s.probedLast {
 		s.batches++
 		q.served, q.connection, s.lastEndpoint = s.batches, c, c.endpoint.number
 	}
-	b.unsettled, b.outstanding = len(b.items), plugins.NewOutstanding(len(b.items))
+	b.unsettled, b.outstanding = len(b.items), plugins.NewOutstanding(len(b.envelopes))
 	c.batches, c.sent = append(c.batches, b), c.sent+uint64(len(b.items))
 	c.outgoing <- b // the check for room has seen to it that this does not wait
 }
@@ -199,6 +246,9 @@ func compress(body []byte) []byte {
 // WireSize is what an envelope counts for in windows and rate limits.
 func WireSize(e *plugins.Envelope) int {
 	size := len(e.Body)
+	if e.Bundle {
+		return size + bundleCost
+	}
 	for i := range e.Headers {
 		size += len(e.Headers[i].Name) + len(e.Headers[i].Value) + headerCost
 	}

@@ -61,10 +61,10 @@ type connection struct {
 
 func (c *connection) isOpen() bool { return c != nil && c.ctx.Err() == nil }
 
-// answer is what a sink said about one bulletin of a batch.
+// answer is what a sink said about n bulletins of a batch, from the ith on.
 type answer struct {
 	batch *batch
-	i     int
+	i, n  int
 	err   error
 }
 
@@ -97,10 +97,15 @@ func (in *inbox) put(b *batch, i int, err error) {
 		b.connection.fail(err)
 		return
 	}
-	if refusal != nil && !refusal.Final {
+	split := refusal != nil && refusal.Final && b.envelopes[i].Bundle && !b.probe
+	if split {
+		err = errSplit
+	}
+	if split || refusal != nil && !refusal.Final {
 		b.envelopes[i].Attempt.Withdraw() // before the sink can send the next, so that none overtakes this one
 	}
-	if in.answers = append(in.answers, answer{b, i, err}); len(in.answers) == 1 {
+	first, n := b.bulletinsOf(i)
+	if in.answers = append(in.answers, answer{b, first, n, err}); len(in.answers) == 1 {
 		in.signal()
 	}
 }
@@ -158,7 +163,8 @@ func (s *Sender) connect(ctx context.Context, ep *endpoint) (worked bool, err er
 	returned := s.alarmIfHung(opening, ep)
 	s.noteFiles()
 	sink, err := s.Config.Plugin.Open(opening, plugins.Env{
-		Name: s.Name, Station: s.station, Endpoint: ep.number, Compress: s.Config.Compress, Log: s.reporter.Log, Monitor: s.reporter.Monitor(fail),
+		Name: s.Name, Station: s.station, Endpoint: ep.number, Compress: s.Config.Compress, Bundle: s.Config.Bundle,
+		Log: s.reporter.Log, Monitor: s.reporter.Monitor(fail),
 	})
 	returned()
 	opened()

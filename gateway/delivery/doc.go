@@ -22,6 +22,7 @@
 //	window.go      how much may be in flight on one connection
 //	budget.go      how much may be in flight to all sinks together
 //	batch.go       read the next bulletins from the spool, and print their envelopes
+//	bundle.go      or pack them into bundles
 //	connection.go  a goroutine for each endpoint, which opens it and calls the sink
 //	settle.go      act on each answer: confirmed, refused for now, or refused for good
 //	stream.go      a stream that is refused or unanswered stops, and the others go on

@@ -24,6 +24,7 @@ type queue struct {
 	connection *connection  // the one that they are on
 	avoid      *endpoint    // it refused what another endpoint then took
 	avoidUntil time.Time
+	bundling   bundling
 
 	streams   map[streamKey]*stream
 	troubled  map[*stream]bool

@@ -198,12 +198,12 @@ func (s *Sender) probe(st *stream, now time.Time) bool {
 	}
 	st.attempt, st.probe, st.overdue = new(plugins.Attempt), true, outside
 	b := s.newBatch(q, c, now)
-	if b.overtakenProbe = t.overtaken; b.overtakenProbe {
+	if b.probe, b.overtakenProbe = true, t.overtaken; b.overtakenProbe {
 		c.overtakenProbes++
 	}
 	sealed, _ := s.opener.Open(it.Record()) // it was opened once before, to find its stream
 	s.add(b, st, it, &sealed)
-	s.dispatch(b)
+	s.dispatch(b, 0)
 	return true
 }
 

@@ -36,7 +36,8 @@ type Shared struct {
 	// Confirmed is told what a sink that is no fallback has confirmed.
 	Confirmed func(sink string, bulletins iter.Seq[*envelope.Sealed])
 
-	budget budget
+	budget  budget
+	packers sync.Pool // They are large, so all sinks share them, and an idle gateway keeps none.
 }
 
 // Sender delivers what the spool owes to one sink.

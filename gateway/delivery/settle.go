@@ -26,11 +26,10 @@ func (s *Sender) settle(answers []answer) {
 	now := time.Now()
 	for len(answers) > 0 {
 		// Confirmations come in runs, and the spool and the window are told of each run once.
-		a, n := answers[0], 1
-		for a.err == nil && n < len(answers) && answers[n].err == nil && answers[n].batch == a.batch && answers[n].i == a.i+n {
-			n++
+		a, n := answers[0], answers[0].n
+		for answers = answers[1:]; a.err == nil && len(answers) > 0 && answers[0].err == nil && answers[0].batch == a.batch && answers[0].i == a.i+n; {
+			n, answers = n+answers[0].n, answers[1:]
 		}
-		answers = answers[n:]
 		b := a.batch
 		if b.unsettled == 0 {
 			continue // its connection was abandoned, and its streams have moved on
@@ -54,6 +53,8 @@ func (s *Sender) settle(answers []answer) {
 		}
 		if a.err == nil {
 			s.confirmed(b, a.i, n, timely, now)
+		} else {
+			b.queue.bundling.refused(a.err, n, b.probe, now)
 		}
 	}
 	s.hold(never)

@@ -149,7 +149,7 @@ func (s *sink) settle(m *pending) bool {
 		if ch.returned[id]--; ch.returned[id] == 0 {
 			delete(ch.returned, id)
 		}
-		m.finish(plugins.Later(fmt.Errorf("unroutable: no queue is bound to exchange %q for the key %s", s.config.Exchange, m.key)))
+		m.finish(plugins.Later(fmt.Errorf("unroutable: no queue is bound to exchange %q for the key %s", s.config.exchangeFor(m.envelope.Bundle), m.key)))
 	default:
 		if !s.confirmed && !s.blocked {
 			s.env.Clear(alarmBlocked) // An earlier connection may never have heard that its block had ended.

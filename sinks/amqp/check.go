@@ -47,7 +47,7 @@ func (c *Config) checkBroker(ctx context.Context, env plugins.Env, b broker.AMQP
 		return nil, err
 	}
 	conn, err := c.dial(ctx, env, "check", func(conn *broker.AMQPConn) error {
-		if _, err := c.findExchange(conn); err != nil {
+		if _, err := c.findExchange(conn, env.Bundle); err != nil {
 			return err
 		}
 		notes = append(notes, fmt.Sprintf("%s: logged in to %v %v", b.Name, conn.Properties["product"], conn.Properties["version"]))

@@ -57,9 +57,17 @@ func (c *Config) Validate() error {
 	return errors.Join(errs...)
 }
 
-// Traits names the brokers, and tells the gateway that compression and commands are possible.
+// exchangeFor returns the exchange for bundles, or that for single bulletins.
+func (c *Config) exchangeFor(bundles bool) string {
+	if bundles {
+		return c.Exchange + plugins.BundleExchange
+	}
+	return c.Exchange
+}
+
+// Traits names the brokers, and tells the gateway that compression, commands and bundles are possible.
 func (c *Config) Traits() plugins.Traits {
-	traits := plugins.Traits{Encoding: true, Commands: true}
+	traits := plugins.Traits{Encoding: true, Commands: true, Bundles: c.Exchange != "" && plugins.SuitsBundles(c.RoutingKey)}
 	for _, b := range c.Addresses() {
 		traits.Endpoints = append(traits.Endpoints, b.Name)
 	}

@@ -15,7 +15,7 @@ import (
 // message puts an envelope in AMQP's terms. It refills headers, so that one table serves every message.
 func message(e *plugins.Envelope, headers amqp091.Table) amqp091.Publishing {
 	clear(headers)
-	for _, h := range e.Headers {
+	for _, h := range e.SentHeaders() {
 		headers[h.Name] = h.Value
 	}
 	priority, _ := strconv.ParseUint(e.Get(plugins.Priority), 10, 8) // what is no number ranks lowest

@@ -1,4 +1,4 @@
-// Package http is the sink that makes one HTTP request for each bulletin.
+// Package http is the sink that makes one HTTP request for each bulletin or bundle.
 // Of this module it imports only the contract.
 package http
 
@@ -84,8 +84,9 @@ func (c *Config) Validate() error {
 
 // Traits names each endpoint by its scheme and host alone.
 func (c *Config) Traits() plugins.Traits {
-	traits := plugins.Traits{Encoding: true}
+	traits := plugins.Traits{Encoding: true, Bundles: true}
 	for i, text := range c.URLs {
+		traits.Bundles = traits.Bundles && plugins.SuitsBundles(string(text))
 		name := fmt.Sprint("entry ", i+1)
 		if t, err := parseTarget(text); err == nil {
 			name = t.origin.String()

@@ -171,7 +171,10 @@ func (p *endpoint) deliver(ctx context.Context, e *plugins.Envelope) error {
 	if err != nil {
 		return plugins.Never(errors.New("its headers make no valid URL"))
 	}
-	request.Header = p.headersOf(e)
+	if request.Header = p.headersOf(e); e.Bundle {
+		request.Header.Set("Content-Type", bundleType)
+		request.URL.Path, request.URL.RawPath = bundlePath(request.URL.Path), bundlePath(request.URL.EscapedPath())
+	}
 	before := p.delivered.Load()
 	p.underWay.Add(1)
 	response, err := p.ask(request) //nolint:bodyclose // exchange has closed it
@@ -191,6 +194,17 @@ func (p *endpoint) deliver(ctx context.Context, e *plugins.Envelope) error {
 		return &plugins.Refusal{Err: err, Wait: busyWait}
 	}
 	return err
+}
+
+const bundleType = "application/vnd.stationgate.bundle"
+
+// bundlePath returns where bundles go: beside the path for single bulletins, and not below it, since a server
+// often gives one handler all that is below its path.
+func bundlePath(path string) string {
+	if path = strings.TrimRight(path, "/"); path == "" {
+		return "/bundles"
+	}
+	return path + plugins.BundleSuffix
 }
 
 // ask makes a request, and makes it again with the older protocols if the server seems to miss the certificate.
@@ -227,7 +241,7 @@ func exchange(transport *http.Transport, request *http.Request) (*http.Response,
 func (p *endpoint) headersOf(e *plugins.Envelope) http.Header {
 	headers := make(http.Header, len(e.Headers)+len(p.headers)+2)
 	values := make([]string, len(e.Headers))
-	for i, h := range e.Headers {
+	for i, h := range e.SentHeaders() {
 		// Setting the map itself keeps the spelling, which Header.Set would change.
 		if name := percentEncode(h.Name, isUnreserved); name != "" && !isReserved(name) {
 			values[i] = headerValue(h.Value)

@@ -35,7 +35,7 @@ func NewConfig() *Config {
 // Traits says that the sink can bring commands. A cluster is one endpoint, since only the
 // cluster can say which broker takes a partition.
 func (c *Config) Traits() plugins.Traits {
-	return plugins.Traits{Endpoints: []string{strings.Join(c.Brokers, ",")}, Commands: true}
+	return plugins.Traits{Endpoints: []string{strings.Join(c.Brokers, ",")}, Commands: true, Bundles: plugins.SuitsBundles(c.Topic + c.Key)}
 }
 
 // Validate reports every setting that is wrong.
@@ -79,6 +79,14 @@ func isTopic(name string) bool {
 // topicWord makes a header's value fit for a topic's name. Dots stay, for the sake of Type.
 func topicWord(value string) string { return cmp.Or(broker.SafeName(value), "_") }
 
+// topicFor returns the topic that an envelope goes to.
+func topicFor(e *plugins.Envelope, topic plugins.Template) string {
+	if e.Bundle {
+		return topic.Expand(e, topicWord) + plugins.BundleSuffix
+	}
+	return topic.Expand(e, topicWord)
+}
+
 // Check logs in and looks for the topic, when live. It produces nothing.
 func (c *Config) Check(ctx context.Context, env plugins.Env, live bool) (notes []string, err error) {
 	if c.ExposesPassword() {
@@ -96,9 +104,13 @@ func (c *Config) Check(ctx context.Context, env plugins.Env, live bool) (notes [
 	if strings.Contains(c.Topic, "{") {
 		return append(notes, "connected; the topic is a template, so each is looked for when first used"), nil
 	}
-	n, err := cl.Partitions(ctx, c.Topic)
+	topic := c.Topic
+	if env.Bundle {
+		topic += plugins.BundleSuffix
+	}
+	n, err := cl.Partitions(ctx, topic)
 	if err != nil {
 		return notes, fmt.Errorf("topic: %w", err)
 	}
-	return append(notes, fmt.Sprintf("connected; topic %s has %d partitions", c.Topic, n)), nil
+	return append(notes, fmt.Sprintf("connected; topic %s has %d partitions", topic, n)), nil
 }

@@ -28,7 +28,7 @@ var recordPool = sync.Pool{New: func() any { return &record{text: make([]byte, 0
 func newRecord(e *plugins.Envelope, key string) *record {
 	r, _ := recordPool.Get().(*record)
 	r.Key, r.Value = r.bytes(key), e.Body
-	for _, h := range e.Headers {
+	for _, h := range e.SentHeaders() {
 		r.Headers = append(r.Headers, kgo.RecordHeader{Key: h.Name, Value: r.bytes(h.Value)})
 	}
 	if r.Value == nil {
@@ -52,7 +52,7 @@ func (r *record) release() {
 // recordSize returns the most bytes that an envelope can take on the wire, in a batch of its own.
 func recordSize(e *plugins.Envelope, key string) int64 {
 	size := batchOverhead + len(key) + len(e.Body)
-	for _, h := range e.Headers {
+	for _, h := range e.SentHeaders() {
 		size += headerOverhead + len(h.Name) + len(h.Value)
 	}
 	return int64(size)
