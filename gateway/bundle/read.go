@@ -18,9 +18,9 @@ import (
 
 // These are why a bundle cannot be read.
 var (
-	ErrDamaged  = errors.New("the bundle is damaged")
-	ErrTooLarge = errors.New("the bundle unpacks to more than the limit of 16 MiB or 4096 bulletins")
-	ErrVersion  = errors.New("the bundle is of a later version than this release reads")
+	ErrDamaged  = errors.New("it is damaged")
+	ErrTooLarge = errors.New("it unpacks to more than the limit of 16 MiB or 4096 bulletins")
+	ErrVersion  = errors.New("it is of a later version than this release reads")
 )
 
 // Reader reads one bundle after another, and reuses its memory. Its zero value is ready for use.
@@ -36,7 +36,7 @@ func (r *Reader) Read(packed []byte) ([]Bulletin, error) {
 	case !Is(packed) || len(packed) < len(magic)+1+4:
 		return nil, ErrDamaged
 	case packed[len(magic)] > version:
-		return nil, fmt.Errorf("%w: it is version %d", ErrVersion, packed[len(magic)])
+		return nil, fmt.Errorf("%w (%d)", ErrVersion, packed[len(magic)])
 	}
 	packed, want := packed[:len(packed)-4], binary.BigEndian.Uint32(packed[len(packed)-4:])
 	head := wire.Reader{Rest: packed[len(magic)+1:]}

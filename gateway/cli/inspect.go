@@ -139,7 +139,10 @@ func (in *inspection) file(path string) error {
 	defer content.Close()
 	buffered := bufio.NewReader(content)
 	if start, _ := buffered.Peek(4); bundle.Is(start) { // A failed read fails again below.
-		return in.bundle(buffered, now)
+		if err := in.bundle(buffered, now); err != nil {
+			return fmt.Errorf("the bundle cannot be unpacked: %w", err)
+		}
+		return nil
 	}
 	var noise, firstNoise int64
 	show := func(b plugins.Bulletin, at int64) error { return in.show(b, path, at, now) }

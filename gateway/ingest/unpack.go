@@ -1,0 +1,36 @@
+package ingest
+
+import (
+	"slices"
+	"time"
+
+	"stationgate/gateway/bundle"
+	"stationgate/gateway/envelope"
+	"stationgate/plugins"
+)
+
+// unpacker turns messages into bulletins, whether they are bundles or not.
+type unpacker struct {
+	receiver *envelope.Receiver
+	bundles  bundle.Reader
+}
+
+// unpack appends the bulletins of a message to dst.
+func (u *unpacker) unpack(dst []envelope.Sealed, m *plugins.Message, now time.Time) []envelope.Sealed {
+	// A bulletin's body may be anything, even a bundle, but a bulletin has headers.
+	if !bundle.Is(m.Body) || slices.ContainsFunc(m.Headers, func(h plugins.Header) bool { return h.Name == plugins.UUID.String() }) {
+		return u.receiver.Unpack(dst, m, now)
+	}
+	bulletins, err := u.bundles.Read(m.Body)
+	if err != nil {
+		return u.receiver.HoldBundle(dst, m, err, now)
+	}
+	dst, unbundler := slices.Grow(dst, len(bulletins)), u.receiver.Unbundler(m, now)
+	for i := range bulletins {
+		dst = unbundler.Append(dst, &bulletins[i].Sealed, bulletins[i].Ticket)
+	}
+	return dst
+}
+
+// memoryOf returns about how much memory a bulletin takes until it is committed.
+func memoryOf(s *envelope.Sealed) int { return 512 + bundle.Size(s) }
