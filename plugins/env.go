@@ -13,6 +13,7 @@ type Env struct {
 	Station  Station
 	Endpoint int  // which of Traits.Endpoints to connect to
 	Compress bool // the site has set compress, so envelopes have an Encoding
+	Bundle   bool // the site has set bundle, so all envelopes but results are bundles
 	// Silence returns for how long an input may give nothing before the gateway raises an alarm: the site's
 	// setting, or else what it has learnt, or 0 while it knows nothing. Only built-in inputs are given it.
 	Silence func() (limit time.Duration, isSet bool)

@@ -69,6 +69,7 @@ type Traits struct {
 	Endpoints []string // names to show, free of secrets; each is opened on its own
 	Encoding  bool     // it passes Envelope.Encoding on, so bodies may be compressed
 	Commands  bool     // what it opens is a CommandSource
+	Bundles   bool     // it sends an Envelope.Bundle to a destination of its own, so the site may set bundle
 	Pulled    bool     // what it opens is an http.Handler for the admin socket; answers have no deadline
 	Forgets   bool     // has no effect: the gateway never reuses the memory of a body
 

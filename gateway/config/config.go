@@ -107,6 +107,9 @@ type Sink struct {
 	Compress bool             `toml:"compress"`
 	Commands bool             `toml:"commands"`
 
+	Bundle     bool                        `toml:"bundle"`
+	BundleWait map[string]plugins.Duration `toml:"bundle_wait"` // by kind
+
 	RenameHeaders map[string]string `toml:"rename_headers"`
 	AddHeaders    map[string]string `toml:"add_headers"`
 

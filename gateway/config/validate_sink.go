@@ -31,6 +31,7 @@ func (l *loader) validateSink(name string, s *Sink) {
 		l.validatePattern(key+"exclude", &s.Exclude[i])
 	}
 	l.validateTraits(key, s)
+	l.validateBundle(key, s)
 	l.validateFallback(name, s)
 	l.validateRenames(key, s)
 }

@@ -23,20 +23,20 @@ type Observer interface {
 	Record(input string, bulletins []envelope.Sealed, commit func(changes map[string][]byte) error) error
 }
 
-// commitBytes is how many bytes of unpacked bodies fill one commit, so that small messages which unpack to
+// commitBytes is how many bytes of unpacked bulletins fill one commit, so that small messages which unpack to
 // large bulletins cannot fill the memory.
 const commitBytes = 4 << 20
 
 // AcceptMessages implements plugins.MessageIntake.
 func (in *Input) AcceptMessages(ctx context.Context, messages []plugins.Message) error {
 	routes, now := in.writer.Routes(), time.Now()
-	receiver := envelope.NewReceiver(routes.Config, in.Name)
+	u := unpacker{receiver: envelope.NewReceiver(routes.Config, in.Name)}
 	bulletins, size := make([]envelope.Sealed, 0, len(messages)), 0
 	for i := range messages {
 		before := len(bulletins)
-		bulletins = receiver.Unpack(bulletins, &messages[i], now)
+		bulletins = u.unpack(bulletins, &messages[i], now)
 		for j := before; j < len(bulletins); j++ {
-			size += len(bulletins[j].Body)
+			size += memoryOf(&bulletins[j])
 		}
 		if size < commitBytes && i < len(messages)-1 {
 			continue

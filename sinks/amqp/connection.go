@@ -32,15 +32,17 @@ func (c *Config) dial(ctx context.Context, env plugins.Env, purpose string, prep
 	return c.Metered(env.Monitor).Dial(ctx, env.Endpoint, "stationgate "+env.Station.ID+" "+purpose, prepare)
 }
 
-// findExchange returns a channel, if the exchange exists.
-func (c *Config) findExchange(conn *broker.AMQPConn) (*amqp091.Channel, error) {
+// findExchange returns a channel, if the exchange for bundles, or else that for single bulletins, exists.
+func (c *Config) findExchange(conn *broker.AMQPConn, bundles bool) (*amqp091.Channel, error) {
 	ch, err := conn.Probe(func(ch *amqp091.Channel) error {
 		if c.Exchange == "" { // the default exchange always exists, and may not be declared
 			return nil
 		}
-		return ch.ExchangeDeclarePassive(c.Exchange, amqp091.ExchangeTopic, true, false, false, false, nil)
+		return ch.ExchangeDeclarePassive(c.exchangeFor(bundles), amqp091.ExchangeTopic, true, false, false, false, nil)
 	})
-	if broker.HasAMQPCode(err, amqp091.NotFound) {
+	if missing := broker.HasAMQPCode(err, amqp091.NotFound); missing && bundles {
+		err = fmt.Errorf("%w; have the centre set the network up for bundles, or remove the setting bundle", err)
+	} else if missing {
 		err = fmt.Errorf("%w; declare it there, or correct the setting exchange", err)
 	}
 	return ch, err
@@ -52,7 +54,7 @@ func (s *sink) connect(ctx context.Context, owner *stream) error {
 	var first *channel
 	_, err := s.config.dial(ctx, s.env, "bulletins", func(dialled *broker.AMQPConn) error {
 		conn.AMQPConn = dialled
-		opened, err := s.config.findExchange(dialled)
+		opened, err := s.config.findExchange(dialled, s.env.Bundle)
 		if err == nil {
 			first, err = newChannel(conn, opened)
 		}
@@ -114,7 +116,7 @@ func (s *sink) publishAll(ctx context.Context, conn *connection) {
 			publishing := message(m.envelope, headers)
 			s.mu.Unlock()
 			// An error here always comes with a closed channel, whose cause says more.
-			confirm, _ := m.channel.PublishWithDeferredConfirm(s.config.Exchange, m.key, mandatory, immediate, publishing)
+			confirm, _ := m.channel.PublishWithDeferredConfirm(s.config.exchangeFor(m.envelope.Bundle), m.key, mandatory, immediate, publishing)
 			s.mu.Lock()
 			m.confirm = confirm
 		}

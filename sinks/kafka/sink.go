@@ -97,7 +97,7 @@ func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugin
 			return err
 		}
 		e := &batch[i]
-		if topic := s.topic.Expand(e, topicWord); q == nil || q.topic != topic {
+		if topic := topicFor(e, s.topic); q == nil || q.topic != topic {
 			q, clockErr = s.queueFor(topic), s.readClock(ctx, topic)
 		}
 		key := s.key.Expand(e, func(value string) string { return value })
