@@ -18,7 +18,8 @@ history and takes settings. In its folder it writes the files that station softw
 		Example: `  stationgate simulate --port ./aws --dir ./isos
   stationgate simulate --dir ./isos --ago 24h --speed 600
   stationgate simulate --port tcp://127.0.0.1:4001 --dialect addressed --device YTMP,000 --device YROS,000
-  stationgate simulate --port ./aws --push --fault bad-checksum,stale,noise`,
+  stationgate simulate --port ./aws --push --fault bad-checksum,stale,noise
+  stationgate simulate --port ./wxt --instrument wxt`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := interruptible(cmd)
@@ -36,6 +37,7 @@ history and takes settings. In its folder it writes the files that station softw
 	flags.Float64Var(&r.Speed, "speed", 1, "simulated `seconds` per real second")
 	flags.StringVar(&r.Start, "start", "", "`time` to start at, in UTC, as \"2027-01-01 05:30\" (default now)")
 	flags.DurationVar(&r.Ago, "ago", 0, "start this long ago, and slow to real time on reaching the present")
+	flags.StringVar(&r.Instrument, "instrument", "", "`instrument` on the port in place of a CMA collector: wxt, nmea or modbus")
 	flags.StringVar(&r.Dialect, "dialect", simulator.Plain, "plain, addressed or terminal")
 	flags.StringVar(&r.Layout, "layout", "position", "frame layout: position, short, version or datadick")
 	flags.StringArrayVar(&r.Devices, "device", nil, "`TYPE,NUMBER` of a device on the port; repeat for more (default YACS,000)")

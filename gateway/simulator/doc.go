@@ -5,7 +5,7 @@
 //
 // A [Line] is the station's devices on one serial line. It pushes frames or answers polls, serves
 // history, keeps settings and shows the [Faults] of real devices, all by a [Clock] that can be set,
-// stepped or sped up.
+// stepped or sped up. It can play a Vaisala WXT, an NMEA talker or a Modbus sensor instead.
 //
 // The package shares no code with the parsers that it is used to test. Of this module it imports only
 // the contract.

@@ -31,6 +31,9 @@ type Options struct {
 	Since   time.Time // when the history begins; by default 30 days before the clock's start
 	Baud    int       // paces what is sent, at ten bits a byte; 0 is as fast as it is read
 	Faults  Faults
+
+	// Instrument is WXT, NMEA or Modbus. It takes the place of the CMA devices.
+	Instrument string
 }
 
 // Line is a station's devices on one serial line. They go on recording while nobody is connected.
@@ -73,6 +76,7 @@ func (l *Line) SetFaults(f Faults) {
 }
 
 // Commands returns the lines received so far, oldest first, without their line ends.
+// A Modbus request is its unit, function, address and count in hex, as "01 04 00 0a 00 01".
 // Of a run longer than 100,000 lines, only the end is kept.
 func (l *Line) Commands() []string {
 	l.mu.Lock()
@@ -118,10 +122,13 @@ func (l *Line) Serve(ctx context.Context, port io.ReadWriter) error {
 	}
 	s := &session{Line: l, minutes: minutes{clock: l.opts.Clock}}
 	greeting := s.begin()
-	commands := make(chan string, 256)
-	go func() { stop(l.listen(port, commands)) }()
-
-	stop(s.talk(talking, port, greeting, commands))
+	if l.opts.Instrument != "" {
+		stop(s.playInstrument(talking, port, stop))
+	} else {
+		commands := make(chan string, 256)
+		go func() { stop(l.listen(port, commands)) }()
+		stop(s.talk(talking, port, greeting, commands))
+	}
 	if ctx.Err() == nil {
 		return fmt.Errorf("simulated line: %w", context.Cause(talking))
 	}
@@ -148,15 +155,19 @@ func (l *Line) listen(port io.Reader, commands chan<- string) error {
 		if command == "" {
 			continue
 		}
-		l.mu.Lock()
-		l.commands = append(l.commands[max(0, len(l.commands)-99_999):], command)
-		l.mu.Unlock()
+		l.note(command)
 		select {
 		case commands <- command:
 		default: // a device's input buffer overflows too
 		}
 	}
 	return cmp.Or(lines.Err(), io.EOF)
+}
+
+func (l *Line) note(command string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.commands = append(l.commands[max(0, len(l.commands)-99_999):], command)
 }
 
 // talk sends one thing at a time: a reply, a minute's frames, or a frame of history.

@@ -32,6 +32,8 @@ type Run struct {
 	Baud    int
 	Faults  []string
 
+	Instrument string // on Port, in place of CMA devices
+
 	Dir   string
 	Kinds []string // in Dir; empty is all that Port does not give
 }
@@ -64,7 +66,9 @@ func (r Run) Serve(ctx context.Context, notes io.Writer) error {
 	} else if r.Port != "" {
 		group.Go(func() error { return line.ServePty(ctx, r.Port) })
 	}
-	if r.Port != "" {
+	if r.Instrument != "" {
+		fmt.Fprintf(notes, "station %s is on %s, instrument %s\n", r.Station, r.Port, r.Instrument)
+	} else if r.Port != "" {
 		fmt.Fprintf(notes, "station %s is on %s, dialect %s\n", r.Station, r.Port, r.Dialect)
 	}
 	if r.Dir != "" {
@@ -97,6 +101,11 @@ func (r Run) options() (Options, error) {
 	if !slices.Contains([]string{Plain, Addressed, Terminal}, r.Dialect) {
 		errs = append(errs, fmt.Errorf("--dialect: %q is not one of plain, addressed, terminal", r.Dialect))
 	}
+	if !slices.Contains([]string{"", WXT, NMEA, Modbus}, r.Instrument) {
+		errs = append(errs, fmt.Errorf("--instrument: %q is not one of wxt, nmea, modbus", r.Instrument))
+	} else if r.Instrument != "" && (r.Port == "" || len(r.Devices) > 0 || r.Dialect != Plain) {
+		errs = append(errs, errors.New("--instrument: it needs --port, and takes no --device or --dialect"))
+	}
 	layout, ok := map[string]Layout{"position": WithPosition, "short": Short, "version": WithVersion, "datadick": Datadick}[r.Layout]
 	if !ok {
 		errs = append(errs, fmt.Errorf("--layout: %q is not one of position, short, version, datadick", r.Layout))
@@ -104,7 +113,7 @@ func (r Run) options() (Options, error) {
 	if r.Baud < 0 {
 		errs = append(errs, fmt.Errorf("--baud: %d is negative", r.Baud))
 	}
-	opts := Options{Station: Station{ID: r.Station, Seed: r.Seed, Layout: layout}, Dialect: r.Dialect, Push: r.Push, Baud: r.Baud}
+	opts := Options{Station: Station{ID: r.Station, Seed: r.Seed, Layout: layout}, Dialect: r.Dialect, Push: r.Push, Baud: r.Baud, Instrument: r.Instrument}
 	for _, device := range r.Devices {
 		if !regexp.MustCompile(`^Y[A-Z]{3},[0-9]{3}$`).MatchString(device) {
 			errs = append(errs, fmt.Errorf("--device: %q is not a type and a number, such as YTMP,000", device))
@@ -154,5 +163,5 @@ func (r Run) kinds(devices []Address) ([]string, error) {
 		plugins.SurfaceMinute: surface, plugins.SurfaceHourly: surface,
 		plugins.RadiationMinute: radiation, plugins.RadiationHourly: radiation,
 	}
-	return slices.DeleteFunc(slices.Clone(Kinds), func(kind string) bool { return r.Port != "" && onLine[kind] }), nil
+	return slices.DeleteFunc(slices.Clone(Kinds), func(kind string) bool { return r.Port != "" && r.Instrument == "" && onLine[kind] }), nil
 }

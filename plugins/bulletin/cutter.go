@@ -132,6 +132,10 @@ func (s Settings) NewCutter(src Source) (*Cutter, error) {
 		c.scanner = &toa5Scanner{}
 	case Lines:
 		c.scanner, c.filler = linesScanner{newCapture(s.Pattern, s.TimeLayout)}, lineEnds+"\x00\x1a"
+	case WXT:
+		c.scanner = wxtScanner{}
+	case NMEA:
+		c.scanner = nmeaScanner{}
 	case Custom:
 		c.scanner, c.filler = newCustomScanner(s), ""
 	default:

@@ -26,11 +26,13 @@ const (
 	BUFR   = "bufr"
 	TOA5   = "toa5"
 	Lines  = "lines"
+	WXT    = "wxt"
+	NMEA   = "nmea"
 	Custom = "custom"
 )
 
 // Formats lists the values of the format setting.
-func Formats() []string { return []string{CMA, GTS, BUFR, TOA5, Lines, Custom} }
+func Formats() []string { return []string{CMA, GTS, BUFR, TOA5, Lines, WXT, NMEA, Custom} }
 
 // Settings says how an input's bytes are framed and labelled. The zero value of each is its default.
 type Settings struct {

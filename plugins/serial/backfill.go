@@ -29,6 +29,9 @@ type historySpeed struct {
 
 // Backfill asks for the gap in chunks, each of which ends before the next live bulletin is due.
 func (d *driver) Backfill(ctx context.Context, gap plugins.Gap) error {
+	if d.config.Dialect == "" {
+		return plugins.ErrUnsupported
+	}
 	if !d.dialect.addressed && !d.dialect.terminal {
 		gap.Device = ""
 	}

@@ -21,6 +21,9 @@ func (d *driver) Command(ctx context.Context, text string) (reply []byte, err er
 	if !isOneLine(text) || len(text) > plugins.MaxCommand {
 		return nil, fmt.Errorf("nothing was written: a command is one line of up to %d bytes, with no control character", plugins.MaxCommand)
 	}
+	if text == plugins.SyncClock && d.config.Dialect == "" {
+		return nil, errors.New("nothing was written: without a dialect it is not known how this device's clock is set")
+	}
 	ctx, release := line.WhileOpen(ctx, d.open)
 	defer release()
 	err = d.commands.Take(ctx, func() (err error) {
@@ -35,7 +38,7 @@ func (d *driver) Command(ctx context.Context, text string) (reply []byte, err er
 }
 
 func (d *driver) command(ctx context.Context, line string) ([]byte, error) {
-	r := d.dialect.parse(line, d.zone)
+	r := d.newRequest(line)
 	r.byOperator = true
 	x, err := d.ask(ctx, r, longestCommand)
 	switch {
@@ -66,7 +69,7 @@ func (d *driver) syncClock(ctx context.Context) ([]byte, error) {
 	for _, device := range devices {
 		// Devices take whole seconds, so the request is timed to arrive just as the second that it names begins.
 		d.awaitQuiet(ctx, nil)
-		sending := d.config.Transmission(len(d.dialect.clockRequest(device, time.Now())) + len("\r\n"))
+		sending := d.config.Transmission(len(d.dialect.clockRequest(device, time.Now())) + len(d.config.LineEnd))
 		second := time.Now().Add(sending + time.Second).Truncate(time.Second)
 		plugins.Sleep(ctx, min(time.Until(second)-sending, time.Second))
 

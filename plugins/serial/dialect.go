@@ -102,6 +102,7 @@ type request struct {
 	line       string
 	address    string // in the addressed dialect, the reply starts with this
 	mute       bool   // the device says nothing if it succeeds
+	untilPause bool   // only a pause shows that the answer is over
 	byOperator bool   // an operator wrote it, so its range may be anything
 	frames     bool   // it is answered by frames; the fields below say which
 	device     string // empty for any device
@@ -153,6 +154,8 @@ func (r *request) answeredBy(b *plugins.Bulletin) bool {
 	switch {
 	case !r.frames, r.device != "" && b.Device != "" && !strings.EqualFold(b.Device, r.device):
 		return false
+	case r.untilPause && !r.history():
+		return true
 	case b.Observed.IsZero():
 		return !r.history()
 	case b.Kind == plugins.Status, b.Interval > 0 && r.hourly != (b.Interval >= time.Hour):

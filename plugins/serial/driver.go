@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"stationgate/plugins"
 	"stationgate/plugins/line"
 )
 
@@ -14,7 +15,7 @@ var (
 	errRefused = errors.New("the device refused")
 )
 
-// A driver is an open line with a dialect. It lets polls, commands and backfill take turns on the
+// A driver is an open line with a dialect, or with the site's requests. It lets polls, commands and backfill take turns on the
 // line. Only its goroutine, which runs drive, writes to the port.
 type driver struct {
 	*listener
@@ -49,7 +50,11 @@ func newDriver(l *listener) *driver {
 		commands: make(line.Turns), histories: make(line.Turns),
 	}
 	d.open, d.markClosed = context.WithCancel(context.Background())
-	for _, device := range d.dialect.devices {
+	devices := d.dialect.devices
+	if len(l.config.Requests) > 0 {
+		devices = l.config.Requests
+	}
+	for _, device := range devices {
 		d.polled = append(d.polled, &polled{device: device})
 	}
 	l.driver = d
@@ -59,6 +64,10 @@ func newDriver(l *listener) *driver {
 // drive gives the line to polls first, then to commands, and to history only if there is time before the next poll.
 func (d *driver) drive(ctx context.Context) error {
 	context.AfterFunc(ctx, d.markClosed)
+	if len(d.config.Requests) > 0 && d.config.unmarked() {
+		// An answer that came sooner could not be told from the end of a line that began before the opening.
+		plugins.Sleep(ctx, time.Until(d.opened.Add(serverDelay)))
+	}
 	d.nextPoll = time.Now()
 	for ctx.Err() == nil && d.failure == nil {
 		if d.config.Poll > 0 && !time.Now().Before(d.nextPoll) {

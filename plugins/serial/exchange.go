@@ -23,7 +23,7 @@ const (
 	// counts as history. It is well under a minute, so that live frames are not taken for history when a
 	// range reaches into the future.
 	lateHistory = 20 * time.Second
-	// recentRequests is how many earlier requests for history are savedAt meanwhile.
+	// recentRequests is how many earlier requests for history are kept meanwhile.
 	recentRequests = 16
 )
 
@@ -37,6 +37,7 @@ type exchange struct {
 	count     int              // how many frames have come
 	newest    plugins.Bulletin // the last of them
 	lastFrame time.Time        // when that came
+	echoed    bool             // the request itself has come back
 	complete  bool
 	refused   bool
 }
@@ -60,14 +61,18 @@ func (d *driver) ask(ctx context.Context, r request, limit time.Duration) (*exch
 	x.written = true
 	end := time.Now().Add(max(limit, timeout))
 	for {
+		wait := timeout
+		if d.hasBegun(x) {
+			wait = answerPause + d.config.Transmission(2)
+		}
 		select {
 		case <-ctx.Done():
-			if d.isComplete(x) {
+			if d.isComplete(x) || d.hasBegun(x) {
 				return x, nil
 			}
 			return x, fmt.Errorf("waiting for the reply: %w", context.Cause(ctx))
 		case <-x.progress:
-		case <-time.After(timeout):
+		case <-time.After(wait):
 			// At 1200 baud one frame takes longer than the timeout.
 			if !d.awaitQuiet(ctx, x.progress) {
 				return x, nil
@@ -84,6 +89,13 @@ func (d *driver) isComplete(x *exchange) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return x.complete
+}
+
+// hasBegun reports whether an answer that ends at a pause has begun. Text may come before a poll's bulletin.
+func (d *driver) hasBegun(x *exchange) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return x.untilPause && !x.history() && (x.count > 0 || x.byOperator && len(x.reply) > 0)
 }
 
 func (d *driver) setExchange(x *exchange) {
@@ -104,7 +116,7 @@ func (d *driver) write(line string, timeout time.Duration) error {
 	d.wrote.Store(true)
 	err := d.port.SetWriteDeadline(time.Now().Add(timeout))
 	if err == nil {
-		_, err = io.WriteString(d.port, line+"\r\n")
+		_, err = io.WriteString(d.port, line+d.config.LineEnd)
 	}
 	if err != nil {
 		d.failure = fmt.Errorf("writing to %s: %w", d.config.Device, err)
@@ -152,7 +164,7 @@ func (d *driver) hearFrame(b *plugins.Bulletin, now time.Time) {
 	defer d.mu.Unlock()
 	if x := d.exchange; x != nil && !x.complete && x.answeredBy(b) {
 		x.count, x.newest, x.lastFrame = x.count+1, *b, now
-		x.complete = !x.history() || !b.Observed.Before(x.to)
+		x.complete = !x.history() && !x.untilPause || x.history() && !b.Observed.Before(x.to)
 		x.add(b.Body)
 	}
 }
@@ -174,7 +186,9 @@ func (d *driver) hearText(line []byte, noisy bool) bool {
 		return false
 	}
 	if text := strings.TrimSpace(string(line)); x.canBeReply(text) {
-		x.complete, x.refused = x.classify(text)
+		if d.config.Dialect != "" {
+			x.complete, x.refused = x.classify(text)
+		}
 		x.add(line)
 	}
 	return true

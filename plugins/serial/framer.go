@@ -16,7 +16,7 @@ const (
 	longestStall = 55 * time.Second
 	// serverPause is the default pause that ends a frame with no end marker on a TCP link.
 	serverPause = 20 * time.Second
-	// headEnds is how much is savedAt of each end of a frame's start. Only the markers there matter.
+	// headEnds is how much is kept of each end of a frame's start. Only the markers there matter.
 	headEnds = 128
 )
 
@@ -131,10 +131,10 @@ func (f *framer) flush(early bool) {
 		}
 		f.take(p)
 	})
-	// The tail of a cma frame, a BUFR message or a TOA5 row never passes for a whole one, and what follows
+	// The tail of a TOA5 row, or of a frame with a mark at its start, never passes for a whole one, and what follows
 	// may be a reply or a header. Only a header that is cut within its tag needs its start.
 	switch f.format {
-	case bulletin.CMA, bulletin.BUFR:
+	case bulletin.CMA, bulletin.BUFR, bulletin.WXT, bulletin.NMEA:
 		cut = false
 	case bulletin.TOA5:
 		cut = cut && slices.Contains([]string{"", "T", "TO", "TOA"}, strings.TrimPrefix(string(head), `"`))
@@ -149,6 +149,19 @@ func (f *framer) flush(early bool) {
 
 // summed matches the end of a cma frame that has a checksum.
 var summed = regexp.MustCompile(`(,ED| \*[[:xdigit:]]{2}>?)$`)
+
+// hasChecksum reports whether a frame has a checksum, which would show that its end is something else.
+func (f *framer) hasChecksum(frame []byte) bool {
+	switch {
+	case f.format == bulletin.CMA:
+		return summed.Match(frame)
+	case strings.EqualFold(f.config.Checksum, "ignore"):
+		return false
+	case f.format == bulletin.WXT:
+		return frame[1] == 'r'
+	}
+	return f.format == bulletin.NMEA
+}
 
 // take passes a piece on, with a fault if it began before a break that makes it unsafe.
 func (f *framer) take(p bulletin.Piece) {
@@ -169,7 +182,7 @@ func (f *framer) take(p bulletin.Piece) {
 	case b.Fault != "":
 	case overrun:
 		b.Fault = "cut off: this is the end of a frame that is longer than max_frame"
-	case 0 < asked && asked < n && (f.format != bulletin.CMA || !summed.Match(p.Raw)):
+	case 0 < asked && asked < n && !f.hasChecksum(p.Raw):
 		b.Fault = "a request was written before the frame had ended, so its end may be the reply"
 	case 0 < stalled && stalled < n && f.restarted(p.Raw, stalled):
 		b.Fault = "cut off: the device stopped in mid-line, and then began a new line"

@@ -29,7 +29,7 @@ type listener struct {
 	queue  *queue
 	watch  *watch
 
-	driver *driver    // nil without a dialect
+	driver *driver    // nil if the input only listens
 	first  *firstLine // a line that waits to be compared with the next, or nil
 
 	// These say what came before the next piece.
@@ -49,7 +49,7 @@ type listener struct {
 	closing sync.Once
 }
 
-// Run reads, and with a dialect polls, until ctx ends or the line breaks. It returns once all that
+// Run reads, and with a driver polls, until ctx ends or the line breaks. It returns once all that
 // it read is accepted.
 func (l *listener) Run(ctx context.Context, intake plugins.Intake) error {
 	if err := l.loadState(intake); err != nil {
@@ -85,7 +85,7 @@ func (l *listener) Close() (err error) {
 
 // Command refuses: this line is never written to.
 func (l *listener) Command(context.Context, string) ([]byte, error) {
-	return nil, fmt.Errorf("the input only listens, until it is given a dialect: %w", plugins.ErrUnsupported)
+	return nil, fmt.Errorf("the input only listens, until it is given a dialect or requests: %w", plugins.ErrUnsupported)
 }
 
 func (l *listener) read(ctx context.Context) error {
@@ -121,11 +121,13 @@ func (l *listener) read(ctx context.Context) error {
 		now = time.Now()
 		switch {
 		case n > 0:
-			if !fed {
+			asked := l.wrote.Swap(false)
+			// What ends a long silence just after a request is the start of its answer.
+			if fed = fed || asked && len(l.config.Requests) > 0; !fed {
 				fed, l.headless, l.doubtful = true, l.joinedLate(now), l.mayHaveJoinedLate(now)
 			}
 			l.busyFor(now, turnaround)
-			if f.feed(buffer[:n], now, l.wrote.Swap(false)); f.midFrame() {
+			if f.feed(buffer[:n], now, asked); f.midFrame() {
 				l.busyFor(now, longestBurstGap)
 			}
 		case !errors.Is(err, os.ErrDeadlineExceeded):
@@ -155,6 +157,7 @@ func (l *listener) busy() time.Duration {
 func (l *listener) take(ctx context.Context, p bulletin.Piece, now time.Time) {
 	switch b := p.Bulletin; {
 	case p.Class == bulletin.Filler:
+	case p.Class == bulletin.Frame && l.driver != nil && l.driver.isEcho(b.Body):
 	case p.Class == bulletin.Frame && !l.headless:
 		b.Body = bytes.Clone(b.Body) // The cutter reuses its buffer.
 		l.releaseFirst(ctx, b.Body)
@@ -199,5 +202,5 @@ func (l *listener) garbled(body []byte) bool {
 		return false
 	}
 	format := strings.ToLower(l.config.Format)
-	return format == "cma" || format == "toa5" || format == "lines" || format == "gts" && !bytes.Contains(body, []byte("BUFR"))
+	return format == "cma" || format == "toa5" || format == "lines" || format == "wxt" || format == "nmea" || format == "gts" && !bytes.Contains(body, []byte("BUFR"))
 }

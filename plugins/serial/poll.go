@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -17,7 +19,7 @@ const (
 
 // polled is what is known of a device that is polled.
 type polled struct {
-	device     string
+	device     string    // or one of the site's requests
 	slot       time.Time // the slot for which it was last polled
 	again      bool      // it answered, but not yet with that slot's frame
 	unanswered int
@@ -33,20 +35,11 @@ func (d *driver) pollRound(ctx context.Context) {
 	delay := min(d.config.PollDelay.Std(), every/2)
 	slot := time.Now().Add(-delay).Truncate(every)
 
-	// What may take a whole timeout comes last: devices that have failed, and then hourly frames.
-	slices.SortStableFunc(d.polled, func(a, b *polled) int { return cmp.Compare(a.unanswered, b.unanswered) })
-	clocks := make([]time.Time, len(d.polled))
-	for i, p := range d.polled {
-		if p.again || !p.slot.Equal(slot) {
-			clocks[i] = d.pollMinute(ctx, p, slot)
-		}
-	}
 	again := false
-	for i, p := range d.polled {
-		if d.config.Hourly && !clocks[i].IsZero() {
-			d.pollHourly(ctx, p, clocks[i])
-		}
-		again = again || p.again
+	if len(d.config.Requests) > 0 {
+		d.pollRequests(ctx, slot)
+	} else {
+		again = d.pollDevices(ctx, slot)
 	}
 
 	// The wait is measured anew from the wall clock each time, and then kept by the monotonic one.
@@ -57,6 +50,25 @@ func (d *driver) pollRound(ctx context.Context) {
 		wait = min(wait, max(spent, every/60))
 	}
 	d.nextPoll = now.Add(wait)
+}
+
+// pollDevices polls in the dialect, and reports whether a device has yet to give the slot's frame.
+func (d *driver) pollDevices(ctx context.Context, slot time.Time) (again bool) {
+	// What may take a whole timeout comes last: devices that have failed, and then hourly frames.
+	slices.SortStableFunc(d.polled, func(a, b *polled) int { return cmp.Compare(a.unanswered, b.unanswered) })
+	clocks := make([]time.Time, len(d.polled))
+	for i, p := range d.polled {
+		if p.again || !p.slot.Equal(slot) {
+			clocks[i] = d.pollMinute(ctx, p, slot)
+		}
+	}
+	for i, p := range d.polled {
+		if d.config.Hourly && !clocks[i].IsZero() {
+			d.pollHourly(ctx, p, clocks[i])
+		}
+		again = again || p.again
+	}
+	return again
 }
 
 // pollMinute asks for a device's newest frame. It returns the time by the device's clock, as far as the
@@ -86,14 +98,20 @@ func (d *driver) pollMinute(ctx context.Context, p *polled, slot time.Time) time
 // noteAnswer raises an alarm for a device that does not answer. The other devices on its line may keep
 // the input from looking silent.
 func (d *driver) noteAnswer(p *polled, x *exchange) {
-	if len(d.polled) == 1 {
+	if len(d.polled) == 1 && d.config.Dialect != "" {
 		return
 	}
-	id := "unanswered:" + p.device
+	id := "unanswered:" + strings.Trim(strconv.Quote(p.device), `"`) // A request may have control characters.
 	if x.count > 0 {
 		p.unanswered = 0
 		d.env.Clear(id)
-	} else if p.unanswered++; p.unanswered >= unansweredPolls {
+		return
+	}
+	switch p.unanswered++; {
+	case p.unanswered < unansweredPolls:
+	case len(d.config.Requests) > 0:
+		d.env.Alarm(id, fmt.Sprintf("no bulletin answers the request %q", p.device), "check the device's power and cable, and the request")
+	default:
 		d.env.Alarm(id, fmt.Sprintf("%s gives no frame for %s", p.device, x.line), "check its power, its cable and its entry in devices")
 	}
 }
