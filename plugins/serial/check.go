@@ -82,12 +82,15 @@ func (c *Config) try(ctx context.Context, env plugins.Env) (notes []string, err 
 	case l.watch.junk > 0 && (err != nil || l.watch.junk >= noiseAlarm):
 		err = fmt.Errorf("baud: %s gives only noise, such as %+q; %s", c.Device, l.watch.sample, c.noiseAdvice(l.watch.sample))
 	case err == nil:
-		notes = []string{fmt.Sprintf("%s opens, and gave no bulletin within %v; a device that waits to be polled needs a dialect", c.Device, c.ReplyTimeout)}
+		notes = []string{fmt.Sprintf("%s opens, and gave no bulletin within %v; a device that waits to be polled needs a dialect or requests", c.Device, c.ReplyTimeout)}
 	}
 	return notes, err
 }
 
 func (d *driver) tryDevices(ctx context.Context) (notes []string, err error) {
+	if len(d.config.Requests) > 0 {
+		return d.tryRequests(ctx)
+	}
 	var errs []error
 	for _, device := range d.dialect.devices {
 		line := d.dialect.newestRequest(device, time.Minute)
@@ -100,6 +103,31 @@ func (d *driver) tryDevices(ctx context.Context) (notes []string, err error) {
 			errs = append(errs, fmt.Errorf("dialect: %s: %w%s; check the device's power and cable, then baud, dialect and devices", line, err, said))
 		} else {
 			notes = append(notes, fmt.Sprintf("%s is answered with %+.60q", line, reply))
+		}
+	}
+	return notes, errors.Join(errs...)
+}
+
+// tryRequests writes each of the site's requests once, for a live check.
+func (d *driver) tryRequests(ctx context.Context) (notes []string, err error) {
+	var errs []error
+	for _, text := range d.config.Requests {
+		var x *exchange
+		err := d.commands.Take(ctx, func() (err error) {
+			x, err = d.ask(ctx, d.newRequest(text), 0)
+			return err
+		})
+		switch {
+		case err != nil:
+			errs = append(errs, fmt.Errorf("requests: %q: %w", text, err))
+		case x.count > 0 && x.newest.Fault != "":
+			errs = append(errs, fmt.Errorf("requests: the answer to %q would be held: %s", text, x.newest.Fault))
+		case x.count > 0:
+			notes = append(notes, fmt.Sprintf("%q is answered with %+.60q", text, x.reply))
+		case len(x.reply) > 0:
+			errs = append(errs, fmt.Errorf("requests: %q is answered with %+.60q, which is no bulletin; check the request and format", text, x.reply))
+		default:
+			errs = append(errs, fmt.Errorf("requests: %q: %w within %v; check the device's power and cable, then baud, line_end and the request", text, errNoReply, d.config.ReplyTimeout))
 		}
 	}
 	return notes, errors.Join(errs...)

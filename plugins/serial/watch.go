@@ -56,9 +56,9 @@ func (w *watch) patience() time.Duration {
 	switch {
 	case isSet:
 		return limit
-	case c.Dialect != "":
+	case c.writes():
 		least = max(leastPatience, 3*c.Poll.Std())
-	case strings.EqualFold(c.Format, "cma"), strings.EqualFold(c.Format, "lines"):
+	case c.isFormat("cma"), c.isFormat("lines"), c.isFormat("wxt"), c.isFormat("nmea"):
 		least = leastPatience
 	}
 	return max(least, limit) + offBeat
@@ -83,10 +83,12 @@ func (w *watch) check(now time.Time, midFrame bool) error {
 	switch {
 	case w.junk > 0:
 		w.alarmNoise()
+	case len(w.config.Requests) > 0:
+		w.env.Critical("silent", problem, "check the device's power and cable, then baud, requests and line_end")
 	case w.said != "":
 		w.env.Critical("silent", fmt.Sprintf("%s; the device answers %q", problem, w.said), "check dialect and devices, and that the device is recording")
 	case w.config.Dialect == "":
-		w.env.Critical("silent", problem, "check the device's power and cable; most devices say nothing until polled, which takes a dialect")
+		w.env.Critical("silent", problem, "check the device's power and cable; most devices say nothing until polled, which takes a dialect or requests")
 	default:
 		w.env.Critical("silent", problem, "check the device's power and cable, then baud, dialect and devices")
 	}
