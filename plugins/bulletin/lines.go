@@ -70,8 +70,7 @@ func isText(p []byte) bool {
 	}
 	odd := 0
 	for i := 0; i < len(p); i++ {
-		// Only GBK's signs and common characters count, since a wrong baud rate gives many of the others.
-		if b := p[i]; 0xa1 <= b && b <= 0xd7 && i+1 < len(p) && 0xa1 <= p[i+1] && p[i+1] <= 0xfe {
+		if b := p[i]; isCommonGBK(p[i:]) {
 			i++
 		} else if b < ' ' && b != '\t' || b > '~' {
 			odd++

@@ -5,14 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"stationgate/plugins"
+	"stationgate/plugins/bulletin"
 	"stationgate/plugins/line"
 )
 
-// Check finds the port. When live is set it opens it too, listens for a moment, and with a dialect
-// asks each device for its newest frame. What it hears is not stored.
+// Check finds the port. When live is set it opens it too, and listens for a bulletin or, with a
+// dialect, asks each device for its newest frame. What it hears is not stored.
 func (c *Config) Check(ctx context.Context, env plugins.Env, live bool) (notes []string, err error) {
 	if notes, err = c.CheckPort(); err != nil {
 		return nil, fmt.Errorf("device: %w", err)
@@ -27,22 +29,62 @@ func (c *Config) Check(ctx context.Context, env plugins.Env, live bool) (notes [
 	return append(notes, heard...), err
 }
 
-// checkIntake stands in for the spool during a live check. It keeps only the first bulletin.
-type checkIntake struct{ heard chan plugins.Bulletin }
+const (
+	// listenTimeouts is for how many reply timeouts a live check listens to a line that it cannot poll.
+	listenTimeouts = 5
+	// strayBytes is how many unreadable bytes an opening may give by itself, and strayPieces is how many
+	// runs of noise a sound line may: the ends of a frame that was under way, and of one that still is.
+	strayBytes, strayPieces = 3, 2
+)
 
-func (checkIntake) Positions(string, func(plugins.Position) error) error { return nil }
+// A trial stands in for the gateway during a live check. It keeps the first bulletin that shows the
+// line to be set up right, and ends the check as soon as the line counts as noisy.
+type trial struct {
+	plugins.Monitor
+	heard  chan plugins.Bulletin
+	noisy  chan struct{}
+	shared atomic.Pointer[error]
+}
 
-func (t checkIntake) Accept(_ context.Context, bulletins []plugins.Bulletin, _ []plugins.Position) error {
-	if len(bulletins) > 0 && len(t.heard) == 0 {
-		t.heard <- bulletins[0] // there is room, since only one goroutine sends
+func (*trial) Positions(string, func(plugins.Position) error) error { return nil }
+
+func (t *trial) Accept(_ context.Context, bulletins []plugins.Bulletin, _ []plugins.Position) error {
+	for _, b := range bulletins {
+		if len(t.heard) == 0 && !isJunk(&b) {
+			t.heard <- b // there is room, since only one goroutine sends
+		}
+	}
+	return nil
+}
+
+func (t *trial) Critical(_, _, _ string) { plugins.Wake(t.noisy) }
+
+func (t *trial) Alarm(id, problem, advice string) {
+	if err := fmt.Errorf("device: %s; %s", problem, advice); id == "shared" {
+		t.shared.Store(&err)
+	}
+}
+
+// listen returns a note on the first bulletin, if one comes in time.
+func (t *trial) listen(ctx context.Context, limit time.Duration) []string {
+	select {
+	case b := <-t.heard:
+		note := fmt.Sprintf("heard %+.60q", strings.TrimSpace(string(b.Body)))
+		if b.Fault != "" {
+			note += ", which would be held: " + b.Fault
+		}
+		return []string{note}
+	case <-t.noisy:
+	case <-ctx.Done():
+	case <-time.After(limit):
 	}
 	return nil
 }
 
 func (c *Config) try(ctx context.Context, env plugins.Env) (notes []string, err error) {
-	t := checkIntake{make(chan plugins.Bulletin, 1)}
-	unpolled := *c
-	unpolled.Poll = 0
+	t := &trial{Monitor: env.Monitor, heard: make(chan plugins.Bulletin, 1), noisy: make(chan struct{}, 1)}
+	unpolled, limit := *c, min(listenTimeouts*c.ReplyTimeout.Std(), 45*time.Second)
+	unpolled.Poll, env.Monitor = 0, t
 	input, err := unpolled.Open(ctx, env)
 	if err != nil {
 		return nil, fmt.Errorf("device: %w", err)
@@ -62,29 +104,34 @@ func (c *Config) try(ctx context.Context, env plugins.Env) (notes []string, err 
 		l = input.listener
 		notes, err = input.tryDevices(running)
 	case *listener:
-		l = input
-		select {
-		case b := <-t.heard:
-			notes = []string{fmt.Sprintf("heard %+.60q", strings.TrimSpace(string(b.Body)))}
-			if b.Fault != "" {
-				notes[0] += ", which would be held: " + b.Fault
-			}
-		case <-running.Done():
-		case <-time.After(c.ReplyTimeout.Std()):
-		}
+		l, notes = input, t.listen(running, limit)
 	}
 	stop()
 	if broke := <-ended; broke != nil {
 		return nil, fmt.Errorf("device: %w", broke)
 	}
-	switch {
-	case len(notes) > 0:
-	case l.watch.junk > 0 && (err != nil || l.watch.junk >= noiseAlarm):
-		err = fmt.Errorf("baud: %s gives only noise, such as %+q; %s", c.Device, l.watch.sample, c.noiseAdvice(l.watch.sample))
-	case err == nil:
-		notes = []string{fmt.Sprintf("%s opens, and gave no bulletin within %v; a device that waits to be polled needs a dialect or requests", c.Device, c.ReplyTimeout)}
+	switch noise := l.watch.evidence(err != nil); {
+	case t.shared.Load() != nil:
+		return nil, *t.shared.Load()
+	case noise != nil && (len(notes) == 0 || !l.watch.proven):
+		return nil, fmt.Errorf("baud: %s gives only noise, such as %+q; %s", c.Device, noise, c.noiseAdvice(noise))
+	case len(notes) == 0 && err == nil:
+		notes = []string{fmt.Sprintf("%s opens, and gave no bulletin within %v, so baud and format are not confirmed; "+
+			"a device that waits to be polled needs a dialect or requests, which `stationgate probe` finds", c.Device, limit)}
 	}
 	return notes, err
+}
+
+// evidence returns a sample of what a closed line gave since its last bulletin, if that shows it to be set up
+// wrongly. Any noise does when a request went unanswered.
+func (w *watch) evidence(unanswered bool) []byte {
+	switch {
+	case w.junk == noiseAlarm, w.pieces > strayPieces, w.junk > 0 && unanswered:
+		return w.sample
+	case len(w.recent) > strayBytes && !bulletin.Readable(w.recent) && (w.junk > 0 || !w.config.mayBeBinary()):
+		return w.recent[:min(len(w.recent), noiseShown)]
+	}
+	return nil
 }
 
 func (d *driver) tryDevices(ctx context.Context) (notes []string, err error) {

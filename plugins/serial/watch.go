@@ -11,6 +11,8 @@ import (
 const (
 	// noiseAlarm is how many bytes of noise, with no bulletin among them, raise the alarm early.
 	noiseAlarm = 512
+	// noiseShown is how many of them an alarm shows.
+	noiseShown = 16
 	// driftRun is how many bulletins in a row must be off. One stale frame among fresh ones is no drift.
 	driftRun = 3
 	// maxDevices bounds what is remembered per device, since their names come from the data.
@@ -30,7 +32,10 @@ type watch struct {
 
 	last    time.Time // of the last bulletin, or the opening
 	junk    int       // bytes of noise since then
+	pieces  int       // how many runs they came in
 	sample  []byte    // the first of them
+	recent  []byte    // bytes of any class since then, or since they were last judged
+	proven  bool      // a bulletin has come since the opening
 	said    string    // the last reply since then
 	cleared bool      // the alarms of an earlier opening are cleared
 	clocks  map[string]*deviceClock
@@ -95,11 +100,20 @@ func (w *watch) check(now time.Time, midFrame bool) error {
 	return fmt.Errorf("%s; reopening it", problem)
 }
 
-func (w *watch) reply(text []byte) { w.said = string(text[:min(len(text), 40)]) }
+func (w *watch) reply(text []byte) {
+	w.said, w.recent = string(text[:min(len(text), 40)]), w.recent[:0]
+	w.env.Tap.Note("a reply to the request")
+}
 
 func (w *watch) noise(p []byte) {
-	const shown = 16
-	w.sample = append(w.sample, p[:min(len(p), shown-len(w.sample))]...)
+	if w.env.Tap.Watched() {
+		w.env.Tap.Note(fmt.Sprintf("noise: %d B that are no part of a bulletin in the format %q", len(p), w.config.Format))
+	}
+	w.countJunk(p)
+}
+
+func (w *watch) countJunk(p []byte) {
+	w.sample, w.pieces = append(w.sample, p[:min(len(p), noiseShown-len(w.sample))]...), w.pieces+1
 	before := w.junk
 	if w.junk = min(w.junk+len(p), noiseAlarm); before < noiseAlarm && w.junk == noiseAlarm {
 		w.alarmNoise()
@@ -119,15 +133,19 @@ func (c *Config) noiseAdvice(sample []byte) string {
 	if _, remote := c.Server(); remote {
 		return "the baud rate set in the device server is probably not the device's; check parity and the wiring too"
 	}
-	return fmt.Sprintf("baud = %d is probably not the device's speed (9600, 4800, 19200 and 115200 are common); check parity and the wiring too", c.Baud)
+	return fmt.Sprintf("baud = %d is probably not the device's speed, which `stationgate probe` finds; check parity and the wiring too", c.Baud)
 }
 
+// isJunk reports whether a bulletin is held, and too broken to show that the line is set up right.
+func isJunk(b *plugins.Bulletin) bool { return b.Fault != "" && b.Observed.IsZero() }
+
 func (w *watch) bulletin(b *plugins.Bulletin, now time.Time) {
-	if b.Fault != "" && b.Observed.IsZero() {
-		w.noise(b.Body) // held, but too broken to show that the line is set up right
+	if isJunk(b) {
+		w.countJunk(b.Body)
 		return
 	}
 	w.last, w.junk, w.sample, w.said = now, 0, w.sample[:0], ""
+	w.pieces, w.recent, w.proven = 0, w.recent[:0], true
 	if !w.cleared {
 		w.env.Clear("silent")
 		w.env.Clear("noise")
