@@ -131,7 +131,7 @@ func (g *Gateway) Admin() *admin.Server { return g.admin() }
 func (g *Gateway) newAdmin() *admin.Server {
 	return &admin.Server{
 		Config: g.Config, Health: g.health, Store: g.store, Writer: g.writer, Commands: g.commands, Ledger: g.ledger,
-		Pulled: g.parts.pulled, Alive: g.Alive, Figures: g.figures, Log: g.log,
+		Pulled: g.parts.pulled, Tap: g.parts.tap, Alive: g.Alive, Figures: g.figures, Log: g.log,
 	}
 }
 

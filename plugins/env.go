@@ -17,6 +17,7 @@ type Env struct {
 	// Silence returns for how long an input may give nothing before the gateway raises an alarm: the site's
 	// setting, or else what it has learnt, or 0 while it knows nothing. Only built-in inputs are given it.
 	Silence func() (limit time.Duration, isSet bool)
+	Tap     *Tap // shows a line's bytes to `stationgate monitor`; nil except for built-in inputs
 	Log     *slog.Logger
 	Monitor
 }

@@ -37,7 +37,8 @@ type Server struct {
 	Commands  *commands.Executor
 	Ledger    *gaps.Ledger
 	Figures   *figures.Figures
-	Pulled    func(sink string) http.Handler // nil while the sink is not open
+	Pulled    func(sink string) http.Handler  // nil while the sink is not open
+	Tap       func(input string) *plugins.Tap // nil for an input that does not run
 	Alive     func(context.Context) error
 	Reload    func() (config.Changes, error)
 	RecentLog func() string
@@ -91,6 +92,7 @@ func (s *Server) api() http.Handler {
 	mux.Handle("GET /v1/list", s.lines(appendRow, false))
 	mux.Handle("GET /v1/export", s.lines(appendEnvelope, true))
 	mux.HandleFunc("GET /v1/follow", s.follow)
+	mux.HandleFunc("GET /v1/monitor", s.monitor)
 	mux.Handle("POST /v1/resend", answer(s.resend))
 	mux.Handle("POST /v1/drop", answer(s.drop))
 	mux.Handle("GET /v1/series", answer(s.series))

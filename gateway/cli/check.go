@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -39,7 +40,11 @@ Run by root, it looks with the rights of the service's user.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := loadConfig(cmd)
-			if err == nil && daemon.RootOnServiceSpool(cfg) {
+			if err != nil {
+				return err
+			}
+			others := otherUsers(cfg) // Only root sees every program.
+			if daemon.RootOnServiceSpool(cfg) {
 				if err = daemon.BecomeServiceUser(); err == nil {
 					say(cmd, "Checking as the user %s.", daemon.ServiceUser)
 					cfg, err = loadConfig(cmd)
@@ -48,12 +53,35 @@ Run by root, it looks with the rights of the service's user.`,
 			if err != nil {
 				return err
 			}
-			return checkMachine(cmd, cfg, live, tell)
+			return checkMachine(cmd, cfg, others, live, tell)
 		},
 	}
 	cmd.Flags().BoolVar(&live, "live", false, "also try each device and the far side of each sink")
 	cmd.Flags().BoolVar(&tell, "notify", false, "also send a test through [notify]")
 	return cmd
+}
+
+// otherUsers says, for each input whose port other programs have open, which those are.
+func otherUsers(cfg *config.Config) map[string]string {
+	others := map[string]string{}
+	for name, input := range cfg.Inputs {
+		if port, ok := input.Plugin.(interface{ OtherUsers() []string }); ok {
+			if names := port.OtherUsers(); len(names) > 0 {
+				others[name] = "it is also open in " + strings.Join(names, " and ") + ", which may take its bytes; stop that program"
+			}
+		}
+	}
+	return others
+}
+
+// standingFaults returns the alarms under which the daemon gets no data from an input.
+func standingFaults(running admin.Report, input string) (err error) {
+	for _, a := range running.Alarms {
+		if a.Source == "input "+input && a.Severity == health.Critical {
+			err = errors.Join(err, fmt.Errorf("the running daemon reports: %s; %s. After a mend, run `stationgate reload`", a.Problem, a.Advice))
+		}
+	}
+	return err
 }
 
 // A finding is the outcome of checking one section.
@@ -63,7 +91,7 @@ type finding struct {
 	err     error
 }
 
-func checkMachine(cmd *cobra.Command, cfg *config.Config, live, tell bool) error {
+func checkMachine(cmd *cobra.Command, cfg *config.Config, others map[string]string, live, tell bool) error {
 	var running admin.Report
 	if live {
 		running, _ = askStatus(cmd) // a daemon that is not running has no port open
@@ -77,8 +105,15 @@ func checkMachine(cmd *cobra.Command, cfg *config.Config, live, tell bool) error
 			env := plugins.Env{Name: section[1], Station: cfg.Station, Log: slog.New(slog.DiscardHandler), Monitor: noMonitor{}}
 			env.Compress = section[0] == "sink" && cfg.Sinks[env.Name].Compress
 			env.Bundle = section[0] == "sink" && cfg.Sinks[env.Name].Bundle
-			f.notes, f.err = checkPlugin(cmd.Context(), plugin, env, live && !inUse)
-			if inUse {
+			shared := section[0] == "input" && others[env.Name] != ""
+			f.notes, f.err = checkPlugin(cmd.Context(), plugin, env, live && !inUse && !shared)
+			switch {
+			case shared && live:
+				f.err = errors.Join(f.err, errors.New("device: "+others[env.Name]))
+			case shared:
+				f.notes = append(f.notes, others[env.Name])
+			case inUse:
+				f.err = errors.Join(f.err, standingFaults(running, env.Name))
 				f.notes = append(f.notes, "not tried, since the running daemon has this line open; see `stationgate status`")
 			}
 		})

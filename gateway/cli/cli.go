@@ -86,6 +86,7 @@ them to RabbitMQ, Kafka and other sinks, through outages and power cuts.`,
 		reportCommand(),
 		listCommand(),
 		tailCommand(),
+		monitorCommand(),
 		diagnoseCommand(),
 	)
 	addGroup(root, "Act:",

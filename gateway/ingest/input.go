@@ -27,6 +27,7 @@ type Input struct {
 	*supervise.Task
 	Name   string
 	Config config.Input
+	Tap    *plugins.Tap // outlasts a reload, as its watchers do
 
 	writer    *Writer
 	station   plugins.Station
@@ -42,8 +43,8 @@ type Input struct {
 func (w *Writer) Start(name string, reporter *health.Reporter, before *Input) *Input {
 	cfg := w.Routes().Config
 	in := &Input{Name: name, Config: cfg.Inputs[name], writer: w, station: cfg.Station, reporter: reporter, positions: w.spool.Scope(inputScope + name + "/")}
-	if before != nil {
-		in.counts = before.Status()
+	if in.Tap = new(plugins.Tap); before != nil {
+		in.counts, in.Tap = before.Status(), before.Tap
 	}
 	in.Task = supervise.Start(func(ctx context.Context) {
 		supervise.Repeat(ctx, inputRetry, in.connect, reporter.Failures("down", "it is tried again every few seconds; `stationgate check --live` says more"))
@@ -59,12 +60,14 @@ func (in *Input) connect(ctx context.Context) (worked bool, err error) {
 	hung := time.AfterFunc(openTime+time.Second, func() {
 		in.reporter.Alarm("down", "it hangs as it opens, and cannot be interrupted", "look for a disk, a share or a port that does not answer")
 	})
-	source, err := in.Config.Plugin.Open(opening, plugins.Env{Name: in.Name, Station: in.station, Log: in.reporter.Log, Monitor: in.reporter.Monitor(fail), Silence: in.silence})
+	source, err := in.Config.Plugin.Open(opening, plugins.Env{Name: in.Name, Station: in.station, Log: in.reporter.Log, Monitor: in.reporter.Monitor(fail), Silence: in.silence, Tap: in.Tap})
 	hung.Stop()
 	opened()
 	if err != nil {
+		in.Tap.Note("cannot be opened: " + err.Error())
 		return false, err
 	}
+	in.Tap.Note("opened")
 	before := in.Status().Accepted
 	in.setOpen(source)
 	in.reporter.Clear("down")
@@ -75,6 +78,7 @@ func (in *Input) connect(ctx context.Context) (worked bool, err error) {
 	}
 	fail(cmp.Or(source.Run(ctx, in), supervise.ErrStopped))
 	in.setOpen(nil)
+	in.Tap.Note("closed: " + context.Cause(ctx).Error())
 	filling.Wait()
 	if err := source.Close(); err != nil {
 		in.reporter.Log.Debug("close", "error", err)
@@ -125,6 +129,7 @@ func (in *Input) Accept(ctx context.Context, bulletins []plugins.Bulletin, posit
 	if err := untilStored(ctx, func() error { return in.writer.commitWithSlots(in.Name, batch.Batch, slots) }); err != nil {
 		return err
 	}
+	in.showOutcomes(bulletins, batch.Records)
 	in.count(batch.receipt(), slots)
 	return nil
 }

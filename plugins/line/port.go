@@ -33,7 +33,7 @@ var ErrBusy = errors.New("another program has it open")
 var errNotPort = errors.New("not a serial port")
 
 // OpenPort opens the line for this program alone, and writes nothing to it. Its errors come with their likely mend.
-func (o *Options) OpenPort(ctx context.Context, _ plugins.Env) (Port, error) {
+func (o *Options) OpenPort(ctx context.Context, env plugins.Env) (Port, error) {
 	if address, ok := o.Server(); ok {
 		// A device server that loses power does not close the connection. Keep-alives notice that within a minute.
 		dialer := net.Dialer{Timeout: 15 * time.Second, KeepAliveConfig: net.KeepAliveConfig{
@@ -43,7 +43,7 @@ func (o *Options) OpenPort(ctx context.Context, _ plugins.Env) (Port, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%w; check that the device server is on, in TCP server mode, and has no other client", err)
 		}
-		return conn, nil
+		return o.observe(conn, env), nil
 	}
 	if err := o.findPort(); err != nil {
 		return nil, err
@@ -52,7 +52,7 @@ func (o *Options) OpenPort(ctx context.Context, _ plugins.Env) (Port, error) {
 	if err != nil {
 		return nil, o.explain(err)
 	}
-	return tty, nil
+	return o.observe(tty, env), nil
 }
 
 // CheckPort reports whether a local port exists and this user may open it, without opening it. Its notes

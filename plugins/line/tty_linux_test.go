@@ -83,7 +83,7 @@ func TestOneReadTakesABurstLargerThanTheKernelsBuffer(t *testing.T) {
 	must(t, errors.Join(err, line.SetReadDeadline(time.Now().Add(rig.Patience))))
 	// The kernel fills its buffer in the background, and a read before that would get only the start.
 	rig.Eventually(t, "a full buffer", func() (full bool) {
-		must(t, control(line.(tty).File, func(fd int) error {
+		must(t, control(line.(*guarded).File, func(fd int) error {
 			n, err := unix.IoctlGetInt(fd, unix.TIOCINQ)
 			full = n >= ttyBuffer
 			return err

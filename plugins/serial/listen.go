@@ -127,9 +127,11 @@ func (l *listener) read(ctx context.Context) error {
 				fed, l.headless, l.doubtful = true, l.joinedLate(now), l.mayHaveJoinedLate(now)
 			}
 			l.busyFor(now, turnaround)
+			l.watch.arrived(buffer[:n])
 			if f.feed(buffer[:n], now, asked); f.midFrame() {
 				l.busyFor(now, longestBurstGap)
 			}
+			l.watch.judge(f)
 		case !errors.Is(err, os.ErrDeadlineExceeded):
 			return l.config.Broken(err)
 		case !now.Before(f.flushAt):
