@@ -13,6 +13,7 @@ import (
 	"stationgate/plugins/files"
 	"stationgate/plugins/host"
 	"stationgate/plugins/line"
+	"stationgate/plugins/modbus"
 	"stationgate/plugins/serial"
 	"stationgate/sinks/amqp"
 	"stationgate/sinks/file"
@@ -31,6 +32,7 @@ func builtIn() config.Plugins {
 	return config.Plugins{
 		Inputs: map[string]func() plugins.InputConfig{
 			"serial": func() plugins.InputConfig { return serial.NewConfig() },
+			"modbus": func() plugins.InputConfig { return modbus.NewConfig() },
 			"files":  func() plugins.InputConfig { return files.NewConfig() },
 			"amqp":   func() plugins.InputConfig { return amqpinput.NewConfig() },
 			"plugin": func() plugins.InputConfig { return host.NewInputConfig() },
