@@ -21,6 +21,7 @@ type target struct {
 	kafka      bool
 	addr, name string // the name is the topic's, or the virtual host's
 	sink       string // our config for it
+	vhost      *rig.Vhost
 
 	count   func() int                    // how many it holds; cheap enough to ask while a job is timed
 	consume func(visit func(body []byte)) // from the start, until the test ends
@@ -48,7 +49,7 @@ func queues(roundTrip time.Duration) targets {
 		ch, err := conn.Channel()
 		rig.Must(t, err)
 		return &target{
-			addr: addr, name: v.Name, sink: rig.AMQPSink("out", v.URLVia(addr)),
+			addr: addr, name: v.Name, vhost: v, sink: rig.AMQPSink("out", v.URLVia(addr)),
 			count: func() int {
 				q, err := ch.QueueDeclarePassive(rig.Queue, true, false, false, false, nil)
 				rig.Must(t, err)
@@ -68,8 +69,9 @@ func queues(roundTrip time.Duration) targets {
 }
 
 // topics gives topics on a Kafka broker that lasts as long as the test.
-func topics(t *testing.T) targets {
-	k := rig.StartKafka(t, rig.KafkaOptions{Tuned: true})
+func topics(t *testing.T) targets { return topicsOf(rig.StartKafka(t, rig.KafkaOptions{Tuned: true})) }
+
+func topicsOf(k *rig.Kafka) targets {
 	var made atomic.Int32
 	return func(t *testing.T) *target {
 		topic := fmt.Sprint("bench", made.Add(1))
