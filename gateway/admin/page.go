@@ -66,6 +66,7 @@ func (s *Server) pageHandler(address string) http.Handler {
 	mux.Handle("GET /api/zone", answer(s.zone))
 	mux.Handle("GET /api/history", answer(s.history))
 	mux.Handle("GET /api/completeness", answer(s.completeness))
+	mux.Handle("GET /api/values", answer(s.pageValues))
 	mux.Handle("GET /api/bulletins", answer(s.bulletins))
 	mux.Handle("GET /api/commands", answer(s.commands))
 	mux.Handle("GET /metrics", s.metrics())

@@ -27,24 +27,25 @@ type selection struct {
 
 func (s *selection) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&s.from, "from", "", "observed at or after this `time`")
-	flags.StringVar(&s.to, "to", "", "observed at or before this `time`")
-	flags.StringVar(&s.zone, "timezone", "UTC", "the `zone` of --from and --to: local, Asia/Shanghai or +08:00")
+	s.addTimeFlags(cmd)
 	flags.StringSliceVar(&s.Kinds, "kind", nil, "of these `kinds`; wildcards work")
 	flags.StringVar(&s.Sink, "sink", "", "for the sink of this `name`")
 	flags.BoolVar(&s.Held, "held", false, "held, and not forwarded")
 	flags.BoolVar(&s.Damaged, "damaged", false, "held for a fault of their own, such as a wrong checksum")
 	flags.BoolVar(&s.Owed, "owed", false, "not yet delivered")
+}
+
+func (s *selection) addTimeFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&s.from, "from", "", "observed at or after this `time`")
+	flags.StringVar(&s.to, "to", "", "observed at or before this `time`")
+	flags.StringVar(&s.zone, "timezone", "UTC", "the `zone` of --from and --to: local, Asia/Shanghai or +08:00")
 	flags.SortFlags = false
 	cmd.Long += timesHelp
 }
 
-// resolve reads the times, and says how it understood them.
+// resolve checks the flags, and reads the times.
 func (s *selection) resolve(cmd *cobra.Command) error {
-	zone, err := period.Zone(s.zone)
-	if err != nil {
-		return fmt.Errorf("--%w", err)
-	}
 	// An unset variable in a script must not widen the choice to everything.
 	if cmd.Flag("sink").Changed && s.Sink == "" {
 		return errors.New("--sink is empty")
@@ -52,6 +53,15 @@ func (s *selection) resolve(cmd *cobra.Command) error {
 		return errors.New("--kind is empty")
 	}
 	s.Held = s.Held || s.Damaged
+	return s.resolveTimes(cmd)
+}
+
+// resolveTimes reads the times, and says how it understood them.
+func (s *selection) resolveTimes(cmd *cobra.Command) error {
+	zone, err := period.Zone(s.zone)
+	if err != nil {
+		return fmt.Errorf("--%w", err)
+	}
 	now := time.Now()
 	for _, flag := range []*pflag.Flag{cmd.Flag("from"), cmd.Flag("to")} {
 		if !flag.Changed {

@@ -121,14 +121,14 @@ func newCapture(pattern, layout string) *capture {
 	return &capture{re, cmp.Or(layout, compactLayout)}
 }
 
-func validatePattern(pattern, layout, zone string) error {
+func validatePattern(pattern, layout, zone string, withValues bool) error {
 	re, err := patterns.get(pattern, regexp.Compile)
 	if err != nil {
 		return fmt.Errorf("pattern: %w", err)
 	}
 	for _, name := range re.SubexpNames() {
-		if name != "" && name != "station" && name != "time" && name != "device" {
-			return fmt.Errorf("pattern: the group %q is none of station, time and device", name)
+		if err := validateGroup(name, withValues); err != nil {
+			return err
 		}
 	}
 	switch timed := re.SubexpIndex("time") >= 0; {

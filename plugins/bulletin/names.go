@@ -32,7 +32,7 @@ func (r NameRule) validate() error {
 	if _, err := zones.get(r.Timezone, loadZone); err != nil {
 		return fmt.Errorf("timezone: %w", err)
 	}
-	return validatePattern(r.Pattern, r.TimeLayout, r.Timezone)
+	return validatePattern(r.Pattern, r.TimeLayout, r.Timezone, false)
 }
 
 // apply adds what the rule reads in a name, and reports whether it fits.
