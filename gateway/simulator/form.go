@@ -23,6 +23,12 @@ func (f *form) blank(e *element) {
 	f.blanks = append(f.blanks, blank{len(f.text), e})
 }
 
+// tenths is blank for a reading with one decimal. The point is one of the element's bytes.
+func (f *form) tenths(e *element) {
+	f.blank(e)
+	f.text[len(f.text)-2] = '.'
+}
+
 // fill appends the form with the weather's readings in it.
 func (f *form) fill(dst []byte, w weather) []byte {
 	start := len(dst)
@@ -34,7 +40,9 @@ func (f *form) fill(dst []byte, w weather) []byte {
 			digits[0], digits, v = '-', digits[1:], -v
 		}
 		for i := len(digits) - 1; i >= 0; i-- {
-			digits[i], v = byte('0'+v%10), v/10
+			if digits[i] != '.' {
+				digits[i], v = byte('0'+v%10), v/10
+			}
 		}
 	}
 	return dst
@@ -43,7 +51,7 @@ func (f *form) fill(dst []byte, w weather) []byte {
 // frameForm is the part of a BG frame between its frame id and its checksum, size bytes long.
 // Once the elements have run out they come again, as their extremes and means.
 func frameForm(elements []element, size int) *form {
-	const counts, leastFlags = "000,00,", 20
+	const counts = "000,00,"
 	f := &form{text: []byte(counts)}
 	n := 0
 	for ; ; n++ {
@@ -58,7 +66,15 @@ func frameForm(elements []element, size int) *form {
 		f.print(",")
 	}
 	f.print("%s,", strings.Repeat("0", n))
-	flags := 0
+	copy(f.text, fmt.Sprintf("%03d,%02d,", n, f.padWithFlags(size)))
+	return f
+}
+
+// leastFlags is the fewest bytes that padWithFlags can fill exactly.
+const leastFlags = 20
+
+// padWithFlags adds pairs of status until the form is size bytes long, and returns how many they are.
+func (f *form) padWithFlags(size int) (flags int) {
 	for ; len(f.text) < size; flags++ {
 		// Flags of five and six bytes add up to any length from twenty on.
 		if (size-len(f.text))%5 == 0 {
@@ -67,8 +83,7 @@ func frameForm(elements []element, size int) *form {
 			f.print("xA%c,0,", 'A'+flags)
 		}
 	}
-	copy(f.text, fmt.Sprintf("%03d,%02d,", n, flags))
-	return f
+	return flags
 }
 
 // reportForm is a text report of about size bytes: groups of digits, in lines.
@@ -107,7 +122,11 @@ func healthForm(size int, open, before, after, end string) *form {
 			e.mean *= 1 + 0.3*noise(uint64(n))
 			e.driver = uint64(n/fields) % drivers
 			f.print(before, e.name)
-			f.blank(&e)
+			if e.name == "wA" || e.name == "xE" {
+				f.tenths(&e)
+			} else {
+				f.blank(&e)
+			}
 		} else {
 			f.print(before+"0", healthFlags[field-len(healthElements)])
 		}

@@ -1,8 +1,8 @@
 package simulator
 
 import (
-	"bytes"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -43,7 +43,8 @@ const (
 )
 
 var benchProduct = sync.OnceValue(func() product {
-	return product{device: Collector, frameID: "001", frame: frameForm(surfaceElements, 515-frameOverhead)}
+	const size = 515 - frameOverhead
+	return product{device: Collector, frameID: "001", frame: frameForm(surfaceElements, size), datadick: datadickForm(surfaceElements, size)}
 })
 
 // Frame returns the frame of a kind for a time, without a line end.
@@ -85,6 +86,7 @@ func (s Station) appendFrame(dst []byte, p product, at time.Time, position strin
 		dst = fmt.Appendf(dst, "DATADICK,V202201,%s,%s00,N01,ST,%s,", s.ID, p.device.Type, stamp)
 	case s.Layout == Datadick:
 		dst = fmt.Appendf(dst, "DATADICK,V202201,%s,%s%s,N01,OB,%s,", s.ID, p.device.Type, p.device.Number, stamp)
+		p.frame = p.datadick
 	case s.Layout == Short:
 		dst = fmt.Appendf(dst, "BG,%s,01,%s,%s,%s,", s.ID, p.device, stamp, p.frameID)
 	case s.Layout == WithVersion:
@@ -97,15 +99,20 @@ func (s Station) appendFrame(dst []byte, p product, at time.Time, position strin
 }
 
 var terminalForms = sync.OnceValue(func() map[byte]*form {
-	return map[byte]*form{'G': reportForm(surfaceElements, 160, " "), 'R': reportForm(radiationElements, 50, " ")}
+	return map[byte]*form{
+		'G': replyForm(57, surfaceElements, map[int]string{
+			1: "AEC", 2: "AFC", 3: "AED", 4: "AFD", 5: "AEF", 6: "AFF", 7: "AEA", 8: "AFA", 9: "AHA", 10: "AHC",
+			21: "AAA5", 22: "AAA5", 27: "ADA5", 28: "ADC", 29: "ADB", 30: "AGA", 31: "ABA", 32: "ABB", 33: "AB5", 34: "AB10",
+			35: "AB15", 36: "AB20", 37: "AB40", 38: "AB80", 39: "AB160", 40: "AB320", 41: "ALA", 43: "AMA", 44: "AMB",
+		}),
+		'R': replyForm(51, append(slices.Clip(radiationElements), ultraviolet), map[int]string{1: "AJA", 27: ultraviolet.name}),
+	}
 })
 
 // TerminalLine returns an older station's answer to DMGD, DMRD, DHGD or DHRD, without a line end.
 func (s Station) TerminalLine(command string, at time.Time) []byte {
-	f := terminalForms()[command[2]]
-	mask := bytes.Repeat([]byte("1"), len(f.blanks))
-	line := fmt.Appendf(nil, "%s %s %s %s ", command, s.ID, at.In(Beijing).Format("2006-01-02 15:04"), mask)
-	return f.fill(line, s.weather(at))
+	line := fmt.Appendf(nil, "%s %s %s ", command, s.ID, at.In(Beijing).Format("2006-01-02 15:04"))
+	return terminalForms()[command[2]].fill(line, s.weather(at))
 }
 
 func sum(p []byte) (n int) {

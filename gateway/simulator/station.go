@@ -18,9 +18,10 @@ var Kinds = []string{
 
 // A product is how one kind of bulletin looks, as a frame and as a file.
 type product struct {
-	device  Address
-	frameID string // empty for a status frame
-	frame   *form
+	device   Address
+	frameID  string // empty for a status frame
+	frame    *form
+	datadick *form // in place of frame, for that layout
 
 	class, suffix string // of the file's name
 	file          *form
@@ -29,7 +30,10 @@ type product struct {
 var products = sync.OnceValue(func() map[string]product {
 	const fileOverhead = len("57494 " + stampForm + "\r\n" + "=\r\nNNNN\r\n")
 	sized := func(size int, elements []element, device Address, frameID, class, suffix string) product {
-		return product{device, frameID, frameForm(elements, size-frameOverhead), class, suffix, reportForm(elements, size-fileOverhead, "\r\n")}
+		return product{
+			device, frameID, frameForm(elements, size-frameOverhead), datadickForm(elements, size-frameOverhead),
+			class, suffix, reportForm(elements, size-fileOverhead, "\r\n"),
+		}
 	}
 	return map[string]product{
 		plugins.SurfaceMinute:   sized(500, surfaceElements, Collector, "001", "SURF", "O_AWS-MM_FTM.txt"),
@@ -37,7 +41,7 @@ var products = sync.OnceValue(func() map[string]product {
 		plugins.RadiationMinute: sized(360, radiationElements, Radiometer, "001", "RADI", "O_ARS-MM_FTM.txt"),
 		plugins.RadiationHourly: sized(360, radiationElements, Radiometer, "160", "RADI", "O_ARS_FTM.txt"),
 		plugins.Status: {
-			Collector, "", healthForm(9700-58, "N,%02d,", "%s,", ",", ""),
+			Collector, "", healthForm(9700-58, "N,%02d,", "%s,", ",", ""), nil,
 			"SURF", "R_AWS_FTM.XML", healthForm(9700-98, `<Sensor id="%02d"`, ` %s="`, `"`, "/>\r\n"),
 		},
 		// No device is known to send these two, so their types are made up. So is the name for metadata.

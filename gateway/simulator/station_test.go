@@ -95,7 +95,7 @@ func TestOnlySeedStationAndTimeDecideTheWeather(t *testing.T) {
 func TestTemperatureMovesAsWeatherDoes(t *testing.T) {
 	var day []int
 	for minute := range 24 * 60 {
-		_, rest, _ := strings.Cut(string(station.Frame(plugins.SurfaceMinute, noon.Add(time.Duration(minute)*time.Minute))), ",AAA,")
+		_, rest, _ := strings.Cut(string(station.Frame(plugins.SurfaceMinute, noon.Add(time.Duration(minute)*time.Minute))), ",AAA5,")
 		tenths, err := strconv.Atoi(rest[:4])
 		if err != nil || minute > 0 && max(tenths-day[minute-1], day[minute-1]-tenths) > 10 {
 			t.Fatalf("minute %d: %s after %v", minute, rest[:4], day)

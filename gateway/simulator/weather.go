@@ -44,8 +44,8 @@ const (
 )
 
 var surfaceElements = []element{
-	{"AAA", 4, signed, 165, 120, 45, 60, 2, heat},
-	{"ADA", 3, percent, 70, 4, -16, 22, 1.5, moisture},
+	{"AAA5", 4, signed, 165, 120, 45, 60, 2, heat},
+	{"ADA5", 3, percent, 70, 4, -16, 22, 1.5, moisture},
 	{"AGA", 5, signed, 10130, -90, -9, 80, 1, pressure},
 	{"AEA", 3, bearing, 120, 40, 15, 200, 35, veer},
 	{"AFA", 3, positive, 24, 0, 8, 26, 9, wind},
@@ -91,6 +91,8 @@ var radiationElements = []element{
 	{"AJJ", 4, signed, 175, 120, 60, 60, 2, heat},
 }
 
+var ultraviolet = element{"UV", 3, sunlit, 350, 110, 0, 170, 16, cloud}
+
 var rainElements = []element{
 	{"PH", 3, positive, 540, 20, 0, 70, 40, moisture},
 	{"K", 5, positive, 420, -90, 0, 250, 140, wind},
@@ -104,8 +106,8 @@ var rainElements = []element{
 var healthElements = []element{
 	{"tFA", 3, signed, -62, 0, 0, 6, 2, supply},
 	{"wA", 4, signed, 250, 110, 60, 55, 2, heat},
-	{"xE", 3, positive, 126, 0, 4, 3, 0.8, supply},
-	{"xF", 3, positive, 37, 0, 1, 3, 1.5, supply},
+	{"xE", 4, positive, 126, 0, 4, 3, 0.8, supply},
+	{"xF", 2, positive, 37, 0, 1, 3, 1.5, supply},
 }
 
 // weather is the conditions at one station in one minute.

@@ -109,7 +109,7 @@ func (c *chooser) search(from, to int64) spool.Search {
 // open returns a record's bulletin, and whether the query takes it. It takes none that is damaged, even once it has been released.
 func (c *chooser) open(item spool.Item) (b envelope.Sealed, from Source, chosen bool) {
 	b, err := c.opener.Open(item.Record())
-	if err != nil || b.Damaged() || len(b.Body) > largestBody || c.Station == "" && b.Sender != c.config.Station.ID {
+	if err != nil || b.Damaged() || len(b.Body) > largestBody || c.Station == "" && !c.isOwn(&b) {
 		return b, from, false
 	}
 	from = Source{Input: b.Input, Station: b.Station, Kind: b.Kind}
@@ -122,6 +122,15 @@ func (c *chooser) open(item spool.Item) (b envelope.Sealed, from Source, chosen 
 		}
 	}
 	return b, from, c.Matches(gaps.ID{Input: from.Input, Station: from.Station, Device: from.Device, Kind: from.Kind})
+}
+
+// isOwn reports whether this gateway made the bulletin, rather than received or imported it.
+func (c *chooser) isOwn(b *envelope.Sealed) bool {
+	if b.Sender != c.config.Station.ID {
+		return false
+	}
+	_, received := c.config.Inputs[b.Input].Receiving()
+	return !received
 }
 
 // decode returns the chosen values of a bulletin, which are valid until the next call.

@@ -67,6 +67,9 @@ func lastHeard(series []gaps.Series, inputs []health.InputStatus) (periods []per
 
 // update reads what has been stored since the last update. It goes newest first, so a limit only shortens the curves.
 func (v *view) update(sp *spool.Spool, lastHeard func() []period) error {
+	if v.Station == "" && v.config.Station.ID == "" {
+		return nil // A receiver that is no station has no values of its own.
+	}
 	now, age, end := time.Now(), sp.Age(), sp.NextSeq()
 	dayAgo := now.Unix() - curveSlots*slotSeconds
 	day, older := v.search(dayAgo, math.MaxInt64), v.search(math.MinInt64, dayAgo-1)
