@@ -43,7 +43,7 @@ linters:
             - { pkg: stationgate/, desc: the spool knows nothing of weather or brokers }
         formats:
           list-mode: lax
-          files: ["${config-path}/plugins/bulletin/**", "!$test"]
+          files: ["${config-path}/plugins/bulletin/**", "${config-path}/plugins/decode/**", "!$test"]
           allow: [stationgate/plugins$, stationgate/plugins/bulletin]
           deny:
             - { pkg: stationgate/, desc: formats see only the contract }

@@ -19,6 +19,7 @@ import (
 	"stationgate/gateway/ingest"
 	"stationgate/gateway/stored"
 	"stationgate/gateway/supervise"
+	"stationgate/gateway/values"
 	"stationgate/spool"
 )
 
@@ -132,6 +133,7 @@ func (g *Gateway) newAdmin() *admin.Server {
 	return &admin.Server{
 		Config: g.Config, Health: g.health, Store: g.store, Writer: g.writer, Commands: g.commands, Ledger: g.ledger,
 		Pulled: g.parts.pulled, Tap: g.parts.tap, Alive: g.Alive, Figures: g.figures, Log: g.log,
+		Values: &values.Reader{Spool: g.spool, Config: g.Config, Series: g.ledger.Series, Status: g.health.Status},
 	}
 }
 

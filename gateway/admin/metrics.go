@@ -20,6 +20,7 @@ func (s *Server) metrics() http.HandlerFunc {
 	handler := sync.OnceValue(func() http.Handler {
 		registry := prometheus.NewRegistry()
 		registry.MustRegister(collector(s.report), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+		registry.MustRegister(valueCollector{s.Values})
 		return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
 	})
 	return func(w http.ResponseWriter, r *http.Request) { handler().ServeHTTP(w, r) }

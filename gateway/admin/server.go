@@ -25,6 +25,7 @@ import (
 	"stationgate/gateway/health"
 	"stationgate/gateway/ingest"
 	"stationgate/gateway/stored"
+	"stationgate/gateway/values"
 	"stationgate/plugins"
 )
 
@@ -39,6 +40,7 @@ type Server struct {
 	Figures   *figures.Figures
 	Pulled    func(sink string) http.Handler  // nil while the sink is not open
 	Tap       func(input string) *plugins.Tap // nil for an input that does not run
+	Values    *values.Reader
 	Alive     func(context.Context) error
 	Reload    func() (config.Changes, error)
 	RecentLog func() string
@@ -96,6 +98,8 @@ func (s *Server) api() http.Handler {
 	mux.Handle("POST /v1/resend", answer(s.resend))
 	mux.Handle("POST /v1/drop", answer(s.drop))
 	mux.Handle("GET /v1/series", answer(s.series))
+	mux.Handle("GET /v1/values", answer(s.newestValues))
+	mux.HandleFunc("GET /v1/values.csv", s.valuesCSV)
 	mux.Handle("POST /v1/retire", answer(s.retire))
 	mux.Handle("POST /v1/figures", answer(s.figures))
 	mux.Handle("POST /v1/submit", answer(s.submit))

@@ -83,6 +83,7 @@ them to RabbitMQ, Kafka and other sinks, through outages and power cuts.`,
 	)
 	addGroup(root, "Look:",
 		statusCommand(),
+		valuesCommand(),
 		reportCommand(),
 		listCommand(),
 		tailCommand(),

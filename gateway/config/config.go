@@ -24,6 +24,9 @@ type Config struct {
 	Inputs   map[string]Input `toml:"input"`
 	Sinks    map[string]Sink  `toml:"sink"`
 
+	Elements   map[string]plugins.Element `toml:"element"`
+	NewDecoder plugins.NewDecoder         `toml:"-"`
+
 	source  *node    // the file as it was written, for Locate
 	own     []string // for Guard: the file itself, and the folders of the spool and the sinks
 	secrets []string // for Guard: the password and certificate files

@@ -33,6 +33,8 @@ type Plugins struct {
 	Inputs map[string]func() plugins.InputConfig
 	Sinks  map[string]func() plugins.SinkConfig
 
+	NewDecoder plugins.NewDecoder // reads the values in bulletins
+
 	// These serve a first config. Ports lists this machine's serial ports, and Sections writes the inputs
 	// and sinks that an outline asks for.
 	Ports    func() []string
@@ -108,7 +110,7 @@ type loader struct {
 func read(path string, text []byte, p Plugins) *loader {
 	l := &loader{path: path, plugins: p, config: Default(), digest: sha256.New(), broken: map[int]bool{}, blamed: map[string]bool{}}
 	c := l.config
-	c.Path = path
+	c.Path, c.NewDecoder = path, p.NewDecoder
 	l.base, _ = filepath.Abs(filepath.Dir(path)) // fails only without a working folder, where path was not found either
 
 	text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text) // what cannot be decoded is replaced

@@ -32,6 +32,7 @@ func (l *loader) validate() {
 	l.oneOf("log.format", &c.Log.Format, "text", "json")
 	l.validateNotify(&c.Notify)
 	l.validateEnvelope(c.Envelope)
+	l.validateElements()
 	for name, kind := range c.Kinds {
 		l.validateKind("kind."+name, kind)
 	}

@@ -98,7 +98,7 @@ func (s Settings) Validate() error {
 	if s.Pattern != "" && format != Custom && format != Lines {
 		errs = append(errs, errors.New(`pattern: applies only to the formats "lines" and "custom"; for file names use names`))
 	}
-	return errors.Join(append(errs, validatePattern(s.Pattern, s.TimeLayout, s.Timezone))...)
+	return errors.Join(append(errs, validatePattern(s.Pattern, s.TimeLayout, s.Timezone, true))...)
 }
 
 // Location is the zone of the times inside frames: by default Beijing time for cma, otherwise UTC.

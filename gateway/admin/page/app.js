@@ -7,6 +7,7 @@ import { beingRead, showBulletins, showCommands } from "./lists.js";
 import { showMaps } from "./maps.js";
 import { showStatus, showVerdict } from "./status.js";
 import { clock, midnight, minute, setZone, zoneAt } from "./time.js";
+import { refreshValues, toggleValues } from "./values.js";
 import { chinese, say } from "./words.js";
 
 const pause = 3000;
@@ -65,6 +66,7 @@ async function refreshHeld() {
 // keepDetails refreshes all that is not in the status. A hidden page gets no animation frames, and so leaves that out.
 async function keepDetails() {
   const results = await Promise.allSettled([
+    refreshValues(get),
     refreshMaps(),
     refreshHistory(),
     refreshHeld(),
@@ -116,6 +118,7 @@ const actions = {
   zone: () => reloadWith("zone", inStationZone ? "utc" : "station"),
   earlier: () => turn(1),
   later: () => turn(-1),
+  toggleValues: (pressed) => toggleValues(pressed, get),
   allSeries() {
     allSeries = true;
     turn(0);

@@ -10,6 +10,7 @@ import (
 	"stationgate/gateway/config"
 	"stationgate/plugins"
 	amqpinput "stationgate/plugins/amqp"
+	"stationgate/plugins/decode"
 	"stationgate/plugins/files"
 	"stationgate/plugins/host"
 	"stationgate/plugins/line"
@@ -45,6 +46,8 @@ func builtIn() config.Plugins {
 			"pull":   func() plugins.SinkConfig { return pull.NewConfig() },
 			"plugin": func() plugins.SinkConfig { return host.NewSinkConfig() },
 		},
+		NewDecoder: decode.New,
+
 		Ports:    line.Ports,
 		Sections: firstSections,
 	}
