@@ -54,9 +54,9 @@ test: build ## install what is missing, then run every test with the race detect
 test-quick: ## run the tests that need only Go
 	go test ./...
 
-test-packages: ## test the packages of all four architectures; needs root
+test-packages: ## test the packages of all four architectures, and the upgrade from the last release; needs root
 	@.ci/install test emulators
-	go test -count=1 -timeout 1h -v -tags servers,root ./packaging -args -arches '$(ARCHES)'
+	go test -count=1 -timeout 1h -v -tags servers,root,bench ./packaging -args -arches '$(ARCHES)'
 
 bench: build ## measure the binary beside the peers on PATH
 	@.ci/install servers peers
@@ -82,13 +82,16 @@ pilot: build ## run many gateways through provincial brokers to a national one
 	@.ci/install servers
 	$(BLACK_BOX) -timeout 15m -v -tags bench -run TestPilot ./gateway/e2e/pilot $(ARGS)
 
-package: build ## build a deb and an rpm for each of ARCHES, in DIST
+package: build ## build the debs and rpms for each of ARCHES, in DIST
 	@.ci/install nfpm
-	$(MAKE) --no-print-directory $(ARCHES:%=bin/%/stationgate)
+	$(MAKE) --no-print-directory $(ARCHES:%=bin/%/stationgate) $(ARCHES:%=bin/%/mqtt)
 	packaging/build $(VERSION) "$(DIST)" $(ARCHES)
 
 bin/%/stationgate: FORCE
 	GOOS=linux GOARCH=$(*:armv7=arm) GOARM=7 $(BUILD) -o $@ ./gateway/cmd/stationgate
+
+bin/%/mqtt: FORCE
+	cd plugins/examples/mqtt && GOOS=linux GOARCH=$(*:armv7=arm) GOARM=7 $(BUILD) -o "$(CURDIR)/$@"
 
 FORCE:
 

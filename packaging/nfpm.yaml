@@ -32,6 +32,7 @@ contents:
   - { src: packaging/lintian-overrides, dst: /usr/share/lintian/overrides/stationgate, packager: deb }
 
 scripts:
+  preinstall: packaging/scripts/preinstall
   postinstall: packaging/scripts/postinstall
   preremove: packaging/scripts/preremove
   postremove: packaging/scripts/postremove

@@ -66,12 +66,15 @@ func rpmName(version, arch string) string {
 	return "stationgate-" + version + "-1." + architectures[arch].rpm + ".rpm"
 }
 
+// mqttName turns the name of the gateway's package into that of the MQTT plugin's.
+func mqttName(name string) string { return strings.Replace(name, "stationgate", "stationgate-mqtt", 1) }
+
 func TestEachPackageHoldsAStaticBinaryThatDoesTheMainJob(t *testing.T) {
 	t.Parallel()
 	sums := run(t, "env", "-C", packages(t), "sha256sum", "--check", "SHA256SUMS")
 	for arch := range strings.FieldsSeq(*arches) {
 		t.Run(arch, func(t *testing.T) {
-			for _, name := range []string{debName(version, arch), rpmName(version, arch)} {
+			for _, name := range []string{debName(version, arch), rpmName(version, arch), mqttName(debName(version, arch)), mqttName(rpmName(version, arch))} {
 				if !strings.Contains(sums, name+": OK") {
 					t.Errorf("no checksum for %s in\n%s", name, sums)
 				}
@@ -104,7 +107,7 @@ func TestEachPackageHoldsAStaticBinaryThatDoesTheMainJob(t *testing.T) {
 
 func TestLintianFindsNoError(t *testing.T) {
 	t.Parallel()
-	run(t, "lintian", "--fail-on", "error", filepath.Join(packages(t), debName(version, runtime.GOARCH)))
+	run(t, "env", "-C", packages(t), "lintian", "--fail-on", "error", debName(version, runtime.GOARCH), mqttName(debName(version, runtime.GOARCH)))
 }
 
 func TestRPMInstallsUpgradesAndLeavesTheSpool(t *testing.T) {
@@ -128,10 +131,13 @@ func TestRPMInstallsUpgradesAndLeavesTheSpool(t *testing.T) {
 	expect("id -nG stationgate; systemctl is-enabled stationgate", "stationgate dialout\nenabled")
 	expect("echo '# edited' >>/etc/stationgate/stationgate.toml; echo owed | tee /var/lib/stationgate/backlog", "owed")
 
+	rpm("--install", filepath.Join(root, "packages", mqttName(rpmName(version, runtime.GOARCH))))
+	expect("test -x /usr/lib/stationgate/plugins/mqtt && echo there", "there")
+
 	rpm("--upgrade", filepath.Join(root, "packages", "next", rpmName(nextVersion, runtime.GOARCH)))
 	expect("stationgate version", nextVersion)
 	expect("systemctl is-enabled stationgate; setpriv --reuid stationgate --regid stationgate --clear-groups tail -1 /etc/stationgate/stationgate.toml", "enabled\n# edited")
 
-	rpm("--erase", "stationgate")
+	rpm("--erase", "stationgate-mqtt", "stationgate")
 	expect("test ! -e /usr/bin/stationgate; cat /var/lib/stationgate/backlog", "owed")
 }

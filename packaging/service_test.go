@@ -3,6 +3,7 @@
 package packaging
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -66,8 +67,11 @@ func TestTheDebFromInstallToPurge(t *testing.T) {
 		{"installs", installs},
 		{"collects and delivers inside its sandbox", collects},
 		{"reloads a good config and reports a bad one", reloads},
+		{"writes wherever its user may, and outlasts a folder that is missing", writesAnywhere},
+		{"the MQTT package delivers", deliversByMQTT},
 		{"the watchdog restarts it when frozen and only then", restarts},
 		{"an upgrade keeps the backlog and the config", upgrades},
+		{"a new PC takes over, by the manual", replaces},
 		{"stops when frozen", stops},
 		{"removing and purging keep the backlog", removes},
 	} {
@@ -79,11 +83,14 @@ func TestTheDebFromInstallToPurge(t *testing.T) {
 }
 
 func installs(_ *testing.T, m *machine) {
-	m.sh("dpkg --install /packages/" + debName(version, runtime.GOARCH))
+	install := "dpkg --install /packages/" + debName(version, runtime.GOARCH)
+	m.write("/old/systemctl", "#!/bin/sh\necho 'systemd 237'\necho +PAM +AUDIT\n")
+	m.expect("chmod +x /old/systemctl; PATH=/old:$PATH "+install+" 2>&1 | grep -c 'needs systemd 239 or later, and this machine has 237'; ls /usr/bin | grep -c stationgate", "1\n0")
+	m.sh(install)
 	m.expect("systemctl is-enabled stationgate; systemctl is-active stationgate", "enabled\ninactive")
 	m.expect("systemd-analyze verify --man=no stationgate.service", "")
 	m.sh("systemctl start stationgate; systemctl stop stationgate") // as a reboot before any set-up would
-	m.sh("systemd-analyze security --threshold=25 stationgate.service")
+	m.sh("systemd-analyze security --threshold=26 stationgate.service")
 	m.expect("systemctl show stationgate -p After -p Wants | grep -c network", "0")
 
 	m.sh("echo secret >/etc/stationgate/amqp.password")
@@ -131,6 +138,50 @@ func reloads(t *testing.T, m *machine) {
 	m.sh("systemctl reload stationgate")
 	if now := m.property("MainPID"); now != pid {
 		t.Errorf("the daemon was %s, and is now %s", pid, now)
+	}
+}
+
+func writesAnywhere(_ *testing.T, m *machine) {
+	config := serviceConfig + secondSink
+	folders := []string{"/home/isos/out", "/usr/local/isos/out"}
+	for i, dir := range folders {
+		config += fmt.Sprintf("[sink.folder%d]\ntype = \"file\"\ndir = %q\nretry = \"1s\"\n", i, dir)
+	}
+	m.write(configPath, config)
+	m.sh("systemctl restart stationgate")
+	body := m.handIn(10)
+	m.awaitFile("/srv/outbox", body)
+	for _, dir := range folders {
+		m.sh("install -d -o stationgate " + dir)
+		m.awaitFile(dir, body)
+	}
+	m.write(configPath, serviceConfig+secondSink)
+	m.sh("systemctl reload stationgate")
+}
+
+// replaces follows "Replacing the PC". Between its two halves, the machine forgets all that a new one would lack.
+func replaces(t *testing.T, m *machine) {
+	manual, err := os.ReadFile(filepath.Join(rig.Root(), "docs", "operations.md"))
+	rig.Must(t, err)
+	_, steps, _ := strings.Cut(strings.ReplaceAll(string(manual), "sudo ", ""), "# On the old PC.")
+	steps, _, _ = strings.Cut(steps, "```")
+	old, fresh, _ := strings.Cut(steps, "# On the new PC")
+
+	const dropIns = "/etc/systemd/system/stationgate.service.d"
+	m.write(dropIns+"/override.conf", "[Service]\nUMask=0022\n")
+	m.sh("mkdir -p /media/usb; groupadd isos; usermod -aG isos stationgate")
+	before := m.owed()
+	m.sh("#" + old)
+	m.sh("groupdel isos; rm -r /var/lib/stationgate/* /etc/stationgate/* " + dropIns + `; systemctl daemon-reload; systemctl enable stationgate
+		cp -a /srv/isos /srv/copy; rm -r /srv/isos; mv /srv/copy /srv/isos`)
+	// The check fails for the broker, which is down.
+	if out := m.sh("#" + strings.Replace(fresh, "check --live", "check --live || true", 1)); strings.Contains(out, "first start") || !strings.Contains(out, "input isos") {
+		t.Errorf("the check does not know the spool:\n%s", out)
+	}
+	m.expect("systemctl show stationgate --value -p UMask; id -nG stationgate | grep -ow isos; rm -r "+dropIns, "0022\nisos")
+	m.awaitFile("/srv/outbox", m.handIn(11))
+	if after := m.owed(); strings.Count(after, "UUID") != strings.Count(before, "UUID")+1 {
+		t.Errorf("owed before:\n%s\nand after one more file:\n%s", before, after)
 	}
 }
 

@@ -112,6 +112,26 @@ func TestMQTTExample(t *testing.T) {
 		t.Logf("%+v", ledger.Settle(t))
 	})
 
+	t.Run("keeps a long link full", func(t *testing.T) {
+		t.Parallel()
+		d := rig.NewDaemon(t, "")
+		m := startMosquitto(t, d, "max_inflight_messages 1000")
+		link := rig.NewLink(t, rig.Loopback(m.port))
+		d.WriteConfig(mqttSink(program, fmt.Sprintf(`url = "tcp://%s"`, link.Addr)))
+		var ledger rig.Ledger
+		m.subscribe(t, "stationgate/#", d.Path("got"))
+		rig.TrackLines(t, d.Path("got"), &ledger)
+		d.Start().WaitUp()
+		link.Set(rig.Conditions{Stall: rig.Down}) // All must arrive although none is answered.
+		for n := range 5 {
+			submit(d, &ledger, fmt.Append(nil, "bulletin ", n))
+		}
+		ledger.Settle(t)
+		if delivered := d.Status().Sink("mqtt").Delivered; delivered != 0 {
+			t.Errorf("%d count as delivered without an answer", delivered)
+		}
+	})
+
 	for _, limit := range []string{"max_packet_size", "message_size_limit"} {
 		t.Run("waits for a subscriber, and holds what is over "+limit, func(t *testing.T) {
 			t.Parallel()

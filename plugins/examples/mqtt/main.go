@@ -8,15 +8,14 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/url"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/eclipse/paho.golang/packets"
 	"github.com/eclipse/paho.golang/paho"
+	"github.com/eclipse/paho.golang/paho/session/state"
 
 	"stationgate/plugins"
 	"stationgate/plugins/external"
@@ -83,15 +82,16 @@ func (c *config) Open(ctx context.Context, env plugins.Env) (plugins.Sink, error
 	if err != nil {
 		return nil, err
 	}
-	client := paho.NewClient(paho.ClientConfig{
-		Conn:          packets.NewThreadSafeConn(conn),
+	s := &sink{config: c, topic: topic, conn: packets.NewThreadSafeConn(conn), session: state.NewInMemory(), pinger: paho.NewDefaultPinger()}
+	s.client = paho.NewClient(paho.ClientConfig{
+		Conn: s.conn, Session: s.session, PingHandler: s.pinger,
 		PacketTimeout: time.Hour, // the gateway decides how long is too long
 		OnClientError: env.Fail,
 		OnServerDisconnect: func(d *paho.Disconnect) {
 			env.Fail(fmt.Errorf("the broker disconnected: %s", d.Packet().Reason()))
 		},
 	})
-	ack, err := client.Connect(ctx, &paho.Connect{
+	ack, err := s.client.Connect(ctx, &paho.Connect{
 		ClientID: c.ClientID, CleanStart: true, KeepAlive: 60,
 		Username: c.Username, UsernameFlag: c.Username != "", Password: []byte(password), PasswordFlag: password != "",
 	})
@@ -102,85 +102,13 @@ func (c *config) Open(ctx context.Context, env plugins.Env) (plugins.Sink, error
 		}
 		return nil, err
 	}
-	s := &sink{config: c, topic: topic, conn: conn, client: client}
-	if ack.Properties != nil && ack.Properties.MaximumPacketSize != nil {
-		s.limit = int64(*ack.Properties.MaximumPacketSize)
+	if offered := ack.Properties; offered != nil {
+		if offered.MaximumQoS != nil && *offered.MaximumQoS == 0 || c.Retain && !offered.RetainAvailable {
+			return nil, errors.Join(plugins.Later(errors.New("the broker does not offer QoS 1, or keeps no retained messages")), s.Close())
+		}
+		if offered.MaximumPacketSize != nil {
+			s.limit = int64(*offered.MaximumPacketSize)
+		}
 	}
 	return s, nil
-}
-
-type sink struct {
-	*config
-	topic  plugins.Template
-	conn   net.Conn
-	client *paho.Client
-	limit  int64 // of a packet; 0 if the broker names none
-}
-
-func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugins.Answer) error {
-	// A write to a broker that has stopped reading knows nothing of contexts.
-	defer context.AfterFunc(ctx, func() { s.conn.Close() })()
-	for i := range batch {
-		err := s.publish(ctx, &batch[i])
-		if err != nil && plugins.AsRefusal(err) == nil {
-			return err
-		}
-		answer(i, err)
-	}
-	return nil
-}
-
-func (s *sink) publish(ctx context.Context, e *plugins.Envelope) error {
-	if e.Withdrawn() {
-		return plugins.ErrWithdrawn // it would overtake one that was refused
-	}
-	message, err := s.message(e)
-	if err != nil {
-		// A broker would end the connection over it, every time.
-		return plugins.Never(err)
-	}
-	ack, err := s.client.Publish(ctx, message)
-	switch {
-	case ack == nil:
-		return err
-	case ack.ReasonCode == packets.PubackNoMatchingSubscribers && s.NeedSubscriber && !s.Retain:
-		return plugins.Later(fmt.Errorf("nobody subscribes to %s", message.Topic))
-	case ack.ReasonCode == packets.DisconnectPacketTooLarge: // how mosquitto's message_size_limit refuses
-		return plugins.Never(errors.New("it is too large for the broker"))
-	case err != nil:
-		return plugins.Later(err)
-	}
-	return nil
-}
-
-var topicLevel = strings.NewReplacer("/", "_", "+", "_", "#", "_")
-
-func (s *sink) message(e *plugins.Envelope) (*paho.Publish, error) {
-	properties := &paho.PublishProperties{}
-	for _, h := range e.Headers {
-		if len(h.Value) > 0xffff || strings.ContainsFunc(h.Name+h.Value, forbidden) {
-			return nil, fmt.Errorf("MQTT cannot carry its header %q", h.Name)
-		}
-		properties.User.Add(h.Name, h.Value)
-	}
-	if e.TTL > 0 {
-		properties.MessageExpiry = new(uint32(max(e.TTL/time.Second, 1)))
-	}
-	message := &paho.Publish{QoS: 1, Retain: s.Retain, Topic: s.topic.Expand(e, topicLevel.Replace), Payload: e.Body, Properties: properties}
-	if s.limit > 0 {
-		if size, _ := message.Packet().WriteTo(io.Discard); size > s.limit {
-			return nil, fmt.Errorf("its %d bytes are over the broker's limit of %d", size, s.limit)
-		}
-	}
-	return message, nil
-}
-
-// forbidden reports whether a broker may take r in a string for a malformed packet.
-func forbidden(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Noncharacter_Code_Point) }
-
-func (s *sink) Close() error {
-	// Saying goodbye is a courtesy, and the connection may be dead.
-	_ = s.conn.SetDeadline(time.Now().Add(time.Second))
-	_ = s.client.Disconnect(&paho.Disconnect{})
-	return nil
 }
