@@ -50,6 +50,7 @@ func (c contender) isOurs() bool { return strings.HasPrefix(c.name, "stationgate
 // contender's peak resident memory in MiB, which is 0 if it has no process of its own.
 func (l *load) run(t *testing.T, c contender, to *target) (rate, peak float64) {
 	l.reset()
+	sample := frame(0)
 	p := c.start(t, job{source: l.path, to: to})
 	var first, last int
 	var began, ended time.Time
@@ -68,7 +69,13 @@ func (l *load) run(t *testing.T, c contender, to *target) (rate, peak float64) {
 		peak = float64(p.ProcValue(t, "status", "VmHWM")) / 1024
 	}
 	p.Kill()
-	to.consume(l.arrive)
+	to.consume(func(body []byte) {
+		if c.wraps {
+			body = body[max(0, bytes.Index(body, sample[:8])):]
+			body = body[:min(len(body), len(sample))]
+		}
+		l.arrive(body)
+	})
 	l.settle(t, to.count())
 	return float64(last-first) / ended.Sub(began).Seconds(), peak
 }
@@ -138,9 +145,27 @@ func TestRabbitMQ(t *testing.T) {
 	l.race(t, "the same over a 600 ms round trip", queues(600*time.Millisecond), contenders(t, false)...)
 }
 
+func TestFolder(t *testing.T) {
+	dir := t.TempDir()
+	l := &load{path: filepath.Join(dir, "0.txt"), count: 20_000}
+	for n := range l.count {
+		body := frame(n)
+		l.send(body)
+		rig.Must(t, os.WriteFile(filepath.Join(dir, fmt.Sprint(n, ".txt")), body, 0o600))
+	}
+	time.Sleep(6 * time.Second) // until no file looks as if it is still being written
+	whole := contender{name: "stationgate", start: func(t *testing.T, j job) *rig.Process {
+		d := rig.NewDaemon(t, fmt.Sprintf("[input.in]\ntype = \"files\"\ndir = %q\n", dir)+j.to.sink)
+		d.Launch()
+		return d.Process
+	}}
+	l.race(t, "folder of 20,000 files to RabbitMQ", queues(0), append([]contender{whole}, installed(t, contender{name: "sr3", wraps: true, start: sarracenia})...)...)
+}
+
 func TestKafka(t *testing.T) {
 	newTopic, l := topics(t), newLoad(t, 400_000, frame)
-	list := append(contenders(t, true), stationgate("stationgate, 20 ms syncs", slowDisk), asPlugin(t))
+	list := append(contenders(t, true), installed(t, contender{name: "fluent-bit with an envelope", wraps: true, start: fluentBit(true)})...)
+	list = append(list, stationgate("stationgate, 20 ms syncs", slowDisk), asPlugin(t))
 	for range 3 {
 		t.Run("warm up the JVM", func(t *testing.T) { l.run(t, list[0], newTopic(t)) })
 	}

@@ -37,7 +37,7 @@ func lines(t *testing.T, newTarget targets, kafka bool) (list []*line) {
 		to.consume(func(body []byte) { l.arrivals <- arrival{body, time.Now()} })
 		device, err := filepath.EvalSymlinks(l.pty.Path)
 		rig.Must(t, err)
-		l.Process = c.start(t, job{device, true, to})
+		l.Process = c.start(t, job{source: device, serial: true, to: to})
 		rig.Eventually(t, c.name+" to forward a frame", func() bool {
 			_, ok := l.trip(time.Second)
 			return ok
@@ -47,14 +47,19 @@ func lines(t *testing.T, newTarget targets, kafka bool) (list []*line) {
 	return list
 }
 
+// withEnd returns a frame as it is written to the contender's line.
+func (l *line) withEnd(body []byte) []byte {
+	if l.name == "fluent-bit" {
+		return append(bytes.Clone(body), serialEnd...)
+	}
+	return append(bytes.Clone(body), '\n')
+}
+
 // trip writes a frame, and times it until the consumer has it.
 func (l *line) trip(limit time.Duration) (took time.Duration, ok bool) {
 	l.sent++
-	body, end := frame(l.sent), "\n"
-	if l.name == "fluent-bit" {
-		end = serialEnd
-	}
-	text, deadline, began := append(bytes.Clone(body), end...), time.After(limit), time.Now()
+	body := frame(l.sent)
+	text, deadline, began := l.withEnd(body), time.After(limit), time.Now()
 	for l.pty.Write(text); ; {
 		select {
 		case a := <-l.arrivals:

@@ -3,10 +3,12 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,26 +21,33 @@ type job struct {
 	source string
 	serial bool
 	to     *target
+	dir    string // for all that the contender stores; by default a new folder
 }
 
 // contender starts a forwarder that lasts as long as the test.
 type contender struct {
 	name  string
 	kafka bool // it has no AMQP output
+	wraps bool // its messages have more in them than the frame
 	start func(t *testing.T, j job) *rig.Process
 }
 
 // contenders returns Stationgate, and the peers on PATH that can do the job.
 func contenders(t *testing.T, kafka bool) []contender {
-	list := []contender{stationgate("stationgate", nil)}
-	for _, peer := range []contender{{"syslog-ng", false, syslogNG}, {"fluent-bit", true, fluentBit}, {"telegraf", false, telegraf}} {
-		if _, err := exec.LookPath(peer.name); err != nil {
+	peers := []contender{{name: "syslog-ng", start: syslogNG}, {name: "fluent-bit", kafka: true, start: fluentBit(false)}, {name: "telegraf", start: telegraf}}
+	peers = slices.DeleteFunc(peers, func(peer contender) bool { return peer.kafka && !kafka })
+	return append([]contender{stationgate("stationgate", nil)}, installed(t, peers...)...)
+}
+
+// installed returns the peers whose program, the first word of their name, is on PATH.
+func installed(t *testing.T, peers ...contender) []contender {
+	return slices.DeleteFunc(peers, func(peer contender) bool {
+		_, err := exec.LookPath(strings.Fields(peer.name)[0])
+		if err != nil {
 			t.Logf("%s is not on PATH, and is left out", peer.name)
-		} else if !*only && (kafka || !peer.kafka) {
-			list = append(list, peer)
 		}
-	}
-	return list
+		return err != nil || *only
+	})
 }
 
 // stationgate is ours. Change can alter the daemon, and the config of its sink.
@@ -51,6 +60,9 @@ func stationgate(name string, change func(d *rig.Daemon, j job) (sink string)) c
 		d, sink := rig.NewDaemon(t, ""), j.to.sink
 		if change != nil {
 			sink = change(d, j)
+		}
+		if j.dir != "" {
+			sink += fmt.Sprintf("\n[spool]\ndir = %q\n", filepath.Join(j.dir, "spool"))
 		}
 		d.WriteConfig(input + sink + fmt.Sprintf("\n[admin]\nlisten = %q\n", rig.Loopback(rig.FreePort())))
 		d.Launch()
@@ -65,18 +77,18 @@ func slowDisk(d *rig.Daemon, j job) string {
 }
 
 // launch runs a peer in a folder of its own, in which the config is called "config".
-func launch(t *testing.T, config string, command ...string) *rig.Process {
+func launch(t *testing.T, j job, config string, command ...string) *rig.Process {
 	t.Helper()
-	dir := t.TempDir()
+	dir, logs := cmp.Or(j.dir, t.TempDir()), t.TempDir()
 	rig.Must(t, os.WriteFile(filepath.Join(dir, "config"), []byte(strings.ReplaceAll(config, "$DIR", dir)), 0o600))
 	for i := range command {
 		command[i] = strings.ReplaceAll(command[i], "$DIR", dir)
 	}
-	p, err := rig.Spawn(exec.Command(command[0], command[1:]...), filepath.Join(dir, "log"))
+	p, err := rig.Spawn(exec.Command(command[0], command[1:]...), filepath.Join(logs, "log"))
 	rig.Must(t, err)
 	t.Cleanup(func() {
 		if p.Kill(); t.Failed() {
-			log, _ := os.ReadFile(filepath.Join(dir, "log"))
+			log, _ := os.ReadFile(filepath.Join(logs, "log"))
 			t.Logf("%s: %.2000s", command[0], log)
 		}
 	})
@@ -113,41 +125,47 @@ func syslogNG(t *testing.T, j job) *rig.Process {
 		destination = fmt.Sprintf(`amqp(host(%q) port(%s) vhost(%q) exchange(%q) routing-key(%q) username("guest") password("guest")
 			body("$MSG") persistent(yes) value-pairs(%s) %s)`, host, port, j.to.name, rig.Exchange, routingKey, fixedHeaders("pair(%q %q) "), buffer)
 	}
-	return launch(t, fmt.Sprintf(`@version: 3.38
+	return launch(t, j, fmt.Sprintf(`@version: 3.38
 		options { stats-freq(0); use-dns(no); dns-cache(no); };
 		log { source { file(%q flags(no-parse) follow-freq(%d) log-fetch-limit(1000) log-iw-size(20000)); };
 			destination { %s; }; flags(flow-control); };`, j.source, follow, destination),
 		"syslog-ng", "-F", "--no-caps", "-f", "$DIR/config", "-R", "$DIR/persist", "-p", "$DIR/pid", "-c", "$DIR/control")
 }
 
-func fluentBit(t *testing.T, j job) *rig.Process {
-	flush, linger, key := "0.1", "5", "log"
-	input := "name tail\n    path " + j.source + "\n    read_from_head on\n    buffer_chunk_size 1M\n    buffer_max_size 1M"
-	if j.serial {
-		flush, linger, key = "0.005", "0", "msg"
-		input = "name serial\n    file " + j.source + "\n    bitrate 9600\n    separator " + serialEnd
+// fluentBit forwards bare lines, or does what it can of an envelope's work. It has no Kafka headers, so the fields go in the value.
+func fluentBit(envelope bool) func(*testing.T, job) *rig.Process {
+	return func(t *testing.T, j job) *rig.Process {
+		flush, linger, key := "0.1", "5", "log"
+		input := fmt.Sprintf("name: tail, path: %q, read_from_head: on, buffer_chunk_size: 1M, buffer_max_size: 1M", j.source)
+		if j.serial {
+			flush, linger, key = "0.005", "0", "msg"
+			input = fmt.Sprintf("name: serial, file: %q, bitrate: 9600, separator: %q", j.source, serialEnd)
+		}
+		output := "format: raw, raw_log_key: " + key
+		if envelope {
+			constants := strings.SplitN(fixedHeaders("'%s \"%s\"',"), ",", 3)[2] // all but the UUID and the hash
+			input += `, processors: {logs: [{name: record_modifier, uuid_key: UUID, record: [` + strings.TrimSuffix(constants, ",") + `]},
+      {name: modify, copy: log DataID}, {name: content_modifier, action: hash, key: DataID}]}`
+			output = "format: msgpack, rdkafka.compression.codec: snappy"
+		}
+		return launch(t, j, fmt.Sprintf(`service: {flush: %s, storage.path: $DIR/storage, storage.sync: full, storage.checksum: on}
+pipeline:
+  inputs:
+    - {storage.type: filesystem, %s}
+  outputs:
+    - {name: kafka, match: "*", brokers: %q, topics: %s, message_key: %s, %s, queue_full_retries: 0, retry_limit: no_limits,
+      rdkafka.request.required.acks: -1, rdkafka.linger.ms: %s, rdkafka.queue.buffering.max.messages: 1000000}
+`, flush, input, j.to.addr, j.to.name, rig.Station, output, linger), "sh", "-c", "cp $DIR/config $DIR/config.yaml && exec fluent-bit -c $DIR/config.yaml")
 	}
-	return launch(t, fmt.Sprintf(`[SERVICE]
-    flush %s
-    storage.path $DIR/storage
-    storage.sync full
-    storage.checksum on
-[INPUT]
-    %s
-    storage.type filesystem
-[OUTPUT]
-    name kafka
-    match *
-    brokers %s
-    topics %s
-    format raw
-    raw_log_key %s
-    message_key %s
-    queue_full_retries 0
-    rdkafka.request.required.acks -1
-    rdkafka.linger.ms %s
-    rdkafka.queue.buffering.max.messages 1000000
-`, flush, input, j.to.addr, j.to.name, key, rig.Station, linger), "fluent-bit", "-c", "$DIR/config")
+}
+
+// sarracenia posts each file of a folder, with its content inline.
+func sarracenia(t *testing.T, j job) *rig.Process {
+	broker := "amqp://guest:guest@" + j.to.addr + "/" + j.to.name
+	return launch(t, j, fmt.Sprintf("post_broker %s\npost_exchange %s\npost_baseUrl file:/\npath %s\npost_on_start True\n"+
+		"inline True\nbatch 1000\nlogLevel warning\nlogEvents None\n", broker, rig.Exchange, filepath.Dir(j.source)),
+		"env", "HOME=$DIR", "sh", "-ec", "cd; mkdir -p .config/sr3/watch; cp config .config/sr3/watch/bench.conf; echo "+broker+
+			" >.config/sr3/credentials.conf; exec sr3 foreground watch/bench")
 }
 
 // serialEnd ends each frame on Fluent Bit's line, since it cannot be told to cut at a line end.
@@ -163,7 +181,7 @@ func telegraf(t *testing.T, j job) *rig.Process {
 			batch = 5000
 		}
 	}
-	return launch(t, fmt.Sprintf(`[agent]
+	return launch(t, j, fmt.Sprintf(`[agent]
 omit_hostname = true
 flush_interval = "10s"
 metric_batch_size = %d
