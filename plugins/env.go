@@ -14,6 +14,7 @@ type Env struct {
 	Endpoint int  // which of Traits.Endpoints to connect to
 	Compress bool // the site has set compress, so envelopes have an Encoding
 	Bundle   bool // the site has set bundle, so all envelopes but results are bundles
+	Resumes  bool // in a live check: the spool knows how far the input has read
 	// Silence returns for how long an input may give nothing before the gateway raises an alarm: the site's
 	// setting, or else what it has learnt, or 0 while it knows nothing. Only built-in inputs are given it.
 	Silence func() (limit time.Duration, isSet bool)

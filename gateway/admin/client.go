@@ -157,6 +157,11 @@ func (c *Client) Status(ctx context.Context) (Report, error) {
 	return call[Report](ctx, c, quickAnswer, "GET /v1/status", nil, nil)
 }
 
+// HasRead tells, for each input, whether the spool knows how far it has read.
+func (c *Client) HasRead(ctx context.Context) (map[string]bool, error) {
+	return call[map[string]bool](ctx, c, quickAnswer, "GET /v1/has-read", nil, nil)
+}
+
 // Reload has the daemon read its config again.
 func (c *Client) Reload(ctx context.Context) (config.Changes, error) {
 	return call[config.Changes](ctx, c, 2*time.Minute, "POST /v1/reload", nil, nil)

@@ -97,6 +97,7 @@ func (s *Server) api() http.Handler {
 	mux.HandleFunc("GET /v1/monitor", s.monitor)
 	mux.Handle("POST /v1/resend", answer(s.resend))
 	mux.Handle("POST /v1/drop", answer(s.drop))
+	mux.Handle("GET /v1/has-read", answer(func(*http.Request) (any, error) { return s.Writer.HasRead(), nil }))
 	mux.Handle("GET /v1/series", answer(s.series))
 	mux.Handle("GET /v1/values", answer(s.newestValues))
 	mux.HandleFunc("GET /v1/values.csv", s.valuesCSV)

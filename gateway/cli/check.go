@@ -93,8 +93,13 @@ type finding struct {
 
 func checkMachine(cmd *cobra.Command, cfg *config.Config, others map[string]string, live, tell bool) error {
 	var running admin.Report
+	resumed := map[string]bool{}
 	if live {
 		running, _ = askStatus(cmd) // a daemon that is not running has no port open
+		_ = readSpool(cmd, func(client *admin.Client) (err error) { // without a spool, no input has read anything
+			resumed, err = client.HasRead(cmd.Context())
+			return err
+		})
 	}
 	findings := []*finding{{section: []string{"spool"}, err: checkSpool(cfg.Spool.Dir)}}
 	var checks sync.WaitGroup
@@ -103,6 +108,7 @@ func checkMachine(cmd *cobra.Command, cfg *config.Config, others map[string]stri
 		findings = append(findings, f)
 		checks.Go(func() {
 			env := plugins.Env{Name: section[1], Station: cfg.Station, Log: slog.New(slog.DiscardHandler), Monitor: noMonitor{}}
+			env.Resumes = section[0] == "input" && resumed[env.Name]
 			env.Compress = section[0] == "sink" && cfg.Sinks[env.Name].Compress
 			env.Bundle = section[0] == "sink" && cfg.Sinks[env.Name].Bundle
 			shared := section[0] == "input" && others[env.Name] != ""

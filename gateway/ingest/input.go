@@ -182,6 +182,15 @@ func (in *Input) Positions(prefix string, visit func(plugins.Position) error) er
 	return in.positions.Scan(prefix, func(key string, value []byte) error { return visit(plugins.Position{Key: key, Value: value}) })
 }
 
+// HasRead tells, for each input of the config, whether the spool has any of its positions.
+func (w *Writer) HasRead() map[string]bool {
+	inputs, found := map[string]bool{}, errors.New("found")
+	for name := range w.Routes().Config.Inputs {
+		inputs[name] = errors.Is(w.spool.Scope(inputScope+name+"/").Scan("", func(string, []byte) error { return found }), found)
+	}
+	return inputs
+}
+
 // Status returns the input's state and counts.
 func (in *Input) Status() health.InputStatus {
 	in.mu.Lock()

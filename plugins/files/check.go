@@ -14,7 +14,7 @@ import (
 )
 
 // Check implements plugins.Checker. With live it counts what a first start would send.
-func (c *Config) Check(ctx context.Context, _ plugins.Env, live bool) (notes []string, err error) {
+func (c *Config) Check(ctx context.Context, env plugins.Env, live bool) (notes []string, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// The work has a goroutine of its own, since nothing interrupts a call into a hung share.
@@ -23,7 +23,7 @@ func (c *Config) Check(ctx context.Context, _ plugins.Env, live bool) (notes []s
 	go func() {
 		err := c.checkAccess()
 		if err == nil && live {
-			found, err = c.describeFirstStart(ctx, func() { hung.Reset(hungAfter) })
+			found, err = c.describeFiles(ctx, env.Resumes, func() { hung.Reset(hungAfter) })
 		}
 		done <- err
 	}()
@@ -69,7 +69,7 @@ func (c *Config) checkAccess() error {
 	return nil
 }
 
-func (c *Config) describeFirstStart(ctx context.Context, progress func()) ([]string, error) {
+func (c *Config) describeFiles(ctx context.Context, resumes bool, progress func()) ([]string, error) {
 	var send, old, large, unnamed int
 	var size int64
 	oldest := time.Now()
@@ -96,7 +96,9 @@ func (c *Config) describeFirstStart(ctx context.Context, progress func()) ([]str
 		return nil, fmt.Errorf("dir: %w; let the gateway's user read it, or exclude it", err)
 	}
 	notes := []string{"a first start would send " + countFiles(send)}
-	if send > 0 {
+	if resumes {
+		notes[0] = fmt.Sprintf("it has %s; the spool remembers what it has read, and only the rest will be sent", countFiles(send))
+	} else if send > 0 {
 		notes[0] += fmt.Sprintf(" (%v), the oldest from %s; ignore_older limits that", plugins.Size(size), oldest.Format(time.DateOnly))
 	}
 	note := func(n int, text string) {
