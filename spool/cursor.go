@@ -18,8 +18,8 @@ func (it Item) Seq() uint64 { return it.block.seq + uint64(it.i) }
 // Age is what Spool.Age was when the record was stored.
 func (it Item) Age() time.Duration { return it.block.age }
 
-// Keep returns the item for use after the visit in which it was given. Nobody may change its Data.
-// A small record is copied, so that it does not keep its whole block in memory. A large one is shared.
+// Keep returns the item in a form that does not keep its whole block in memory. A small record is copied, and
+// a large one is shared. With or without Keep, an item stays valid, and nobody may change its Data.
 func (it Item) Keep() Item {
 	if len(it.Data) < largeBytes {
 		it.Data = slices.Clone(it.Data)

@@ -111,6 +111,9 @@ func (s *Sender) sendBatch(t turn, now time.Time) int {
 	}
 	delay, wait := s.delay(q.kind), s.Config.BundleWait[q.kind].Std()
 
+	if n := min(q.lastCount, count); b.packer == nil && n > 0 {
+		b.items, b.envelopes, b.streams, b.ends = make([]spool.Item, 0, n), make([]plugins.Envelope, 0, n), make([]*stream, 0, n), make([]int, 0, n)
+	}
 	var unreadable error
 	err := q.cursor.Take(t.from(), func(it spool.Item) bool {
 		if len(b.items) >= count || b.bytes() >= max(room, 1) || len(b.expired) >= batchCount || asideLeft == 0 || b.packer != nil && b.packer.raw >= bundledBytes {
@@ -146,7 +149,7 @@ func (s *Sender) sendBatch(t turn, now time.Time) int {
 		s.add(b, st, it, &sealed)
 		return true
 	})
-	q.yields = asideLeft == 0 && len(b.items) == 0
+	q.yields, q.lastCount = asideLeft == 0 && len(b.items) == 0, len(b.items)
 	s.dispatch(b, room)
 	if err = cmp.Or(err, unreadable); err != nil {
 		*t.dueAt() = now.Add(s.Config.Retry.Std())
@@ -168,8 +171,10 @@ func (s *Sender) add(b *batch, st *stream, it spool.Item, sealed *envelope.Seale
 	if b.packer != nil {
 		it, size = b.packer.take(it, b.probe, b.queue.bundling.ratio)
 	} else {
-		it = it.Keep()
-		sealed.Body = it.Data[len(it.Data)-len(sealed.Body):] // a record ends in its body
+		if len(b.queue.troubled) > 0 { // Otherwise the rest of its block is in flight too, so a copy would save nothing.
+			it = it.Keep()
+			sealed.Body = it.Data[len(it.Data)-len(sealed.Body):] // a record ends in its body
+		}
 		e := s.printer.Print(sealed, it.Seq(), b.sent)
 		if e.Attempt, e.TTL = st.attempt, b.timeToLive(it, sealed); s.Config.Compress {
 			e.Body, e.Encoding = compress(e.Body), "gzip"

@@ -18,6 +18,7 @@ type queue struct {
 	firstLive  uint64       // under fresh-first, the index from which bulletins go ahead of the backlog
 	dueAt      [2]time.Time // when the next bulletin has waited out its delay: in the backlog, and live
 	served     uint64       // the sender's count of batches when this queue last had one
+	lastCount  int          // of its last batch, which the next is likely to match
 	large      bool         // its next bulletin is a large one, and waits for the budget
 	yields     bool         // its last turn only set bulletins aside, so another queue goes first
 	inFlight   int          // other than probes and overdue bulletins
