@@ -24,7 +24,7 @@ type mishap struct {
 
 // TestLosses counts the frames that a contender has read from its serial line, and that never reach the broker.
 func TestLosses(t *testing.T) {
-	kafka := topicsOn(rig.StartKafka(t, rig.KafkaOptions{Links: 1}))
+	kafka := topicsOf(rig.StartKafka(t, rig.KafkaOptions{Links: 1}))
 	for _, m := range []mishap{
 		{name: "a link that goes silent", link: rig.Conditions{Swallow: rig.Both}},
 		{name: "an outage, then kill -9", link: rig.Conditions{Refuse: true}, kill: true},
