@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"stationgate/gateway/config"
-	"stationgate/gateway/envelope"
 	"stationgate/gateway/figures"
 	"stationgate/gateway/gaps"
 )
@@ -51,10 +50,7 @@ func (s *Server) figures(r *http.Request) (any, error) {
 	if len(chosen) == 0 {
 		q.Sinks = names
 	}
-	report, err := s.Figures.Report(q, func(sink string, id gaps.ID) bool {
-		typical := envelope.Sealed{Kind: id.Kind, Labels: envelope.Labels{Type: cfg.Kinds[id.Kind].Type, Station: id.Station, Input: id.Input}}
-		return slices.Contains(routes.SinksFor(nil, &typical, ""), sink)
-	})
+	report, err := s.Figures.Report(q, routes.Takes)
 	if err != nil {
 		return nil, err
 	}

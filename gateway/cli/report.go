@@ -1,14 +1,11 @@
 package cli
 
 import (
-	"encoding/csv"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -17,6 +14,7 @@ import (
 
 	"stationgate/gateway/admin"
 	"stationgate/gateway/figures"
+	ledger "stationgate/gateway/network"
 	"stationgate/gateway/period"
 	"stationgate/plugins"
 )
@@ -25,6 +23,7 @@ func reportCommand() *cobra.Command {
 	var (
 		query          figures.Query
 		zone, deadline string
+		by, province   string
 		asCSV, asJSON  bool
 	)
 	cmd := &cobra.Command{
@@ -33,10 +32,14 @@ func reportCommand() *cobra.Command {
 		Long: `For a day or a month, count each series' expected, live, backfilled and missing slots, list the
 missing ranges, and give the share that each sink confirmed within a deadline of the slot's time.
 Write "2027-01-31", "2027-01", "yesterday", or nothing for today. Figures are kept for 13 months.
-It also works while the daemon is stopped.`,
+It also works while the daemon is stopped.
+
+On a receiver, give the rates of output, arrival and timeliness of its stations, and say of each
+missing slot whether it was never observed, is waiting at the station, or was lost on the way.`,
 		Example: `  stationgate report yesterday
   stationgate report 2027-01 --timezone Asia/Shanghai
-  stationgate report 2027-01 --sink province --deadline 10m --csv > january.csv`,
+  stationgate report 2027-01 --sink province --deadline 10m --csv > january.csv
+  stationgate report yesterday --province BCWH --by station`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			p, err := dayOrMonth(append(args, "today")[0], zone)
@@ -54,13 +57,37 @@ It also works while the daemon is stopped.`,
 			if err := query.Validate(); err != nil {
 				return err
 			}
+			if !slices.Contains([]string{ledger.ByProvince, ledger.ByKind, ledger.ByStation, ledger.BySeries}, by) {
+				return fmt.Errorf("--by: %q is not province, kind, station or series", by)
+			}
+			forNetwork := cmd.Flag("by").Changed || province != ""
+			if query.Filter.Station != "" && !cmd.Flag("by").Changed {
+				by = ledger.BySeries
+			}
 			var report figures.Report
+			var stations *ledger.Report
 			err = readSpool(cmd, func(client *admin.Client) (err error) {
-				report, err = client.Figures(cmd.Context(), query)
+				if len(query.Sinks) == 0 {
+					stations, err = client.Network(cmd.Context(), ledger.Query{
+						From: query.From, To: query.To, Deadline: query.Deadline, Filter: query.Filter, Province: province,
+						Series: by == ledger.BySeries || asJSON && !cmd.Flag("by").Changed,
+					})
+				}
+				if stations == nil && (err == nil || !forNetwork && strings.HasPrefix(err.Error(), "404")) { // A daemon that is not upgraded yet has no such route.
+					report, err = client.Figures(cmd.Context(), query)
+				}
 				return err
 			})
-			if err != nil {
+			switch {
+			case err != nil:
 				return err
+			case stations != nil:
+				if stations.In(p.First.Location()); len(stations.Stations) == 0 {
+					say(cmd, "No station matches.")
+				}
+				return printNetwork(cmd.OutOrStdout(), stations, by, asCSV, asJSON)
+			case forNetwork:
+				return errors.New("--by and --province are for a receiver's stations, and do not go with --sink")
 			}
 			if report.In(p.First.Location()); len(report.Series) == 0 {
 				say(cmd, "No series that matches had a slot in that time.")
@@ -79,6 +106,8 @@ It also works while the daemon is stopped.`,
 	flags.StringVar(&deadline, "deadline", "5m", "a slot is in time if it is confirmed within this `time`, in whole minutes")
 	flags.StringSliceVar(&query.Sinks, "sink", nil, "for the sinks of these `names`, instead of all that are no fallback")
 	addSeriesFlags(cmd, &query.Filter)
+	flags.StringVar(&by, "by", ledger.ByProvince, "on a receiver, a row for each `province`, kind, station or series")
+	flags.StringVar(&province, "province", "", "on a receiver, only the stations of this `code`")
 	flags.BoolVar(&asCSV, "csv", false, "print CSV")
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	cmd.MarkFlagsMutuallyExclusive("csv", "json")
@@ -97,21 +126,29 @@ func dayOrMonth(text, zoneName string) (period.Period, error) {
 	return p, nil
 }
 
-// percent rounds down, so that 100 means all.
-func percent(d *figures.Delivery) string {
-	return strconv.FormatFloat(float64(int64(d.InTime)*10000/int64(d.Due))/100, 'f', 2, 64)
+func percent(d *figures.Delivery) string { return ledger.Percent(int64(d.InTime), int64(d.Due)) }
+
+// slotLayout returns the layout for the times of a series with this interval, in seconds.
+func slotLayout(interval int64) string {
+	if interval%60 != 0 {
+		return time.DateTime
+	}
+	return "2006-01-02 15:04"
+}
+
+func printPeriod(out io.Writer, from, to time.Time, deadline int64) {
+	zone, minute := from.Format("UTC-07:00"), slotLayout(60)
+	if from.Location() == time.UTC {
+		zone = "UTC"
+	} else if end := to.Format("UTC-07:00"); end != zone {
+		zone += ", then " + end
+	}
+	fmt.Fprintf(out, "%s to %s (%s). In time is within %s.\n\n", from.Format(minute), to.Format(minute), zone, exactSeconds(deadline))
 }
 
 func printReport(out io.Writer, r figures.Report) error {
-	const minute = "2006-01-02 15:04"
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	zone := r.From.Format("UTC-07:00")
-	if r.From.Location() == time.UTC {
-		zone = "UTC"
-	} else if end := r.To.Format("UTC-07:00"); end != zone {
-		zone += ", then " + end
-	}
-	fmt.Fprintf(table, "%s to %s (%s). In time is within %s.\n\n", r.From.Format(minute), r.To.Format(minute), zone, exactSeconds(r.Deadline))
+	printPeriod(table, r.From, r.To, r.Deadline)
 	fmt.Fprint(table, seriesHeading+"\tEXPECTED\tLIVE\tBACKFILLED\tMISSING")
 	for _, sink := range r.Sinks {
 		fmt.Fprint(table, "\tIN TIME: ", printable(sink))
@@ -131,10 +168,7 @@ func printReport(out io.Writer, r figures.Report) error {
 		fmt.Fprintln(table, "\n"+seriesHeading+"\tMISSING FROM\tTO\tSLOTS")
 	}
 	for _, s := range r.Series {
-		layout := minute
-		if s.Interval%60 != 0 {
-			layout = time.DateTime
-		}
+		layout := slotLayout(s.Interval)
 		for _, gap := range s.Gaps {
 			fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", seriesCells(s.ID), gap.From.Format(layout), gap.To.Format(layout), grouped(gap.Slots))
 		}
@@ -143,17 +177,13 @@ func printReport(out io.Writer, r figures.Report) error {
 }
 
 func printReportCSV(out io.Writer, r figures.Report) error {
-	// A spreadsheet takes these for the start of a formula, and in some countries it ends a cell at a semicolon.
-	formula := regexp.MustCompile(`(^|;)([\s\pZ"]*[-=+@－＝＋＠])`)
-	text := func(s string) string { return formula.ReplaceAllString(printable(s), "$1'$2") }
-
 	heading := []string{"from", "to", "station", "kind", "device", "input", "interval_seconds", "expected", "live", "backfilled", "missing", "deadline_seconds"}
 	for _, sink := range r.Sinks {
-		heading = append(heading, text(sink+"_delivered"), text(sink+"_in_time"), text(sink+"_due"), text(sink+"_percent"))
+		heading = append(heading, printable(sink+"_delivered"), printable(sink+"_in_time"), printable(sink+"_due"), printable(sink+"_percent"))
 	}
 	rows := [][]string{append(heading, "missing_ranges")}
 	for _, s := range r.Series {
-		row := []string{r.From.Format(time.RFC3339), r.To.Format(time.RFC3339), text(s.Station), text(s.Kind), text(s.Device), text(s.Input)}
+		row := []string{r.From.Format(time.RFC3339), r.To.Format(time.RFC3339), printable(s.Station), printable(s.Kind), printable(s.Device), printable(s.Input)}
 		row = append(row, strings.Fields(fmt.Sprint(s.Interval, s.Expected, s.Live, s.Backfilled, s.Missing, r.Deadline))...)
 		for _, sink := range r.Sinks {
 			cells := make([]string, 4)
@@ -171,5 +201,5 @@ func printReportCSV(out io.Writer, r figures.Report) error {
 		}
 		rows = append(rows, append(row, strings.Join(ranges, " ")))
 	}
-	return csv.NewWriter(out).WriteAll(rows)
+	return admin.WriteCSV(out, rows)
 }

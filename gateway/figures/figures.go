@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	// keepDays is 13 months and a little, by the spool's age, so that no wrong clock deletes anything.
-	keepDays = 400
+	// KeepDays is 13 months and a little, by the spool's age, so that no wrong clock deletes anything.
+	KeepDays = 400
 	// saveDelay is shorter than the half second after which the spool saves confirmations by itself.
 	saveDelay, retryDelay = 400 * time.Millisecond, 5 * time.Second
 )
@@ -106,12 +106,12 @@ func (f *Figures) write(d *day, changes map[string][]byte) {
 	changes[stampKey(d.number)] = binary.AppendVarint(nil, f.ageInDays())
 }
 
-// expire deletes the days to which nothing has been added for keepDays, a few at a time. It reports whether none is left.
+// expire deletes the days to which nothing has been added for KeepDays, a few at a time. It reports whether none is left.
 func (f *Figures) expire(changes map[string][]byte) (done bool) {
 	const atOnce = 7
 	var old []string
 	err := f.store.Scan(stampPrefix, func(key string, value []byte) error {
-		if written, _ := binary.Varint(value); f.ageInDays()-written > keepDays && changes[key] == nil {
+		if written, _ := binary.Varint(value); f.ageInDays()-written > KeepDays && changes[key] == nil {
 			old = append(old, key)
 		}
 		return nil

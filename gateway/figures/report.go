@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"stationgate/gateway/gaps"
@@ -100,14 +102,9 @@ func (f *Figures) Report(q Query, takes func(sink string, id gaps.ID) bool) (Rep
 	if err := q.Validate(); err != nil {
 		return Report{}, err
 	}
-	// Slots and confirmations move from memory to the store, so in this order none is missed.
-	recent := f.Ledger.Snapshot(q.From, q.To)
-	f.mu.Lock()
-	pending := joined(f.saving, f.pending)
-	f.mu.Unlock()
-	stored, err := f.daysOf(q, pending)
+	recent, stored, err := f.gather(q)
 	if err != nil {
-		return Report{}, fmt.Errorf("reading the figures: %w", err)
+		return Report{}, err
 	}
 
 	r := Report{From: q.From, To: q.To.Truncate(time.Second), Deadline: int64(q.Deadline / time.Second), Sinks: q.Sinks, Series: []Series{}}
@@ -132,6 +129,37 @@ func (f *Figures) Report(q Query, takes func(sink string, id gaps.ID) bool) (Rep
 			cmp.Compare(a.Input, b.Input), cmp.Compare(a.Interval, b.Interval))
 	})
 	return r, nil
+}
+
+// gather returns what the ledger has of a query's time, and the days that are stored.
+func (f *Figures) gather(q Query) (recent iter.Seq[gaps.Map], stored map[gaps.ID][]storedDay, err error) {
+	// Slots and confirmations move from memory to the store, so in this order none is missed.
+	recent = f.Ledger.Snapshot(q.From, q.To)
+	f.mu.Lock()
+	pending := joined(f.saving, f.pending)
+	f.mu.Unlock()
+	if stored, err = f.daysOf(q, pending); err != nil {
+		return nil, nil, fmt.Errorf("reading the figures: %w", err)
+	}
+	return recent, stored, nil
+}
+
+// Confirmations visits the map of each series in the ledger, and tells which of its slots a sink has confirmed.
+// Of a series that is faster than one a minute, it gives only as many of the newest slots as a month has minutes.
+func (f *Figures) Confirmations(from, to time.Time, sink string, visit func(m gaps.Map, confirmed func(slot int) bool)) error {
+	recent, stored, err := f.gather(Query{From: from, To: to, Sinks: []string{sink}})
+	if err != nil {
+		return err
+	}
+	for m := range recent {
+		m.Slots = strings.TrimRight(m.Slots, string(gaps.Unexpected))
+		skipped := max(0, len(m.Slots)-int(MaxDeadline/time.Minute))
+		m.Slots, m.From = m.Slots[skipped:], m.From.Add(time.Duration(int64(skipped)*m.Interval)*time.Second)
+		bySink, _ := join(m, stored[m.ID])
+		delays := bySink[sink]
+		visit(m, func(slot int) bool { return delays != nil && delays[slot] != 0 })
+	}
+	return nil
 }
 
 // daysOf gathers the days of a query by series. It takes one more at each end, since times may drift within their slots.
@@ -165,17 +193,15 @@ func (q Query) blankMap(id gaps.ID, phase int64) gaps.Map {
 	return gaps.Map{ID: id, From: time.Unix(first, 0), Slots: string(slices.Repeat([]byte{gaps.Unexpected}, int(slots)))}
 }
 
-// count joins what the ledger has of a series with its stored days.
-func (q Query) count(m gaps.Map, days []storedDay, takes func(string, gaps.ID) bool) Series {
-	// Delays are unknown from before an upgrade, and where they have been deleted but the ledger still has the slots.
-	now := time.Now().Unix()
-	measuredAfter := max(m.Upgraded.Unix(), now-keepDays*daySeconds)
+// join lays a series' stored days over the slots of its map, by sink, with the states under the empty name.
+// It also returns the latest time before which no delay was measured.
+func join(m gaps.Map, days []storedDay) (bySink map[string][]uint16, upgraded int64) {
 	firstSlot := int64(math.Floor(float64(m.From.Unix()) / float64(m.Interval)))
-	bySink := map[string][]uint16{"": make([]uint16, len(m.Slots))}
+	bySink, upgraded = map[string][]uint16{"": make([]uint16, len(m.Slots))}, m.Upgraded.Unix()
 	for _, stored := range days {
 		d := decode(stored.name, stored.value)
 		d.confirm(stored.pending)
-		measuredAfter = max(measuredAfter, d.upgraded)
+		upgraded = max(upgraded, d.upgraded)
 		if bySink[d.sink] == nil {
 			bySink[d.sink] = make([]uint16, len(m.Slots))
 		}
@@ -184,6 +210,15 @@ func (q Query) count(m gaps.Map, days []storedDay, takes func(string, gaps.ID) b
 			values[offset+i] = cmp.Or(values[offset+i], d.values[i])
 		}
 	}
+	return bySink, upgraded
+}
+
+// count joins what the ledger has of a series with its stored days.
+func (q Query) count(m gaps.Map, days []storedDay, takes func(string, gaps.ID) bool) Series {
+	// Delays are unknown from before an upgrade, and where they have been deleted but the ledger still has the slots.
+	now := time.Now().Unix()
+	bySink, upgraded := join(m, days)
+	measuredAfter := max(upgraded, now-KeepDays*daySeconds)
 
 	s, states := Series{ID: m.ID, Gaps: []Gap{}, Delivery: []Delivery{}}, bySink[""]
 	timeOf := func(i int) int64 { return m.From.Unix() + int64(i)*m.Interval }

@@ -96,7 +96,7 @@ func (h *Health) conditions(s Status, silences []condition) (all []condition) {
 	}
 	add(len(removed) > 0, "spool", "removed", strings.Join(removed, "; "),
 		"put it back, hand its backlog on with `stationgate resend --sink OLD --via NEW`, or `stationgate drop --sink OLD`")
-	return all
+	return append(all, s.Network.conditions(s.Now)...)
 }
 
 // Counted gives "1 bulletin" or "2 bulletins".

@@ -31,7 +31,7 @@ type flow struct {
 func (h *Health) inputFlow(in *InputStatus, now time.Time) (flow, condition) {
 	source := "input " + in.Name
 	r := h.Of(source).snapshot()
-	limit := cmp.Or(h.parts.Config().Inputs[in.Name].Silence.Std(), r.rhythm.silence(), unknownSilence)
+	limit := cmp.Or(h.parts.Config().Inputs[in.Name].Silence.Std(), r.rhythm.Silence(), UnknownSilence)
 	quiet, running := max(0, h.spool.Age()-r.rhythm.LastAge), now.Sub(r.started)
 	in.Last = r.rhythm.Last
 

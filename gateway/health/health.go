@@ -45,6 +45,8 @@ type Parts interface {
 // Health is the state of one gateway.
 type Health struct {
 	*Alarms
+	Network func() *Network // gives a receiver's stations; set it before the health is used
+
 	found   *Alarms // the conditions, as they were when Watch last looked
 	parts   Parts
 	spool   *spool.Spool
@@ -78,6 +80,9 @@ func (h *Health) Status() Status {
 func (h *Health) observe() Status {
 	cfg, now := h.parts.Config(), time.Now()
 	status := Status{Station: cfg.Station.ID, Now: now, Started: now.Add(-time.Since(h.started)), Inputs: h.parts.Inputs(), Spool: h.spoolStatus()}
+	if h.Network != nil {
+		status.Network = h.Network()
+	}
 	// An input that has yet to be started counts too, or the verdict would be OK without it.
 	for name, settings := range cfg.Inputs {
 		if i, running := slices.BinarySearchFunc(status.Inputs, name, func(in InputStatus, name string) int { return cmp.Compare(in.Name, name) }); !running {

@@ -19,7 +19,7 @@ const (
 type memory struct {
 	Alarms  []Alarm            `json:"alarms"`  // reported by the parts
 	Found   []Alarm            `json:"found"`   // the conditions that hold
-	Rhythms map[string]rhythm  `json:"rhythms"` // by source; a sink's has only Last
+	Rhythms map[string]Rhythm  `json:"rhythms"` // by source; a sink's has only Last
 	Losses  losses             `json:"losses"`
 	Traffic map[string]Traffic `json:"traffic"` // by source
 }
@@ -62,12 +62,12 @@ func (h *Health) save(status Status) error {
 	h.saving.Lock()
 	defer h.saving.Unlock()
 	every := func(Alarm) bool { return true }
-	m := memory{Alarms: h.list(every), Found: h.found.list(every), Rhythms: map[string]rhythm{}, Losses: h.unacknowledged(), Traffic: h.trafficAt(status.Now)}
+	m := memory{Alarms: h.list(every), Found: h.found.list(every), Rhythms: map[string]Rhythm{}, Losses: h.unacknowledged(), Traffic: h.trafficAt(status.Now)}
 	for _, in := range status.Inputs {
 		m.Rhythms["input "+in.Name] = h.Of("input " + in.Name).snapshot().rhythm
 	}
 	for _, sink := range status.Sinks {
-		m.Rhythms["sink "+sink.Name] = rhythm{Last: sink.Last}
+		m.Rhythms["sink "+sink.Name] = Rhythm{Last: sink.Last}
 	}
 	changes, hours, counts := map[string][]byte{}, map[string][]Sample{}, map[string]int{}
 	changes[memoryKey], _ = json.Marshal(m) // plain data, which always encodes

@@ -43,7 +43,7 @@ type Reporter struct {
 
 type state struct {
 	started time.Time
-	rhythm  rhythm
+	rhythm  Rhythm
 	gave    bool // its input has given a new bulletin since it started
 	settled bool // its inherited alarms no longer stand, and only lend their ages
 }

@@ -7,16 +7,16 @@ import (
 
 const (
 	leastSilence = 5 * time.Minute
-	// An input whose rhythm is not known may be one that gives a bulletin a day, at no fixed time.
-	unknownSilence = 49 * time.Hour
+	// UnknownSilence is for an input whose rhythm is not known, which may be one that gives a bulletin a day, at no fixed time.
+	UnknownSilence = 49 * time.Hour
 
 	shortestPause = 90 * time.Second // bulletins that are closer than this belong to one burst
 	longestBurst  = 3 * time.Minute  // a burst that lasts longer is a steady flow
 	pausesKept    = 6
 )
 
-// rhythm is how an input's new bulletins arrive. Its ages are by the spool's clock, which cannot jump.
-type rhythm struct {
+// Rhythm is how an input's, or a station's, new bulletins arrive. Its ages are by the spool's clock, which cannot jump.
+type Rhythm struct {
 	Last     time.Time       `json:"last,omitzero"`
 	LastAge  time.Duration   `json:"last_age"` // of the input's first start, until it gives a bulletin
 	BurstAge time.Duration   `json:"burst_age"`
@@ -36,14 +36,15 @@ type Arrival struct {
 	From, To time.Time     // the first and last time of observation of those that state one
 }
 
-func (r *rhythm) add(a Arrival) {
+// Add enters an arrival.
+func (r *Rhythm) Add(a Arrival) {
 	switch pause := a.Age - r.LastAge; {
 	case r.Last.IsZero():
 		r.BurstAge = a.Age
 	case pause >= shortestPause:
 		r.Pauses = append(slices.Clone(r.Pauses[max(0, len(r.Pauses)-pausesKept+1):]), pause)
 		r.BurstAge, r.From, r.To = a.Age, time.Time{}, time.Time{}
-	case a.Age-r.BurstAge >= longestBurst && a.Age-r.BurstAge > r.usualPause()/4:
+	case a.Age-r.BurstAge >= longestBurst && a.Age-r.BurstAge > r.UsualPause()/4:
 		r.Pauses, r.Steady = nil, true
 	}
 	r.Last, r.LastAge = time.Now(), a.Age
@@ -61,17 +62,17 @@ func (r *rhythm) add(a Arrival) {
 	}
 }
 
-// usualPause is the second longest of the latest pauses, since one of them may have been an outage.
-func (r *rhythm) usualPause() time.Duration {
+// UsualPause is the second longest of the latest pauses, since one of them may have been an outage.
+func (r *Rhythm) UsualPause() time.Duration {
 	if len(r.Pauses) < 2 {
 		return 0
 	}
 	return slices.Sorted(slices.Values(r.Pauses))[len(r.Pauses)-2]
 }
 
-// silence returns for how long the input may give nothing, or 0 if that is not known yet.
-func (r *rhythm) silence() time.Duration {
-	limit := max(leastSilence, 3*r.Interval, 3*r.usualPause())
+// Silence returns for how long it may give nothing, or 0 if that is not known yet.
+func (r *Rhythm) Silence() time.Duration {
+	limit := max(leastSilence, 3*r.Interval, 3*r.UsualPause())
 	switch {
 	case r.Steady || len(r.Pauses) >= 3:
 		return limit
@@ -90,7 +91,7 @@ func (r *Reporter) Arrived(a Arrival) {
 	if r.rhythm.Last.IsZero() || a.Age-r.rhythm.LastAge >= saveEvery {
 		r.alarms.signal()
 	}
-	r.rhythm.add(a)
+	r.rhythm.Add(a)
 	r.gave = true
 }
 
@@ -98,5 +99,5 @@ func (r *Reporter) Arrived(a Arrival) {
 func (r *Reporter) Silence() time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.rhythm.silence()
+	return r.rhythm.Silence()
 }

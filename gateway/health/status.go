@@ -22,6 +22,8 @@ type Status struct {
 	Sinks  []SinkStatus  `json:"sinks"`
 	Spool  SpoolStatus   `json:"spool"`
 	Series []gaps.Series `json:"series"`
+
+	Network *Network `json:"network,omitempty"` // nil unless it is a receiver
 }
 
 // Alarm is a problem that lasts, and what to do about it.
@@ -32,6 +34,8 @@ type Alarm struct {
 	Advice   string    `json:"advice"`
 	Since    time.Time `json:"since"`
 	Severity string    `json:"severity"` // Critical if data stands still while it lasts, or else Warning
+
+	Grown time.Time `json:"grown,omitzero"` // for an alarm about many stations, when the latest of them joined it
 }
 
 // InputStatus is the state of one input. Its counts start with the daemon.

@@ -1,6 +1,7 @@
 package notify
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -26,7 +27,7 @@ type Message struct {
 }
 
 func (m Message) title() string {
-	return fmt.Sprintf("Stationgate %s %s: %s", m.Province, m.Station, strings.ToUpper(m.Verdict))
+	return fmt.Sprintf("Stationgate %s: %s", cmp.Or(strings.TrimSpace(m.Province+" "+m.Station), "receiver"), strings.ToUpper(m.Verdict))
 }
 
 func newMessage(cfg *config.Config, status health.Status, news []*Event) Message {

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -78,7 +79,10 @@ func (n *Notifier) status() health.Status {
 func (n *Notifier) showAlive(ctx context.Context) {
 	for every := n.Config.Notify.AliveEvery.Std(); ; {
 		pause := min(every, longestLook)
-		if n.status().Verdict() == health.OK {
+		// Some station of a large network is always in trouble, and that is no sign of the receiver's being dead.
+		status := n.status()
+		status.Alarms = slices.DeleteFunc(status.Alarms, func(a health.Alarm) bool { return strings.HasPrefix(a.Source, health.ProvinceSource) })
+		if status.Verdict() == health.OK {
 			err := fetchAlive(ctx, n.Config.Notify)
 			if n.report(ctx, "alive", err); err == nil {
 				pause = every
@@ -139,6 +143,11 @@ func (n *Notifier) track(status health.Status) (news []*Event) {
 		switch {
 		case i >= 0:
 			a.Since = n.tracked[i].Since // it has come back before its end was told, so it is one spell
+			if a.Grown.After(n.tracked[i].Grown) {
+				n.tracked[i].Told = false // Another station has joined it.
+			} else {
+				a.Grown = n.tracked[i].Grown
+			}
 			n.tracked[i].Alarm, n.tracked[i].Ended = a, time.Time{}
 		case status.Now.Sub(a.Since).Abs() >= settings.After.Std() && (a.Severity == health.Critical || settings.Severity == health.Warning):
 			n.tracked = append(n.tracked, &Event{Alarm: a})

@@ -1,0 +1,147 @@
+package network
+
+import (
+	"cmp"
+	"time"
+
+	"stationgate/gateway/report"
+)
+
+// The causes of a missing slot.
+const (
+	NeverObserved = "never_observed" // the station has no bulletin for it
+	Waiting       = "waiting"        // the station has yet to deliver it
+	Lost          = "lost"           // the station has delivered it, and it has not come
+	Unknown       = "unknown"        // no report has told of it
+)
+
+// Counts counts slots. Expected is the sum of Arrived and the four causes.
+type Counts struct {
+	Expected      int64 `json:"expected"`
+	Arrived       int64 `json:"arrived"`
+	NeverObserved int64 `json:"never_observed"`
+	Waiting       int64 `json:"waiting"`
+	Lost          int64 `json:"lost"`
+	Unknown       int64 `json:"unknown"`
+	InTime        int64 `json:"in_time"`
+	Due           int64 `json:"due"`      // the slots that have arrived, or whose deadline has passed
+	Reported      int64 `json:"reported"` // the expected slots that a report has told of
+
+	// Each rate is from 0 to 1, or nil if there is nothing to divide by.
+	OutputRate  *float64 `json:"output_rate"`  // of Reported, those that the station has
+	ArrivalRate *float64 `json:"arrival_rate"` // of Expected, those that have arrived
+	InTimeRate  *float64 `json:"in_time_rate"` // of Due, those that came in time
+}
+
+func (c *Counts) add(other *Counts) {
+	c.Expected += other.Expected
+	c.Arrived += other.Arrived
+	c.NeverObserved += other.NeverObserved
+	c.Waiting += other.Waiting
+	c.Lost += other.Lost
+	c.Unknown += other.Unknown
+	c.InTime += other.InTime
+	c.Due += other.Due
+	c.Reported += other.Reported
+}
+
+func (c *Counts) setRates() {
+	rate := func(part, whole int64) *float64 {
+		if whole == 0 {
+			return nil
+		}
+		return new(float64(part) / float64(whole))
+	}
+	c.OutputRate, c.ArrivalRate, c.InTimeRate = rate(c.Reported-c.NeverObserved, c.Reported), rate(c.Arrived, c.Expected), rate(c.InTime, c.Due)
+}
+
+// Range is a run of slots. From and To are the times of its first and last.
+type Range struct {
+	From  time.Time `json:"from"`
+	To    time.Time `json:"to"`
+	Slots int64     `json:"slots"`
+	Cause string    `json:"cause,omitempty"`
+}
+
+// tally is the slots of one series within one UTC day.
+type tally struct {
+	Counts
+	interval, phase int64
+	inTime, late    spans
+	missing         map[string]spans // by cause
+}
+
+func (t *tally) time(slot int64) time.Time { return time.Unix(slot*t.interval+t.phase, 0).UTC() }
+
+// slots returns the slots whose times lie within some seconds.
+func (t *tally) slots(seconds span) span {
+	return span{ceilDiv(seconds.From-t.phase, t.interval), ceilDiv(seconds.To-t.phase, t.interval)}
+}
+
+// count visits each day, within some seconds, of each series that fits. The deadline is in minutes. It needs mu.
+func (l *Ledger) count(st *station, period span, deadline int64, fits func(*series) bool, visit func(*series, *tally)) {
+	in, now := l.listeners[st.Input], time.Now().Unix()
+	if in == nil {
+		in = new(listener)
+	}
+	now = in.heardUntil(now)
+	var accounts block
+	for number := max(period.From, 0) / daySeconds; number*daySeconds < period.To; number++ {
+		if accounts == nil || number%blockDays == 0 {
+			accounts = decodeBlock(l.get(dayKey(lastDayOf(number), accountPart, st.id)))
+		}
+		d, seconds := l.dayOf(st, number), span{max(period.From, number*daySeconds), min(period.To, (number+1)*daySeconds)}
+		for _, s := range st.Series {
+			// A series of which nothing has ever come may not be meant for this receiver.
+			came := cmp.Or(d[s.ID], new(arrivals))
+			t := tally{interval: cmp.Or(came.interval, s.Interval)}
+			if s.Heard == 0 || t.interval == 0 || !fits(s) {
+				continue
+			}
+			t.phase = s.Last % t.interval
+			window, told := t.slots(seconds), accounts[s.ID]
+			arrived := came.slots(t.interval, maxDelay).within(window)
+			t.inTime = came.slots(t.interval, deadline).within(window)
+			t.late = arrived.minus(t.inTime)
+
+			// What a station had before this receiver began is not missing here.
+			sinceBegan := span{max(window.From, t.slots(span{min(in.Began, cmp.Or(s.First, in.Began)), 0}).From), window.To}
+			sent, waiting, lacking := told.slots(report.Sent, sinceBegan, t.interval), told.slots(report.Waiting, sinceBegan, t.interval), told.slots(report.Lacking, sinceBegan, t.interval)
+			reported := union(sent, waiting, lacking)
+			assumed := spans{t.slots(l.expectedOf(st, s, now))}.within(window).minus(told.slots(report.Idle, window, t.interval))
+			missing := union(assumed, reported).minus(arrived)
+
+			t.Arrived, t.InTime, t.Reported = arrived.size(), t.inTime.size(), reported.size()
+			t.Expected = t.Arrived + missing.size()
+			t.Due = t.Arrived + missing.within(t.slots(span{0, now - deadline*60 + 1})).size()
+			if len(missing) > 0 {
+				t.missing = map[string]spans{
+					NeverObserved: missing.intersect(lacking), Waiting: missing.intersect(waiting), Lost: missing.intersect(sent), Unknown: missing.minus(reported),
+				}
+				t.NeverObserved, t.Waiting, t.Lost, t.Unknown = t.missing[NeverObserved].size(), t.missing[Waiting].size(), t.missing[Lost].size(), t.missing[Unknown].size()
+			}
+			visit(s, &t)
+		}
+	}
+}
+
+// expectedOf returns the seconds in which a series should have had every slot by now, whatever reports say.
+// They are counted on from its newest bulletin, so a device whose clock is behind lacks nothing for that.
+func (l *Ledger) expectedOf(st *station, s *series, now int64) span {
+	if s.First == 0 {
+		return span{}
+	}
+	end := s.Last
+	if !s.Ended && l.isExpected(st) {
+		allowed := int64(st.Rhythm.UsualPause()/time.Second) + min(lateAfter, 3*s.Interval)
+		end += min(max(0, now-s.Heard-allowed), horizon)
+	}
+	return span{s.First, min(end, max(now, s.Heard)) + 1}
+}
+
+// isExpected reports whether a station's input is in the config, and has the station in its list if it has one.
+func (l *Ledger) isExpected(st *station) bool {
+	in, configured := l.inputs[st.Input]
+	_, listed := l.listed[st.id]
+	return l.inputs == nil || listed || configured && in.List == nil
+}
