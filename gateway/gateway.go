@@ -17,6 +17,7 @@ import (
 	"stationgate/gateway/gaps"
 	"stationgate/gateway/health"
 	"stationgate/gateway/ingest"
+	"stationgate/gateway/network"
 	"stationgate/gateway/stored"
 	"stationgate/gateway/supervise"
 	"stationgate/gateway/values"
@@ -30,6 +31,7 @@ type Gateway struct {
 	spool    *spool.Spool
 	ledger   *gaps.Ledger
 	figures  *figures.Figures
+	network  *network.Ledger
 	writer   *ingest.Writer
 	store    *stored.Store
 	health   *health.Health
@@ -41,6 +43,8 @@ type Gateway struct {
 	changing sync.Mutex // held while inputs and sinks are started or stopped
 	running  bool
 	notifier *supervise.Task // nil unless the config has [notify]
+
+	networkTasks []*supervise.Task
 }
 
 // Open opens and locks the spool, and takes over the backlog of any folders from spool.Covered.
@@ -88,6 +92,11 @@ func assemble(cfg *config.Config, log *slog.Logger, d *disk.Disk) (_ *Gateway, e
 	g.ledger = g.figures.Ledger
 	g.ledger.Configured = func(input string) bool { _, ok := g.Config().Inputs[input]; return ok }
 	g.health = health.New(alarms, g.parts, sp, g.ledger)
+	if g.network, err = network.Open(sp.Scope(""), sp.Age); err != nil {
+		return nil, errors.Join(err, g.Close())
+	}
+	g.network.Configure(g.receivingInputs(cfg))
+	g.writer.Observer, g.health.Network = g.network, g.network.Status
 	g.writer.Figures, host.ledger, host.admin = g.figures, g.ledger, g.admin
 	g.delivery = &delivery.Shared{Spool: sp, Config: g.Config, Hold: g.writer.Hold, Command: g.commands.Take, Confirmed: g.figures.Confirmed}
 	if err := g.ledger.Prune(); err != nil {
@@ -115,6 +124,7 @@ func (g *Gateway) Run(ctx context.Context) {
 	g.changing.Lock()
 	defer g.changing.Unlock()
 	g.running = false
+	g.stopNetworkTasks()
 	g.stop(g.parts.inputs.all(), g.parts.senders.all(), executor)
 	g.stopNotifier()
 	supervise.StopAll(time.Second, supervise.Start(func(context.Context) { _, _ = g.health.Save(), g.figures.Close() })) // a spool that cannot be written has its own alarm
@@ -132,7 +142,7 @@ func (g *Gateway) Admin() *admin.Server { return g.admin() }
 func (g *Gateway) newAdmin() *admin.Server {
 	return &admin.Server{
 		Config: g.Config, Health: g.health, Store: g.store, Writer: g.writer, Commands: g.commands, Ledger: g.ledger,
-		Pulled: g.parts.pulled, Tap: g.parts.tap, Alive: g.Alive, Figures: g.figures, Log: g.log,
+		Pulled: g.parts.pulled, Tap: g.parts.tap, Alive: g.Alive, Figures: g.figures, Network: g.network, Log: g.log,
 		Values: &values.Reader{Spool: g.spool, Config: g.Config, Series: g.ledger.Series, Status: g.health.Status},
 	}
 }

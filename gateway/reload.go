@@ -61,6 +61,8 @@ func (g *Gateway) apply(old, cfg *config.Config) (changes config.Changes) {
 	g.guardInputs(cfg)
 	renew(&changes, "sink ", &g.parts.senders, senders, cfg.Sinks, g.health.Alarms, g.spool.Age(), g.delivery.Start)
 	renew(&changes, "input ", &g.parts.inputs, inputs, cfg.Inputs, g.health.Alarms, g.spool.Age(), g.writer.Start)
+	g.stopNetworkTasks()
+	g.startNetworkTasks(cfg)
 	if g.stopNotifier(); cfg.Notify.URL != "" || cfg.Notify.AliveURL != "" {
 		n := &notify.Notifier{Config: cfg, Status: g.health.Status, Store: g.spool.Scope("n/"), Alarms: g.health.Of(notify.Source)}
 		g.notifier = supervise.Start(n.Run)

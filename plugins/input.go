@@ -21,6 +21,7 @@ const (
 	Other           = "other"
 	Status          = "status"
 	Result          = "result"
+	Report          = "report"
 )
 
 // Bulletin is a body and what its input could tell about it. Only Body is required.

@@ -46,6 +46,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		m.with("sink", sink.Name).sink(sink, r.Now)
 	}
 	m.spool(r.Spool)
+	m.network(r.Network)
 	for _, s := range r.Series {
 		series := m.with("input", s.Input, "station", s.Station, "device", s.Device, "kind", s.Kind, "interval", strconv.FormatInt(s.Interval, 10))
 		for state, n := range map[string]int{"live": s.Live, "backfilled": s.Backfilled, "missing": s.Missing, "unfillable": s.Unfillable} {

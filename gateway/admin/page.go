@@ -69,6 +69,9 @@ func (s *Server) pageHandler(address string) http.Handler {
 	mux.Handle("GET /api/values", answer(s.pageValues))
 	mux.Handle("GET /api/bulletins", answer(s.bulletins))
 	mux.Handle("GET /api/commands", answer(s.commands))
+	mux.Handle("GET /api/network", answer(s.networkPage))
+	mux.Handle("GET /api/network/maps", answer(s.stationMaps))
+	mux.HandleFunc("GET /api/network.csv", s.networkCSV)
 	mux.Handle("GET /metrics", s.metrics())
 	mux.HandleFunc("GET /healthz", s.healthz)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

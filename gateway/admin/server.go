@@ -24,6 +24,7 @@ import (
 	"stationgate/gateway/gaps"
 	"stationgate/gateway/health"
 	"stationgate/gateway/ingest"
+	"stationgate/gateway/network"
 	"stationgate/gateway/stored"
 	"stationgate/gateway/values"
 	"stationgate/plugins"
@@ -38,6 +39,7 @@ type Server struct {
 	Commands  *commands.Executor
 	Ledger    *gaps.Ledger
 	Figures   *figures.Figures
+	Network   *network.Ledger
 	Pulled    func(sink string) http.Handler  // nil while the sink is not open
 	Tap       func(input string) *plugins.Tap // nil for an input that does not run
 	Values    *values.Reader
@@ -103,6 +105,7 @@ func (s *Server) api() http.Handler {
 	mux.HandleFunc("GET /v1/values.csv", s.valuesCSV)
 	mux.Handle("POST /v1/retire", answer(s.retire))
 	mux.Handle("POST /v1/figures", answer(s.figures))
+	mux.Handle("POST /v1/network", answer(s.networkReport))
 	mux.Handle("POST /v1/submit", answer(s.submit))
 	mux.Handle("POST /v1/import", answer(s.importLines))
 	mux.Handle("GET /v1/commands", answer(s.commands))

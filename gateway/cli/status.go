@@ -115,7 +115,11 @@ func headline(r admin.Report) string {
 	} else if len(r.Unknown) > 0 {
 		alarms = "no data yet through " + excerpt(strings.Join(r.Unknown, ", "), 50)
 	}
-	return fmt.Sprintf("station %s, %s, %s waiting", r.Station, alarms, counted(r.Waiting, "bulletin"))
+	who := "station " + r.Station
+	if r.Network != nil {
+		who = networkHeadline(r.Network)
+	}
+	return fmt.Sprintf("%s, %s, %s waiting", who, alarms, counted(r.Waiting, "bulletin"))
 }
 
 func printStatus(out io.Writer, r admin.Report) {
@@ -139,6 +143,7 @@ func printStatus(out io.Writer, r admin.Report) {
 	for _, sink := range r.Sinks {
 		row(sink.Name, cmp.Or(sink.Type, "-"), sinkState(sink), ago(r.Now, sink.Last), grouped(sink.Delivered), traffic(sink.Wire), backlog(sink, r.Now))
 	}
+	printProvinces(row, r.Network)
 	if len(r.Series) > 0 {
 		row()
 		row("SERIES", "NEWEST (UTC)", "BACKFILLED", "MISSING IN 31 DAYS")
@@ -162,6 +167,11 @@ func printStatus(out io.Writer, r admin.Report) {
 }
 
 func printAlarms(out io.Writer, alarms []health.Alarm, now time.Time) {
+	// The receiver's own alarms must not be crowded out by those about its stations.
+	slices.SortStableFunc(alarms, func(a, b health.Alarm) int {
+		rank := map[bool]int{true: 1}
+		return rank[strings.HasPrefix(a.Source, health.ProvinceSource)] - rank[strings.HasPrefix(b.Source, health.ProvinceSource)]
+	})
 	for _, a := range alarms[:min(len(alarms), shownAlarms)] {
 		fmt.Fprintf(out, "\n! %s, for %s (%s)\n", printable(a.Source), roughDuration(now.Sub(a.Since)), a.Severity)
 		printWrapped(out, a.Problem)

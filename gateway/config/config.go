@@ -109,6 +109,7 @@ type Sink struct {
 	Timeout  plugins.Duration `toml:"timeout"` // for opening, and for the next answer
 	Compress bool             `toml:"compress"`
 	Commands bool             `toml:"commands"`
+	Report   plugins.Duration `toml:"report"` // how often the gateway reports on itself; 0 is never
 
 	Bundle     bool                        `toml:"bundle"`
 	BundleWait map[string]plugins.Duration `toml:"bundle_wait"` // by kind
@@ -165,6 +166,7 @@ func Default() *Config {
 			plugins.RadiationMinute: {Type: "D.0001.0006.R001", Priority: 5},
 			plugins.Other:           {Type: "OTHER", Priority: 3},
 			plugins.Status:          {Type: "STATUS", Priority: 1},
+			plugins.Report:          {Type: "CTL_REPORT", Priority: 0},
 		},
 		Inputs: map[string]Input{},
 		Sinks:  map[string]Sink{},

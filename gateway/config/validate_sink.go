@@ -33,6 +33,7 @@ func (l *loader) validateSink(name string, s *Sink) {
 	l.validateTraits(key, s)
 	l.validateBundle(key, s)
 	l.validateFallback(name, s)
+	l.validateReport(key, s)
 	l.validateRenames(key, s)
 }
 

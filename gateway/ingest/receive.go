@@ -56,7 +56,7 @@ func (in *Input) AcceptMessages(ctx context.Context, messages []plugins.Message)
 func receivedBatch(routes *Routes, bulletins []envelope.Sealed) *Batch {
 	batch := new(Batch)
 	for _, s := range bulletins {
-		if batch.route(routes, &s); s.Held == envelope.Unmatched && (s.Kind == plugins.Result || s.Kind == "report") {
+		if batch.route(routes, &s); s.Held == envelope.Unmatched && (s.Kind == plugins.Result || s.Kind == plugins.Report) {
 			batch.Records = batch.Records[:len(batch.Records)-1]
 		}
 	}

@@ -47,4 +47,4 @@ func (f Folder) Of(e *plugins.Envelope) string {
 
 // NotObservations returns the kinds whose files are named like observations, and are none.
 // A system that collects the files would take them for bad data.
-func NotObservations() []string { return []string{plugins.Result, "report"} }
+func NotObservations() []string { return []string{plugins.Result, plugins.Report} }
