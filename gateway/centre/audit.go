@@ -9,25 +9,27 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"stationgate/gateway/stationlist"
 	"stationgate/plugins"
 )
 
 // Audit is what to expect of a network, and how long to watch it.
 type Audit struct {
-	Stations []Station     // may be empty; only listed stations can be found silent
-	Expected Expectation   // of the listed stations that have none of their own
-	Province string        // empty for all
-	For      time.Duration // 0 is until ctx ends
-	Grace    time.Duration // a slot this close to the end is not yet due
-	Started  func()        // called once it is listening
+	Stations []Station               // may be empty; only listed stations can be found silent
+	Expected stationlist.Expectation // of the listed stations that have none of their own
+	Province string                  // empty for all
+	For      time.Duration           // 0 is until ctx ends
+	Grace    time.Duration           // a slot this close to the end is not yet due
+	Started  func()                  // called once it is listening
 }
 
 // Audit watches what reaches the broker. It listens live, since only then is the time of arrival
 // known. If the connection breaks, it returns the report so far with the error.
 func (b Broker) Audit(ctx context.Context, a Audit) (*Report, error) {
-	if a.Province = strings.ToUpper(a.Province); a.Province != "" && !isProvince(a.Province) {
+	if a.Province = strings.ToUpper(a.Province); a.Province != "" && !stationlist.IsProvince(a.Province) {
 		return nil, fmt.Errorf("province %q is not a code of four letters, such as BCWH", a.Province)
 	}
 	if a.Province != "" && len(a.Stations) > 0 {
@@ -35,11 +37,12 @@ func (b Broker) Audit(ctx context.Context, a Audit) (*Report, error) {
 			return nil, err
 		}
 	}
-	l, err := b.listen(ctx, []string{upKey(cmp.Or(a.Province, "*"), "*", "#")})
+	l, err := b.listen(ctx, subscription{id: uuid.NewString(), keys: []string{upKey(cmp.Or(a.Province, "*"), "*", "#")}, life: time.Minute})
 	if err != nil {
 		return nil, err
 	}
 	defer l.close()
+	defer l.deleteQueue()
 	t := newTally(a, b.kinds(), time.Now())
 	if a.For > 0 {
 		var cancel context.CancelFunc
@@ -56,6 +59,7 @@ func (b Broker) Audit(ctx context.Context, a Audit) (*Report, error) {
 				return t.report(time.Now()), l.lost()
 			}
 			t.add(d.RoutingKey, d.Headers, time.Now())
+			_ = d.Ack(false) // a broken connection ends the deliveries too
 		}
 	}
 }
@@ -112,7 +116,7 @@ func (t *tally) add(key string, headers amqp.Table, arrived time.Time) {
 	}
 	name := seriesKey{from.province, from.station, cmp.Or(t.kinds[from.code], from.code)}
 	if t.series[name] == nil {
-		t.series[name] = &series{interval: cmp.Or(t.Expected[name.kind], usualInterval[name.kind])}
+		t.series[name] = &series{interval: cmp.Or(t.Expected[name.kind], stationlist.UsualInterval(name.kind))}
 	}
 	s := t.series[name]
 	s.Received++

@@ -9,6 +9,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"stationgate/gateway/stationlist"
 	"stationgate/plugins"
 )
 
@@ -33,7 +34,7 @@ const minuteType = "A.0001.0043.R001"
 func TestAnAuditCountsSlotsRepeatsOrderAndSilence(t *testing.T) {
 	a := Audit{
 		Stations: mustRead(t, "station,province,kinds\n57494,BCWH\n57461,BCWH\nQ1001,BCWH,surface-minute=5m\nQ1002,BCWH,surface-hourly\n"),
-		Expected: Expectation{plugins.SurfaceMinute: time.Minute}, Grace: 30 * time.Second,
+		Expected: stationlist.Expectation{plugins.SurfaceMinute: time.Minute}, Grace: 30 * time.Second,
 	}
 	tally := newTally(a, DefaultNames().kinds(), noon.Add(10*time.Second))
 	for _, minute := range []int{0, 1, 2, 2, 4, 3, 6, 7, 8, 9, 10, 11} { // 0 and 11 are not due, and 5 is lost

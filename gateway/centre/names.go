@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"stationgate/gateway/config"
+	"stationgate/gateway/stationlist"
 	"stationgate/plugins"
 )
 
@@ -17,20 +18,26 @@ const Operator = "centre.operator"
 
 // Names is what a site may name in its own way.
 type Names struct {
-	Centre   string            // the national centre's CCCC
-	Up, Down string            // the exchanges
-	Types    map[string]string // the Type of each kind, where it is not the default
+	Centre string            `toml:"centre"` // the national centre's CCCC
+	Up     string            `toml:"exchange"`
+	Down   string            `toml:"command_exchange"`
+	Types  map[string]string `toml:"types"` // the Type of each kind, where it is not the default
 }
 
 // DefaultNames returns the names of CTS2.0.
 func DefaultNames() Names { return Names{Centre: "BABJ", Up: "X.OBS", Down: "X.OBS_CTL"} }
 
 func (n Names) validate() error {
-	if !isProvince(n.Centre) {
+	if !stationlist.IsProvince(n.Centre) {
 		return fmt.Errorf("centre %q is not a code of four capital letters, such as BABJ", n.Centre)
 	}
-	if n.Up == n.Down {
-		return fmt.Errorf("bulletins and commands cannot share the exchange %s", n.Up)
+	if slices.Contains([]string{n.Up, n.bundleExchange(), n.unpackedExchange()}, n.Down) {
+		return fmt.Errorf("bulletins and commands cannot share the exchange %s", n.Down)
+	}
+	for kind := range n.Types {
+		if !plugins.IsName(kind) {
+			return fmt.Errorf("%q is not the name of a kind: use letters, digits, - and _", kind)
+		}
 	}
 	for _, name := range append(slices.Collect(maps.Values(n.Types)), n.Up, n.Down) {
 		if !plugins.IsDottedName(name) {
@@ -58,7 +65,9 @@ func (n Names) kinds() map[string]string {
 // keysFor returns the binding keys of a selector, or none if it is not one.
 func (n Names) keysFor(selector string) (keys []string) {
 	switch by, value, _ := strings.Cut(selector, ":"); {
-	case by == "province" && isProvince(strings.ToUpper(value)):
+	case selector == "*" || selector == "kind:*": // the kinds that only the gateways know too
+		return []string{allKeys}
+	case by == "province" && stationlist.IsProvince(strings.ToUpper(value)):
 		return []string{upKey(strings.ToUpper(value), "*", "#")}
 	case by == "station" && plugins.IsName(value):
 		return []string{upKey("*", value, "#")}
@@ -74,11 +83,17 @@ func (n Names) keysFor(selector string) (keys []string) {
 	return keys
 }
 
-// queue names a queue of bulletins on their way to, or at, the national centre.
-func (n Names) queue(receiver string) string { return "Q.OBS." + n.Centre + "." + receiver }
+// bundleExchange is where a gateway publishes its bundles.
+func (n Names) bundleExchange() string { return n.Up + plugins.BundleExchange }
+
+// unpackedExchange is where a receiver publishes single bulletins, in a network with bundles.
+func (n Names) unpackedExchange() string { return n.Up + ".UNPACKED" }
+
+// consumerQueue names a queue of bulletins at the national centre or at a province.
+func consumerQueue(cccc, consumer string) string { return "Q.OBS." + cccc + "." + consumer }
 
 // privateQueues starts the names of the queues that send and audit make for themselves.
-func (n Names) privateQueues() string { return n.queue(Operator) + "." }
+func (n Names) privateQueues() string { return consumerQueue(n.Centre, Operator) + "." }
 
 func upKey(province, station, code string) string {
 	return "R.OBS." + province + ".*." + station + "." + code

@@ -2,8 +2,10 @@ package centre
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -18,6 +20,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"stationgate/gateway/commands"
+	"stationgate/gateway/config"
 	"stationgate/plugins"
 )
 
@@ -43,7 +46,8 @@ type Outcome struct {
 	UUID    string  `json:"uuid"`
 	State   string  `json:"state"`
 	Reply   string  `json:"reply"`
-	Seconds float64 `json:"seconds"`
+	Seconds float64 `json:"seconds"`        // since it was sent; 0 for a late result
+	Late    string  `json:"late,omitempty"` // if it is unanswered: the id for LateResults
 
 	ReplyBytes []byte `json:"reply_base64,omitempty"` // set if the reply is not UTF-8, which JSON could not hold
 }
@@ -53,7 +57,7 @@ type Outcome struct {
 func Choose(list []Station, province string, ids []string) (chosen []Station, err error) {
 	province = strings.ToUpper(province)
 	if province == "" && len(ids) == 0 {
-		return nil, errors.New("name a --station or a --province")
+		return nil, errors.New("name a --station or a --province, or give --all")
 	}
 	if list == nil && (province == "" || len(ids) == 0) {
 		return nil, errors.New("give the station list with --list, or else both --station and --province")
@@ -72,7 +76,7 @@ func Choose(list []Station, province string, ids []string) (chosen []Station, er
 			}
 			s = list[at]
 		}
-		if err := s.validate(); err != nil {
+		if err := s.Validate(); err != nil {
 			return nil, err
 		}
 		chosen = append(chosen, s)
@@ -80,20 +84,55 @@ func Choose(list []Station, province string, ids []string) (chosen []Station, er
 	return chosen, nil
 }
 
+const (
+	// The results of an unanswered command are kept for keepResults after its life has ended, up to resultsLimit.
+	keepResults  = 7 * 24 * time.Hour
+	resultsLimit = 256 << 20
+	// publishAtOnce is how many commands the broker must confirm within stepTimeout.
+	publishAtOnce = 1000
+)
+
+// commandID returns the UUID of one station's command. It follows from the id of the whole sending, so that
+// a later run can tell which results are its own.
+func commandID(sending, station string) string {
+	return uuid.NewSHA1(uuid.Nil, []byte(sending+" "+station)).String()
+}
+
+func newOutcome(station, id, state, reply string) Outcome {
+	outcome := Outcome{Station: station, UUID: id, State: state, Reply: reply}
+	if !utf8.ValidString(reply) {
+		outcome.ReplyBytes = []byte(reply)
+	}
+	return outcome
+}
+
+// resultKeys returns the bindings for the results of some stations: their own if they are few, or else everybody's.
+func (n Names) resultKeys(stations []Station) (keys []string) {
+	const few = 20
+	code := cmp.Or(n.Types[plugins.Result], config.Default().Kinds[plugins.Result].Type)
+	if len(stations) > few {
+		return []string{upKey("*", "*", code)}
+	}
+	for _, s := range stations {
+		keys = append(keys, upKey("*", s.ID, code), upKey("*", s.Gateway, code))
+	}
+	return slices.Compact(keys)
+}
+
 // Send publishes the command, under a UUID of its own for each station, and reports one outcome for
-// each as it comes. It never publishes twice.
+// each as it comes. It never publishes twice. If any is unanswered, the broker keeps what comes later.
 func (b Broker) Send(ctx context.Context, o Command, report func(Outcome)) error {
 	if err := commands.CheckLine([]byte(o.Line)); err != nil {
 		return fmt.Errorf("no station would take this command: %w", err)
 	}
-	if o.Life < time.Second {
-		return errors.New("a command's life must be at least 1s")
+	if o.Life < time.Second || o.Life > 365*24*time.Hour {
+		return errors.New("a command's life must be between 1s and a year")
 	}
-	awaited := map[string]Station{}
+	sending, awaited := strings.ToLower(rand.Text()[:16]), map[string]Station{}
 	for _, s := range o.To {
-		awaited[uuid.NewString()] = s
+		awaited[commandID(sending, s.ID)] = s
 	}
-	l, err := b.listen(ctx, b.keysFor(plugins.Result))
+	l, err := b.listen(ctx, subscription{id: sending, keys: b.resultKeys(o.To), life: o.Life + keepResults, limit: resultsLimit})
 	if err != nil {
 		return err
 	}
@@ -101,16 +140,18 @@ func (b Broker) Send(ctx context.Context, o Command, report func(Outcome)) error
 
 	start := time.Now()
 	settle := func(id, state, reply string) {
-		outcome := Outcome{Station: awaited[id].ID, UUID: id, State: state, Reply: reply, Seconds: time.Since(start).Seconds()}
-		if !utf8.ValidString(reply) {
-			outcome.ReplyBytes = []byte(reply)
+		outcome := newOutcome(awaited[id].ID, id, state, reply)
+		if outcome.Seconds = time.Since(start).Seconds(); state == Unanswered {
+			outcome.Late = sending
 		}
 		report(outcome)
 		delete(awaited, id)
 	}
 	returned := l.channel.NotifyReturn(make(chan amqp.Return, len(awaited)))
-	if err := l.within(ctx, func() error { return b.publish(l, o, awaited) }); err != nil {
-		return fmt.Errorf("publish to %s (a command that was stored before this may still run): %w", b.Down, err)
+	for some := range slices.Chunk(o.To, publishAtOnce) {
+		if err := l.within(ctx, func() error { return b.publish(l, o, sending, some) }); err != nil {
+			return fmt.Errorf("publish to %s (a command that was stored before this may still run; see `centre results %s`): %w", b.Down, sending, err)
+		}
 	}
 	for len(returned) > 0 { // the broker returns a message before it confirms it
 		settle((<-returned).MessageId, Unroutable, "the national broker has no binding for this station")
@@ -118,7 +159,9 @@ func (b Broker) Send(ctx context.Context, o Command, report func(Outcome)) error
 
 	ctx, cancel := context.WithTimeout(ctx, o.Wait)
 	defer cancel()
-	err = l.collect(ctx, awaited, settle)
+	if err = l.collect(ctx, awaited, settle); len(awaited) == 0 {
+		l.deleteQueue()
+	}
 	until := start.Add(o.Life).UTC().Format(plugins.TimeLayout)
 	for _, id := range slices.SortedFunc(maps.Keys(awaited), func(a, b string) int { return strings.Compare(awaited[a].ID, awaited[b].ID) }) {
 		settle(id, Unanswered, fmt.Sprintf("it may still run until %s UTC; its result will have the DataID %s", until, id))
@@ -126,12 +169,63 @@ func (b Broker) Send(ctx context.Context, o Command, report func(Outcome)) error
 	return err
 }
 
-func (b Broker) publish(l *listener, o Command, to map[string]Station) error {
+// LateResults reports the results that came after a Send had stopped waiting, and those that come within wait.
+// It leaves them with the broker, for the next call. With the list, it knows a gateway's answer for another station.
+func (b Broker) LateResults(ctx context.Context, sending string, list []Station, wait time.Duration, report func(Outcome)) error {
+	if !plugins.IsName(sending) {
+		return fmt.Errorf("%.70q is not an id that `centre send` has printed", sending)
+	}
+	l, err := b.listen(ctx, subscription{id: sending})
+	if errors.Is(err, errNoQueue) {
+		return fmt.Errorf("the broker keeps no results for %s: all were shown when it was sent, or nobody has asked for over a week", sending)
+	} else if err != nil {
+		return err
+	}
+	defer l.close()
+	listed, shown := map[string]Station{}, map[string]bool{}
+	for _, s := range list {
+		listed[commandID(sending, s.ID)] = s
+	}
+	end := time.Now().Add(wait)
+	for left := l.waiting; ; left-- {
+		patience := time.Until(end)
+		if left > 0 {
+			patience = max(patience, 5*time.Second) // another reader may have taken them
+		} else if patience <= 0 {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(patience):
+			return nil
+		case d, open := <-l.deliveries:
+			if !open {
+				return l.lost()
+			}
+			id := header(d.Headers, plugins.DataID)
+			from, _ := originOf(d.RoutingKey)
+			station := from.station
+			if s, ok := listed[id]; ok && s.Gateway == station {
+				station = s.ID
+			}
+			if id != commandID(sending, station) || shown[id] {
+				_ = d.Ack(false) // if that fails, it is passed over again next time
+				continue
+			}
+			shown[id] = true
+			report(newOutcome(station, id, header(d.Headers, plugins.TaskState), bodyOf(d)))
+		}
+	}
+}
+
+func (b Broker) publish(l *listener, o Command, sending string, to []Station) error {
 	if err := l.channel.Confirm(false); err != nil {
 		return err
 	}
 	var confirms []*amqp.DeferredConfirmation
-	for id, s := range to {
+	for _, s := range to {
+		id := commandID(sending, s.ID)
 		const mandatory = true
 		// No AMQP expiration: the broker would drop a stale command, and nobody would get a result.
 		confirm, err := l.channel.PublishWithDeferredConfirm(b.Down, downKey(s, s.Level, "CMD"), mandatory, false, amqp.Publishing{
@@ -178,6 +272,7 @@ func (l *listener) collect(ctx context.Context, awaited map[string]Station, sett
 			if s, ours := awaited[id]; ours && (from.station == s.ID || from.station == s.Gateway) {
 				settle(id, header(d.Headers, plugins.TaskState), bodyOf(d))
 			}
+			_ = d.Ack(false) // if that fails, the result is shown again as a late one
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 
 	"stationgate/gateway/centre"
 	"stationgate/gateway/commands"
+	"stationgate/gateway/stationlist"
+	"stationgate/plugins"
 )
 
 func centreCommand() *cobra.Command {
@@ -21,70 +24,34 @@ func centreCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(topologyCommand(), sendCommand(), auditCommand())
-	return cmd
-}
-
-func topologyCommand() *cobra.Command {
-	plan := centre.DefaultTopology()
-	var dir string
-	cmd := &cobra.Command{
-		Use:     "topology STATIONS.csv",
-		Short:   "Turn a station list into RabbitMQ definitions and passwords",
-		Example: "  stationgate centre topology stations.csv --out network --national amqps://mq.example:5671/BABJ",
-		Args:    cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			stations, ignored, err := centre.LoadStations(args[0])
-			if err != nil {
-				return err
-			}
-			if len(ignored) > 0 {
-				say(cmd, "Columns not used: %q", ignored)
-			}
-			stop := working("Writing passwords and definitions")
-			written, err := plan.Write(dir, stations)
-			stop()
-			if err != nil {
-				return err
-			}
-			for _, note := range written.Notes {
-				say(cmd, "%s", note)
-			}
-			say(cmd, "%s, %s. Import these in order, each on its broker, with `rabbitmqctl import_definitions < FILE`:",
-				counted(len(stations), "station"), counted(written.NewPasswords, "new password"))
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), strings.Join(written.Files, "\n"))
-			return err
-		},
-	}
-	flags := cmd.Flags()
-	flags.StringVar(&dir, "out", "network", "`folder` for the definitions and passwords; use the same one each time")
-	flags.StringVar(&plan.National, "national", plan.National, "`URL` of the national broker and its virtual host, as the provinces reach it")
-	flags.StringVar(&plan.CAFile, "shovel-ca-file", plan.CAFile, "`file` on the provincial brokers that an amqps national broker is checked against")
-	flags.StringVar(&plan.Vhost, "vhost", plan.Vhost, "virtual host on each provincial broker")
-	flags.StringArrayVar(&plan.Queues, "queue", nil, "a further national queue, as `NAME=SELECTOR,...`: a kind, type:TYPE, province:CCCC or station:IIIII")
-	nameFlags(cmd, &plan.Names)
+	cmd.AddCommand(topologyCommand(), sendCommand(), resultsCommand(), auditCommand())
 	return cmd
 }
 
 func sendCommand() *cobra.Command {
 	var (
-		n        network
+		n        centreFlags
 		order    centre.Command
 		stations []string
+		all      bool
 	)
 	cmd := &cobra.Command{
 		Use:   "send LINE",
-		Short: "Send a command to stations or a province, and print each result",
-		Example: "  stationgate centre send --password-file op.password --province BCWH --station 57494 READDATA\n" +
-			"  stationgate centre send --password-file op.password --list stations.csv --province BCWH @ping",
+		Short: "Send a command to stations, a province or the whole network, and print each result",
+		Example: "  stationgate centre send --province BCWH --station 57494 READDATA\n" +
+			"  stationgate centre send --list stations.csv --all @ping",
 		Args: cobra.MinimumNArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			list, err := n.stations()
-			if err != nil {
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if order.To, err = n.prepare(); err != nil {
 				return err
 			}
-			if order.To, err = centre.Choose(list, n.province, stations); err != nil {
-				return err
+			if all && (n.list == "" || n.province != "" || len(stations) > 0) {
+				return errors.New("--all is every station of --list: give the list, and no --province or --station")
+			}
+			if !all {
+				if order.To, err = centre.Choose(order.To, n.province, stations); err != nil {
+					return err
+				}
 			}
 			order.Line = strings.Join(args, " ")
 			if u, err := user.Current(); err == nil {
@@ -92,38 +59,91 @@ func sendCommand() *cobra.Command {
 			}
 			ctx, stop := interruptible(cmd)
 			defer stop()
-			done := 0
-			var printErr error
-			err = n.broker.Send(ctx, order, func(o centre.Outcome) {
-				if o.State == commands.Done {
-					done++
-				}
-				if n.json {
-					printErr = json.NewEncoder(cmd.OutOrStdout()).Encode(o)
-				} else {
-					// A reply's further lines are indented, so that none can pass for another station's.
-					reply := strings.ReplaceAll(printableLines(o.Reply), "\n", "\n\t")
-					fmt.Fprintf(cmd.OutOrStdout(), "%-6s  %-10s  %6.2fs  %s\n", o.Station, printable(o.State), o.Seconds, reply)
-				}
-			})
-			if err == nil && done < len(order.To) {
-				err = fmt.Errorf("done at %d of %d stations", done, len(order.To))
+			out := outcomePrinter{cmd: cmd, json: n.json}
+			err = n.broker.Send(ctx, order, out.print)
+			if out.late != "" {
+				say(cmd, "To see the results that come later: stationgate centre results %s", out.late)
 			}
-			return errors.Join(err, printErr)
+			return out.finish(err)
 		},
 	}
 	n.flags(cmd)
 	flags := cmd.Flags()
 	flags.StringSliceVar(&stations, "station", nil, "`IIIII` to send to; without it, every listed station of the province")
+	flags.BoolVar(&all, "all", false, "send to every station of the list")
 	flags.StringVar(&order.Input, "input", "", "the input's `name`, at a station with several devices")
 	flags.DurationVar(&order.Life, "life", commands.DefaultLife, "how long the command stays valid")
 	flags.DurationVar(&order.Wait, "wait", time.Minute, "how long to wait for results")
 	return cmd
 }
 
+func resultsCommand() *cobra.Command {
+	var (
+		n    centreFlags
+		wait time.Duration
+	)
+	cmd := &cobra.Command{
+		Use:     "results ID",
+		Short:   "Print the results that came after a send had stopped waiting",
+		Example: "  stationgate centre results k4f2m7xq3bw6hd5t --wait 10m",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			list, err := n.prepare()
+			if err != nil {
+				return err
+			}
+			ctx, stop := interruptible(cmd)
+			defer stop()
+			out := outcomePrinter{cmd: cmd, json: n.json}
+			if err = n.broker.LateResults(ctx, args[0], list, wait, out.print); err == nil && out.all == 0 {
+				err = errors.New("no further result has come yet")
+			}
+			return out.finish(err)
+		},
+	}
+	n.flags(cmd)
+	cmd.Flags().DurationVar(&wait, "wait", 0, "how long to wait for more")
+	return cmd
+}
+
+// outcomePrinter prints what became of a command at each station, and counts.
+type outcomePrinter struct {
+	cmd       *cobra.Command
+	json      bool
+	all, done int
+	late      string // the id under which further results are kept
+	err       error
+}
+
+func (p *outcomePrinter) print(o centre.Outcome) {
+	if p.all++; o.State == commands.Done {
+		p.done++
+	}
+	p.late = cmp.Or(o.Late, p.late)
+	if p.json {
+		p.err = json.NewEncoder(p.cmd.OutOrStdout()).Encode(o)
+		return
+	}
+	took := "late"
+	if o.Seconds > 0 {
+		took = fmt.Sprintf("%.2fs", o.Seconds)
+	}
+	// A reply's further lines are indented, so that none can pass for another station's.
+	reply := strings.ReplaceAll(printableLines(o.Reply), "\n", "\n\t")
+	_, p.err = fmt.Fprintf(p.cmd.OutOrStdout(), "%-6s  %-10s  %7s  %s\n", o.Station, printable(o.State), took, reply)
+}
+
+// finish returns the command's error, which it is unless every outcome was done.
+func (p *outcomePrinter) finish(err error) error {
+	if err == nil && p.done < p.all {
+		err = fmt.Errorf("done at %d of %d stations", p.done, p.all)
+	}
+	return errors.Join(err, p.err)
+}
+
 func auditCommand() *cobra.Command {
 	var (
-		n      network
+		n      centreFlags
 		audit  centre.Audit
 		expect string
 	)
@@ -133,10 +153,10 @@ func auditCommand() *cobra.Command {
 		Example: "  stationgate centre audit --password-file op.password --list stations.csv --for 1h",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if audit.Stations, err = n.stations(); err != nil {
+			if audit.Stations, err = n.prepare(); err != nil {
 				return err
 			}
-			if audit.Expected, err = centre.ParseExpectation(expect); err != nil {
+			if audit.Expected, err = stationlist.ParseExpectation(expect); err != nil {
 				return err
 			}
 			audit.Province = n.province
@@ -166,18 +186,18 @@ func auditCommand() *cobra.Command {
 	return cmd
 }
 
-// network is the flags that send and audit share.
-type network struct {
+// centreFlags is the flags that send, results and audit share.
+type centreFlags struct {
 	broker         centre.Broker
 	list, province string
 	json           bool
 }
 
-func (n *network) flags(cmd *cobra.Command) {
+func (n *centreFlags) flags(cmd *cobra.Command) {
 	flags, b := cmd.Flags(), &n.broker
 	flags.StringVar(&b.URL, "url", centre.DefaultTopology().National, "`URL` of the national broker and its virtual host")
 	flags.StringVar(&b.Username, "username", centre.Operator, "the broker's user")
-	flags.StringVar((*string)(&b.PasswordFile), "password-file", centre.PasswordFile("network", centre.Operator), "`file` that holds the user's password")
+	flags.StringVar((*string)(&b.PasswordFile), "password-file", "", "`file` that holds the user's password (default network/passwords/USERNAME.password)")
 	flags.StringVar((*string)(&b.CAFile), "ca-file", "", "`file` of the authorities to trust, instead of the system's")
 	flags.StringVar((*string)(&b.CertFile), "cert-file", "", "`file` of a client certificate")
 	flags.StringVar((*string)(&b.KeyFile), "key-file", "", "`file` of its key")
@@ -188,11 +208,13 @@ func (n *network) flags(cmd *cobra.Command) {
 	nameFlags(cmd, &b.Names)
 }
 
-func (n *network) stations() ([]centre.Station, error) {
+// prepare completes the login, and returns the station list if there is one.
+func (n *centreFlags) prepare() ([]centre.Station, error) {
+	n.broker.PasswordFile = cmp.Or(n.broker.PasswordFile, plugins.File(centre.PasswordFile("network", n.broker.Username)))
 	if n.list == "" {
 		return nil, nil
 	}
-	stations, _, err := centre.LoadStations(n.list)
+	stations, _, err := stationlist.Load(n.list)
 	return stations, err
 }
 

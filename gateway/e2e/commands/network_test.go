@@ -18,7 +18,7 @@ import (
 // The tests share one network, and take their stations from BCWH's 50001 to 50099. The rest have
 // parts of their own to play.
 func stationList() string {
-	list := "station,province,gateway\n57494,BCWH\nQ1001,BCWH,57494\n54511,BEPK\n54512,BEPK\n54513,BEPK\n58362,BCSH\n58363,BCSH\n"
+	list := "station,province,gateway\n57494,BCWH\nQ1001,BCWH,57494\n54511,BEPK\n54512,BEPK\n54513,BEPK\n58362,BCSH\n58363,BCSH\n59287,BCGZ\n59288,BCGZ\n56294,BCCD\n56295,BCCD\n"
 	for id := 50001; id < 50100; id++ {
 		list += fmt.Sprintln(id, ",BCWH")
 	}
@@ -38,8 +38,9 @@ func network(t *testing.T) rig.Network {
 		rig.Must(t, err)
 		rig.AtExit(rabbit.Close)
 		n := rig.Network{Rabbit: rabbit}
-		n.Import(t, n.Generate(t, stationList(), n.URL(rig.National), "--queue", "NORTH=province:BEPK", "--queue", "SUN=radiation-*")...)
-		rig.Eventually(t, "the shovels", func() bool { return n.Shovels(t) == 6 })
+		n.Import(t, n.Generate(t, stationList(), n.URL(rig.National), "--queue", "NORTH=province:BEPK", "--queue", "SUN=radiation-*",
+			"--queue", "ALL=*", "--provincial", "BCGZ")...)
+		rig.Eventually(t, "the shovels", func() bool { return n.Shovels(t) == 10 })
 		shared.network = n
 	})
 	if shared.network.Rabbit == nil {

@@ -5,6 +5,7 @@ package commands
 import (
 	"errors"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -98,6 +99,15 @@ func TestEachUserCanDoItsOwnWorkAndNobodyElses(t *testing.T) {
 		{"centre.operator", "BABJ", "take from the archive's queue", false, read(rig.Queue)},
 		{"reader.CIMISS", "BABJ", "read its queue", true, read(rig.Queue)},
 		{"reader.SUN", "BABJ", "read another's", false, read(rig.Queue)},
+		{"reader.CIMISS", "BABJ", "send a command", false, send("X.OBS_CTL", "R.OBS_CTL.BCWH.N.50099.CMD")},
+		{"57494", "BCWH", "publish its report", true, send("X.OBS", "R.OBS.BCWH.N.57494.CTL_REPORT")},
+		{"receiver.BABJ", "BABJ", "read its queue", true, read(rig.Queue)},
+		{"receiver.BABJ", "BABJ", "send a command", true, send("X.OBS_CTL", "R.OBS_CTL.BCWH.N.50099.CMD")},
+		{"receiver.BABJ", "BABJ", "publish as a station", false, send("X.OBS", "R.OBS.BCWH.N.57494.OTHER")},
+		{"reader.BCGZ.CIMISS", "BCGZ", "read its queue", true, read("Q.OBS.BCGZ.CIMISS")},
+		{"reader.BCGZ.CIMISS", "BCGZ", "read the uplink", false, read("Q.OBS.BABJ")},
+		{"operator.BCGZ", "BCGZ", "read a station's commands", false, read("Q.OBS_CTL.BCGZ.59287")},
+		{"operator.BCGZ", "BABJ", "enter the centre", false, send("X.OBS_CTL", "R.OBS_CTL.BCWH.N.50099.CMD")},
 	} {
 		if err := as(t, n, c.user, c.vhost, c.do); c.may && err != nil || !c.may && !forbidden(err) {
 			t.Errorf("%s, trying to %s: %v", c.user, c.what, err)
@@ -117,6 +127,12 @@ func TestBulletinsAreSharedOutByKindAndOrigin(t *testing.T) {
 	if got := sun.Wait(1)[0].RoutingKey; got != radiation {
 		t.Errorf("SUN got %s", got)
 	}
+	const siteKind = "R.OBS.BCWH.N.50099.SOIL"
+	all := national.Collect("Q.OBS.BABJ.ALL")
+	rig.Must(t, as(t, n, "50099", "BCWH", send("X.OBS", siteKind)))
+	rig.Eventually(t, "ALL=* to take a kind that a site added", func() bool {
+		return slices.ContainsFunc(all.All(), func(d amqp.Delivery) bool { return d.RoutingKey == siteKind })
+	})
 	rig.Must(t, as(t, n, "54513", "BEPK", send("X.OBS", "R.OBS.BEPK.N.54513.OTHER")))
 	for _, d := range north.Wait(1) {
 		if !strings.HasPrefix(d.RoutingKey, "R.OBS.BEPK.") {

@@ -22,6 +22,12 @@ type Certs struct {
 // NewCerts makes a new CA and its two certificates.
 func NewCerts(t testing.TB) *Certs {
 	t.Helper()
+	return NewCertsFor(t, "localhost")
+}
+
+// NewCertsFor is NewCerts for a server at 127.0.0.1 or another name.
+func NewCertsFor(t testing.TB, server string) *Certs {
+	t.Helper()
 	dir := t.TempDir()
 	write := func(name, kind string, der []byte) string {
 		path := filepath.Join(dir, name)
@@ -50,7 +56,7 @@ func NewCerts(t testing.TB) *Certs {
 	var c Certs
 	c.CA, _ = issue("ca", x509.Certificate{IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign})
 	c.ServerCert, c.ServerKey = issue("localhost", x509.Certificate{
-		DNSNames: []string{"localhost"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		DNSNames: []string{server}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	})
 	c.ClientCert, c.ClientKey = issue(Station, x509.Certificate{ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}})

@@ -31,12 +31,15 @@ func (n Network) Command(ctx context.Context, t testing.TB, args ...string) *exe
 }
 
 // Generate writes stations.csv and its definitions, and returns their files in the order for importing.
-// The shovels reach the national broker at url.
+// The shovels reach the national broker at url or, if that is empty, where they did before.
 func (n Network) Generate(t testing.TB, list, url string, flags ...string) []string {
 	t.Helper()
 	Must(t, os.WriteFile(n.Rabbit.path("stations.csv"), []byte(list), 0o600))
 	var stderr strings.Builder
-	cmd := n.Command(t.Context(), t, append([]string{"topology", "stations.csv", "--national", url}, flags...)...)
+	if url != "" {
+		flags = append(flags, "--national", url)
+	}
+	cmd := n.Command(t.Context(), t, append([]string{"topology", "stations.csv"}, flags...)...)
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
@@ -63,6 +66,41 @@ func (n Network) ImportWithCtl(t testing.TB, file string) {
 	cmd := n.Rabbit.command(t.Context(), "rabbitmqctl", "import_definitions")
 	cmd.Stdin = definitions
 	Must(t, run(cmd))
+}
+
+// RunScript runs a broker's script, which imports its definitions and removes what has ended.
+func (n Network) RunScript(t testing.TB, cccc string) {
+	t.Helper()
+	Must(t, run(n.Rabbit.command(t.Context(), "sh", filepath.Join("network", cccc+".sh"))))
+}
+
+// Station returns a gateway's generated config, with its password file where it was written.
+func (n Network) Station(t testing.TB, id string) string {
+	t.Helper()
+	config, err := os.ReadFile(n.Rabbit.path("network/stations/" + id + ".toml"))
+	Must(t, err)
+	return strings.ReplaceAll(string(config), `password_file = "`, `password_file = "`+n.Rabbit.path("network/passwords")+"/")
+}
+
+// Receiver prepares a daemon from a broker's generated folder, with its spool in spool/, its archive in archive/ and no page.
+// Pairs of texts replace others in its config.
+func (n Network) Receiver(t testing.TB, cccc string, pairs ...string) *Daemon {
+	t.Helper()
+	d := NewDaemon(t, "")
+	from := n.Rabbit.path("network/receivers/" + cccc)
+	files, err := os.ReadDir(from)
+	Must(t, err)
+	for _, file := range files {
+		content, err := os.ReadFile(filepath.Join(from, file.Name()))
+		Must(t, err)
+		if file.Name() != "stationgate.toml" {
+			d.WriteFile(file.Name(), content)
+			continue
+		}
+		pairs = append(pairs, "/var/lib/stationgate/", "", "/var/lib/stationgate", "spool", "127.0.0.1:9470", "")
+		d.WriteConfig(strings.NewReplacer(pairs...).Replace(string(content)) + NoStation)
+	}
+	return d
 }
 
 // Shovels returns how many shovels are running.
