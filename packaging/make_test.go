@@ -45,6 +45,14 @@ func TestAFreshCloneRunsAndInstalls(t *testing.T) {
 			t.Errorf("the page is %s: %s", response.Status, page)
 		}
 
+		rig.Eventually(t, "weather from the collector, the WXT and the Modbus sensor", func() bool {
+			response, err := (&http.Client{Timeout: rig.Patience}).Get("http://" + listen + "/api/values")
+			rig.Must(t, err)
+			defer response.Body.Close()
+			values, _ := io.ReadAll(response.Body)
+			return strings.Contains(string(values), `"AAA5"`) && strings.Contains(string(values), `"Ta"`) && strings.Contains(string(values), `"air_temperature"`)
+		})
+
 		group := -demo.Pid()
 		rig.Must(t, syscall.Kill(group, syscall.SIGINT)) // as Ctrl-C does
 		rig.Eventually(t, "every process to end", func() bool { return syscall.Kill(group, 0) != nil })

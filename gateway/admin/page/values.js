@@ -69,10 +69,12 @@ function curve(v) {
     const joined = i > 0 && x - v.curve[i - 1][0] <= reach;
     return `${joined ? "L" : "M"}${x} ${y(from)}${isDirection ? `h0M${x} ${y(to)}h0` : `V${y(to)}`}`;
   }).join("");
+  const [lastX, lastLow, lastHigh] = v.curve.at(-1);
   const now = Date.parse(report.now);
   return html("div.curve",
     svg("svg", { viewBox: `0 0 ${slots - 1} 100`, preserveAspectRatio: "none", role: "img", "aria-label": say("curveRange", String(low), String(high)) },
-      svg("path", { class: "grid", d: `M0 100H${slots - 1}` }), svg("path", { class: "line", d })),
+      svg("path", { class: "grid", d: `M0 100H${slots - 1}` }), svg("path", { class: "line", d }),
+      svg("path", { class: "end", d: `M${lastX} ${y(isDirection ? lastHigh : (lastLow + lastHigh) / 2)}h0` })),
     html("div.scale", html("span", String(high)), html("span", String(low))),
     html("div.times", [now - day, now - day / 2, now].map((time) => html("span", clock(time, 11, 16)))));
 }
