@@ -9,9 +9,9 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"time"
 
 	"stationgate/gateway/config"
-	"stationgate/gateway/envelope"
 	"stationgate/gateway/ingest"
 	"stationgate/plugins"
 )
@@ -30,11 +30,25 @@ type Outcome struct {
 	ingest.Receipt
 	Bad      int      // lines of an export that were not taken
 	Problems []string // with the first few of them
+	Taken    Extent
 }
 
-// Add counts more in.
-func (o *Outcome) Add(r ingest.Receipt) {
-	o.Accepted, o.Repeats, o.Held = o.Accepted+r.Accepted, o.Repeats+r.Repeats, o.Held+r.Held
+// Extent is the stations and the times of observation that some bulletins cover.
+type Extent struct {
+	Stations map[string]bool
+	From, To time.Time
+}
+
+// Add widens the extent by one bulletin.
+func (x *Extent) Add(station string, observed time.Time) {
+	if x.Stations == nil {
+		x.Stations, x.From, x.To = map[string]bool{}, observed, observed
+	}
+	if x.Stations[station] = true; observed.Before(x.From) {
+		x.From = observed
+	} else if observed.After(x.To) {
+		x.To = observed
+	}
 }
 
 // submit takes gob, since a file's name need not be UTF-8.
@@ -74,12 +88,15 @@ func (s *Server) importLines(r *http.Request) (any, error) {
 		if len(line) == 0 {
 			continue
 		}
-		e, damage := readEnvelope(line)
+		e, damage := s.readEnvelope(line)
 		if damage != nil {
 			if outcome.Bad++; outcome.Bad <= maxProblems {
 				outcome.Problems = append(outcome.Problems, fmt.Sprintf("line %d: %v", number, damage))
 			}
 			continue
+		}
+		if observed, err := time.Parse(plugins.TimeLayout, e.Get(plugins.OBSTime)); err == nil {
+			outcome.Taken.Add(e.Get(plugins.IIIII), observed)
 		}
 		if batch, size = append(batch, e), size+len(line); size >= BatchBytes {
 			err = flush()
@@ -94,10 +111,9 @@ func (s *Server) importLines(r *http.Request) (any, error) {
 	return outcome, nil
 }
 
-func readEnvelope(line []byte) (e plugins.Envelope, err error) {
+func (s *Server) readEnvelope(line []byte) (e plugins.Envelope, err error) {
 	if err := e.UnmarshalJSON(line); err != nil {
 		return e, fmt.Errorf("cut off or damaged: %w", err)
 	}
-	_, err = envelope.Import(&e)
-	return e, err
+	return e, s.Writer.CheckImport(&e)
 }

@@ -3,9 +3,11 @@ package cli
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"sync/atomic"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/text/encoding/unicode"
@@ -25,19 +27,31 @@ func submitCommand() *cobra.Command {
 
 A file is one bulletin, known by its name, unless --format cuts several out of it. An export is
 recognised by itself: its bulletins keep their envelopes and UUIDs, and handing it in twice sends
-each once. The exit status is 1 if anything was held or could not be read.`,
+each once. Carry another station's export to the centre's receiver: a neighbour's gateway may not
+send for it. The exit status is 1 if anything was held or could not be read, or if a sink is seen
+to refuse an export.`,
 		Example: `  stationgate submit Z_SURF_I_57494_20270101080000_O_AWS_FTM.txt
   stationgate submit --format cma capture.txt
   stationgate submit /media/usb/57494.jsonl`,
 		Args:    cobra.MinimumNArgs(1),
 		PreRunE: func(*cobra.Command, []string) error { return settings.Validate() },
 		RunE: withDaemon(func(cmd *cobra.Command, client *admin.Client, paths []string) (failed error) {
+			var taken admin.Extent
+			carried := false
 			for _, path := range paths {
 				s := submission{cmd: cmd, client: client, settings: settings}
 				err := s.file(path)
 				if s.report(path, err); err != nil || s.Held > 0 || s.Bad > 0 {
 					failed = &exitError{code: 1}
 				}
+				for station := range s.Taken.Stations {
+					taken.Add(station, s.Taken.From)
+					taken.Add(station, s.Taken.To)
+				}
+				carried = carried || s.isExport
+			}
+			if refused := watchDelivery(cmd, client, taken, carried); refused && carried {
+				return &exitError{code: 1}
 			}
 			return failed
 		}),
@@ -54,6 +68,7 @@ type submission struct {
 	client   *admin.Client
 	settings bulletin.Settings
 	admin.Outcome
+	isExport bool
 
 	source io.Reader
 	read   atomic.Int64
@@ -84,6 +99,7 @@ func (s *submission) file(path string) error {
 	case len(start) == 0:
 		return err
 	case isExport(start):
+		s.isExport = true
 		s.Outcome, err = s.client.Import(s.cmd.Context(), transform.NewReader(content, unicode.BOMOverride(transform.Nop)))
 		return err
 	}
@@ -100,6 +116,9 @@ func (s *submission) add(p bulletin.Piece) error {
 	}
 	b := p.Bulletin
 	b.Body = bytes.Clone(b.Body)
+	if s.Taken.Add(b.Station, cmp.Or(b.Observed, time.Now())); b.Observed.IsZero() {
+		s.Taken.Add(b.Station, time.Now().Add(time.Hour)) // It gets the time of its arrival, which is yet to come.
+	}
 	if s.batch, s.batchBytes = append(s.batch, b), s.batchBytes+len(b.Body)+256; s.batchBytes < admin.BatchBytes {
 		return nil
 	}

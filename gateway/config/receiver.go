@@ -1,6 +1,9 @@
 package config
 
 import (
+	"maps"
+	"slices"
+
 	"stationgate/gateway/stationlist"
 	"stationgate/plugins"
 )
@@ -13,8 +16,28 @@ func (in Input) Receiving() (settings plugins.Receiving, ok bool) {
 // IsReceiver reports whether any input reads from a broker.
 func (c *Config) IsReceiver() bool { return c.countReceiving() > 0 }
 
-// onlyReceives reports whether the gateway makes no bulletins of its own, and so needs no station.
-func (c *Config) onlyReceives() bool { return c.IsReceiver() && c.countReceiving() == len(c.Inputs) }
+// onlyReceives reports whether the gateway makes no bulletins of its own and takes no commands, and so needs no station.
+func (c *Config) onlyReceives() bool {
+	for _, sink := range c.Sinks {
+		if sink.Commands {
+			return false
+		}
+	}
+	return c.IsReceiver() && c.countReceiving() == len(c.Inputs)
+}
+
+// InputFor returns the receiving input that a station's bulletins would come through: the first whose list has
+// it, or else the first of all. It is empty if the gateway is no receiver.
+func (c *Config) InputFor(station string) (input string) {
+	for _, name := range slices.Sorted(maps.Keys(c.Inputs)) {
+		if _, listed := c.Inputs[name].Stations[station]; listed {
+			return name
+		} else if _, ok := c.Inputs[name].Receiving(); ok && input == "" {
+			input = name
+		}
+	}
+	return input
+}
 
 func (c *Config) countReceiving() (n int) {
 	for _, input := range c.Inputs {

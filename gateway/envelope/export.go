@@ -32,6 +32,36 @@ func (p *Printer) Export(s *Sealed, ticket uint64, now time.Time) plugins.Envelo
 	return e
 }
 
+// Import seals a line of an export just as if it had come through the broker, so that it is a repeat if it also
+// comes that way. What was held where it was exported is held here too.
+func (r *Receiver) Import(dst []Sealed, e *plugins.Envelope, now time.Time) []Sealed {
+	m := plugins.Message{Body: e.Body, From: plugins.Address{Level: e.Level}}
+	var held, heldBy string
+	for _, h := range e.Headers {
+		switch h.Name {
+		case heldHeader:
+			held = Text(h.Value)
+		case heldByHeader:
+			heldBy = h.Value
+		default:
+			m.Headers = append(m.Headers, h)
+		}
+	}
+	first := len(dst)
+	dst = r.Unpack(dst, &m, now)
+	if s := &dst[first]; held != "" {
+		if s.Held == "" && heldBy != "" {
+			s.HeldBy = Text(s.Sender + "/" + heldBy)
+		}
+		// A fault that was found here counts before a mere refusal elsewhere.
+		if s.Held == "" || heldBy == "" && held != Unmatched {
+			s.Held = held
+		}
+		s.ID = identifyReceived(s)
+	}
+	return dst
+}
+
 // Import is the reverse of Export in the standard style. It trusts nothing in the envelope.
 func Import(e *plugins.Envelope) (Sealed, error) {
 	if len(e.Headers) < plugins.Fields {

@@ -26,11 +26,15 @@ type received struct {
 	values  [plugins.Fields]string
 	present [plugins.Fields]bool
 	further []plugins.Header // named as in Labels.Aux, and sorted
+	tooLong string           // names a header whose value had to be cut
 }
 
 func sortHeaders(headers []plugins.Header) (h received) {
 	h.further = make([]plugins.Header, 0, 1+max(0, min(maxFurther, len(headers)-plugins.Fields)))
 	for _, header := range headers {
+		if len(header.Value) > maxLabel && !strings.HasPrefix(header.Name, "x-") {
+			h.tooLong = header.Name
+		}
 		if f, ok := plugins.FieldNamed(header.Name); ok {
 			h.values[f], h.present[f] = Text(header.Value), true
 		} else if frame, ok := strings.CutPrefix(header.Name, plugins.AuxPrefix); ok && plugins.IsDottedName(frame) {
@@ -84,6 +88,9 @@ func (r *Receiver) read(h *received, now time.Time) (s Sealed, fault string) {
 		Type:   name(plugins.Type, plugins.IsDottedName, r.config.Kinds[plugins.Other].Type),
 		Sender: v[plugins.Sender], Receiver: v[plugins.Receiver], Correction: v[plugins.BBB], Filename: v[plugins.Filename],
 		Path: v[plugins.FilePath], State: v[plugins.TaskState], DataID: v[plugins.DataID], Aux: h.further[:min(len(h.further), maxFurther)],
+	}
+	if h.tooLong != "" {
+		fault = cmp.Or(fault, fmt.Sprintf("its envelope is damaged: the header %.80q is over the limit of %d bytes", h.tooLong, maxLabel))
 	}
 	if len(h.further) > maxFurther {
 		fault = cmp.Or(fault, fmt.Sprintf("its envelope is damaged: it has over %d headers beside the 22", maxFurther))

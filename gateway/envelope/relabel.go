@@ -10,7 +10,7 @@ import (
 // Relabel gives a bulletin that this gateway sealed the labels that cfg gives now, and releases it. It
 // reports whether any label differed. formerID is the gateway's station id at the time, if that has changed.
 func Relabel(s *Sealed, cfg *config.Config, formerID string) (changed bool) {
-	if s.Sender != cfg.Station.ID && s.Sender != formerID {
+	if cfg.Station.ID == "" || s.Sender == "" || s.Sender != cfg.Station.ID && s.Sender != formerID {
 		return false
 	}
 	set := func(label *string, value string) { changed, *label = changed || *label != value, value }

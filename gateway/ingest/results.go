@@ -14,8 +14,8 @@ import (
 // transaction. It may use the disk's reserve, since a station whose spool is full must still answer.
 func (w *Writer) CommitResult(changes map[string][]byte, result *commands.Result) error {
 	batch := Batch{Batch: spool.Batch{Urgent: true, State: w.spool.Scope(CommandsScope).AddTo(map[string][]byte{}, changes)}}
-	if result != nil {
-		routes := w.Routes()
+	// A receiver that is no station has no name to send a result under. The journal has it.
+	if routes := w.Routes(); result != nil && routes.Config.Station.ID != "" {
 		b := plugins.Bulletin{Kind: plugins.Result, Station: result.Station, Body: result.Body[:min(len(result.Body), plugins.MaxBulletin)]}
 		s := envelope.NewInputSealer(routes.Config, "commands").Seal(&b, time.Now())
 		s.DataID, s.State, s.Held = envelope.Text(result.Command), result.State, ""

@@ -138,22 +138,12 @@ func (w *Writer) commitWithSlots(input string, batch spool.Batch, slots []plugin
 
 // Submit accepts bulletins that an operator hands in.
 func (w *Writer) Submit(bulletins []plugins.Bulletin) (Receipt, error) {
+	if w.Routes().Config.Station.ID == "" {
+		return Receipt{}, errors.New("this receiver is no station, so it takes only exports: hand the file in at its station's gateway, and carry an export from there")
+	}
 	batch, _, err := w.seal(config.SubmitInput, bulletins)
 	if err != nil {
 		return Receipt{}, err
-	}
-	return w.commitAndCount(batch)
-}
-
-// Import accepts envelopes from another gateway's export, as they are. If one is bad, none is taken.
-func (w *Writer) Import(envelopes []plugins.Envelope) (Receipt, error) {
-	batch, routes := new(Batch), w.Routes()
-	for i := range envelopes {
-		s, err := envelope.Import(&envelopes[i])
-		if err != nil {
-			return Receipt{}, fmt.Errorf("bulletin %s: %w", s.UUID, err)
-		}
-		batch.route(routes, &s)
 	}
 	return w.commitAndCount(batch)
 }

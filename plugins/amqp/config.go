@@ -80,17 +80,33 @@ func (c *Config) Check(ctx context.Context, env plugins.Env, live bool) (notes [
 
 func (c *Config) describeQueue(conn *broker.AMQPConn) (string, error) {
 	var queue amqp091.Queue
-	_, err := conn.Probe(func(ch *amqp091.Channel) (err error) {
+	ch, err := conn.Probe(func(ch *amqp091.Channel) (err error) {
 		queue, err = ch.QueueDeclarePassive(c.Queue, true, false, false, false, nil)
 		return err
 	})
+	if err == nil {
+		err = c.tryReading(conn, ch)
+	}
 	if err != nil {
 		return "", c.explainQueue(conn, err)
 	}
 	if queue.Name == "" {
 		return "logged in; the broker does not tell this user about queue " + c.Queue, nil
 	}
-	return fmt.Sprintf("logged in; queue %s has %d messages waiting, and %d readers", c.Queue, queue.Messages, queue.Consumers), nil
+	return fmt.Sprintf("logged in; in queue %s, messages waiting: %d; readers: %d", c.Queue, queue.Messages, queue.Consumers), nil
+}
+
+// tryReading finds out whether this user may read the queue, without being given a message. It subscribes with an
+// invalid argument, which RabbitMQ looks at only after it has checked the permission and found the queue.
+func (c *Config) tryReading(conn *broker.AMQPConn, ch *amqp091.Channel) error {
+	err := ch.Qos(1, 0, false)
+	if err == nil {
+		_, err = ch.Consume(c.Queue, "", false, false, false, false, amqp091.Table{"x-priority": "only a check"})
+	}
+	if err == nil || broker.HasAMQPCode(conn.Explain(err), amqp091.PreconditionFailed) {
+		return nil
+	}
+	return err
 }
 
 func (c *Config) explainQueue(conn *broker.AMQPConn, err error) error {

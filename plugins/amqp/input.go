@@ -29,6 +29,7 @@ type input struct {
 	channel    *amqp091.Channel
 	closed     chan *amqp091.Error
 	deliveries <-chan amqp091.Delivery
+	pending    pending
 }
 
 // Open subscribes at the first broker in urls that lets it.
@@ -73,18 +74,21 @@ func (in *input) subscribe(conn *broker.AMQPConn) (err error) {
 // delivery is a message, and the tag that acknowledges it.
 type delivery struct {
 	plugins.Message
-	tag uint64
+	tag  uint64
+	size int
 }
 
 // Run implements plugins.Input. Whatever arrives while one batch is synced makes up the next.
 func (in *input) Run(ctx context.Context, intake plugins.Intake) error {
 	messages, ok := intake.(plugins.MessageIntake)
 	if !ok {
-		return errors.New("this input works only when it is built in")
+		return plugins.ErrUnsupported
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	waiting := make(chan delivery, batchCount)
+	in.pending.freed = make(chan struct{}, 1)
+	in.conn.AfterRead(func() { in.pending.waitForRoom(ctx) })
+	waiting := make(chan delivery, prefetch)
 	go in.read(ctx, waiting)
 	var batch []plugins.Message
 	for {
@@ -98,14 +102,16 @@ func (in *input) Run(ctx context.Context, intake plugins.Intake) error {
 			return in.whyEnded()
 		}
 		batch = append(batch[:0], last.Message)
-		for range len(waiting) {
+		size := last.size
+		for range min(len(waiting), batchCount-1) {
 			last = <-waiting
-			batch = append(batch, last.Message)
+			batch, size = append(batch, last.Message), size+last.size
 		}
 		if err := messages.AcceptMessages(ctx, batch); err != nil {
 			return err
 		}
 		clear(batch)
+		in.pending.free(size)
 		const multiple = true
 		if err := in.channel.Ack(last.tag, multiple); err != nil {
 			return in.whyEnded()
@@ -125,8 +131,13 @@ func (in *input) read(ctx context.Context, waiting chan<- delivery) {
 			Headers: broker.AMQPHeaders(d.Headers), Body: d.Body, Encoding: d.ContentEncoding,
 			Key: d.RoutingKey, From: broker.AddressIn(d.RoutingKey, in.config.RoutingKey),
 		}
+		size := len(m.Body)
+		for _, h := range m.Headers {
+			size += len(h.Name) + len(h.Value)
+		}
+		in.pending.bytes.Add(int64(size))
 		select {
-		case waiting <- delivery{m, d.DeliveryTag}:
+		case waiting <- delivery{m, d.DeliveryTag, size}:
 		case <-ctx.Done():
 		}
 	}

@@ -26,3 +26,11 @@ func AddressIn(key, template string) (a plugins.Address) {
 	}
 	return a
 }
+
+// TopicRule follows a name for which IsTopic is false, in an error.
+const TopicRule = "is not a topic's name: use up to 249 letters, digits, dots, hyphens and underscores"
+
+// IsTopic reports whether Kafka takes name as a topic's.
+func IsTopic(name string) bool {
+	return name != "" && name != "." && name != ".." && len(name) <= 249 && SafeName(name) == name
+}
