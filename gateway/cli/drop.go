@@ -15,18 +15,25 @@ func dropCommand() *cobra.Command {
 	var (
 		chosen      selection
 		yes, dryRun bool
+		exported    string
 	)
 	cmd := &cobra.Command{
 		Use:   "drop",
 		Short: "Give up on bulletins that are owed or held",
 		Long: `Give up on undelivered bulletins: they will not be sent, and may be deleted like delivered ones.
-It says what it would drop, and asks first. To keep a copy, export them with the same flags.`,
+It says what it would drop, and asks first. To keep a copy, export them with the same flags,
+and name that file with --exported: nothing is then dropped that the file does not hold.`,
 		Example: `  stationgate drop --held
   stationgate drop --sink old-name
   stationgate drop --owed --kind status --to 30d --yes`,
 		Args:    cobra.NoArgs,
 		PreRunE: func(cmd *cobra.Command, _ []string) error { return chosen.require(cmd) },
 		RunE: withDaemon(func(cmd *cobra.Command, client *admin.Client, _ []string) error {
+			if exported != "" {
+				if err := limitToExport(cmd, client, &chosen.Selection, exported); err != nil {
+					return err
+				}
+			}
 			drop := func(confirm bool) (map[string]int, error) {
 				defer working("Going through the spool")()
 				dropped, err := client.Drop(cmd.Context(), chosen.Selection, confirm)
@@ -64,6 +71,7 @@ It says what it would drop, and asks first. To keep a copy, export them with the
 		}),
 	}
 	chosen.addFlags(cmd)
+	cmd.Flags().StringVar(&exported, "exported", "", "only what this `file`, which export wrote, holds intact")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only say what would be dropped")
 	return cmd

@@ -57,7 +57,9 @@ func (r *Receiver) Import(dst []Sealed, e *plugins.Envelope, now time.Time) []Se
 		if s.Held == "" || heldBy == "" && held != Unmatched {
 			s.Held = held
 		}
-		s.ID = identifyReceived(s)
+		if s.Damaged() {
+			s.ID = identifyReceived(s)
+		}
 	}
 	return dst
 }

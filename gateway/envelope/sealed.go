@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"crypto/md5"
 	"encoding/binary"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -55,8 +56,13 @@ const Unmatched = "no sink matches it"
 // Damaged reports whether it is held for a fault of its own, rather than because no sink would take it.
 func (l *Labels) Damaged() bool { return l.Held != "" && l.HeldBy == "" && l.Held != Unmatched }
 
-// Release makes a held bulletin ready to be sent. A damaged one is marked for good.
+// Release makes a held bulletin ready to be sent. A damaged one is marked for good. One that was received
+// gives up its sender's Ticket, since a resend has a new one.
 func (l *Labels) Release() {
+	isTicket := func(h plugins.Header) bool { return h.Name == verbatim+plugins.Ticket.String() }
+	if slices.ContainsFunc(l.Aux, isTicket) {
+		l.Aux = slices.DeleteFunc(slices.Clone(l.Aux), isTicket)
+	}
 	if l.Damaged() {
 		l.Aux = append([]plugins.Header{{Name: "damaged", Value: l.Held}}, l.Aux...)
 	}

@@ -88,11 +88,16 @@ func (c *Config) Check(ctx context.Context, env plugins.Env, live bool) (notes [
 	if c.Repair {
 		look("command_topic", c.CommandTopic)
 	}
-	members, err := countMembers(ctx, cl, c.group(env.Name))
-	if err != nil {
-		return notes, errors.Join(append(errs, fmt.Errorf("group: cannot look at %s; may this user read it? (%w)", c.group(env.Name), err))...)
+	group := c.group(env.Name)
+	switch members, err := countMembers(ctx, cl, group); {
+	case kerr.IsRetriable(err): // A new cluster has no coordinator until some group is first used.
+		notes = append(notes, fmt.Sprintf("the cluster cannot tell of group %s yet: %v", group, err))
+	case err != nil:
+		errs = append(errs, fmt.Errorf("group: cannot look at %s; may this user read it? (%w)", group, err))
+	default:
+		notes = append(notes, fmt.Sprintf("members of group %s, which share those partitions: %d", group, members))
 	}
-	return append(notes, fmt.Sprintf("members of group %s, which share those partitions: %d", c.group(env.Name), members)), errors.Join(errs...)
+	return notes, errors.Join(errs...)
 }
 
 func countMembers(ctx context.Context, cl broker.KafkaClient, group string) (int, error) {

@@ -40,7 +40,7 @@ type fault struct {
 var registry = map[string]func(*world) part{}
 
 // elsewhere names the parts of `make faults` that are packages of their own, and are given the same flags.
-var elsewhere = []string{"cluster", "readings"}
+var elsewhere = []string{"cluster", "readings", "receiver"}
 
 // register adds a part. build runs once, before the daemon starts.
 func register(name string, build func(*world) part) bool {
