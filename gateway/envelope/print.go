@@ -86,7 +86,11 @@ func (p *Printer) Print(s *Sealed, ticket uint64, now time.Time) plugins.Envelop
 			headers = append(headers, plugins.Header{Name: name, Value: frame.Value})
 		}
 	}
-	return plugins.Envelope{Headers: append(headers, p.added...), Body: s.Body, Kind: s.Kind, Level: s.Level, Input: s.Input}
+	e := plugins.Envelope{Headers: append(headers, p.added...), Body: s.Body, Kind: s.Kind, Level: s.Level, Input: s.Input}
+	if minute := values[plugins.BatchID]; e.Get(plugins.BatchID) != minute {
+		e.Minute = minute
+	}
+	return e
 }
 
 // auxLength counts the bytes in the aux frames' names and values.

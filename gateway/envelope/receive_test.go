@@ -88,6 +88,14 @@ func TestAnotherMakersEnvelopePassesUnchanged(t *testing.T) {
 	}
 }
 
+func TestAFolderGoesByOBSTimeWhateverTheBatchID(t *testing.T) {
+	template, err := plugins.ParseTemplate("{yyyy}/{MM}/{dd}/{HH}{mm}")
+	e := throughSpool(t, sentHeaders(nil).with(headerMap{"batchID": "000000000017"}).unpack(nil, "")[0])
+	if got := template.Expand(&e, func(s string) string { return s }); err != nil || got != "2027/01/01/0559" {
+		t.Error(got, err)
+	}
+}
+
 func TestAResendFromAReceiverHasANewTicket(t *testing.T) {
 	s := sentHeaders(nil).unpack(nil, "")[0]
 	s.Release()

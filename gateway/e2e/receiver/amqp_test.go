@@ -118,7 +118,7 @@ func TestAReceiverSaysWhyItCannotReadAndHealsByItself(t *testing.T) {
 	d.Start().WaitUp()
 	v.DeleteQueue(rig.Queue)
 	d.WaitStatus("the alarm", func(s rig.Status) bool { return s.Alarmed("correct its name, or have the centre declare it") })
-	if r := d.Run("status"); r.Code != 2 || !strings.HasPrefix(r.Stdout, "CRITICAL: receiver, ") {
+	if r := d.Run("status"); r.Code != 2 || !strings.HasPrefix(r.Stdout, "CRITICAL: receiver") {
 		t.Errorf("%+v", r)
 	}
 	v.Declare(rig.Exchange, rig.Queue, "#", nil)

@@ -20,6 +20,7 @@ func TestWithKafka(t *testing.T) {
 		"envelopes pass unchanged, and a restart goes on where it was": envelopesPassThroughKafka,
 		"a bridge from RabbitMQ keeps each station's order":            aBridgeKeepsEachStationsOrder,
 		"two receivers in a group share the stations":                  aGroupSharesTheStations,
+		"a command goes down to a station":                             aCommandGoesDownThroughKafka,
 		"a missing topic and a dead link are named":                    kafkaFaultsAreNamed,
 	} {
 		t.Run(name, func(t *testing.T) {
