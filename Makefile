@@ -67,11 +67,13 @@ bench-more: build ## measure backlogs, commands, inspect and large folders
 	$(BLACK_BOX) -p 1 -timeout 3h -v -tags bench -run 'TestBacklog$$|TestCompression$$|TestRoundTrip$$|TestReportWithAYearStored' -bench . -benchtime 1x \
 		./gateway/e2e/sinks ./gateway/e2e/commands ./gateway/e2e/files ./gateway/e2e/report
 	$(BLACK_BOX) -timeout 1h -v -tags bench,servers -run TestADayOfRefusals ./gateway/e2e/amqp
+	$(BLACK_BOX) -timeout 1h -v -tags bench,servers -run TestRateBesideABareConsumer ./gateway/e2e/receiver
 
 faults: build ## break everything at random, and check that nothing accepted is lost
 	@.ci/install servers clusters
 	$(BLACK_BOX) -timeout 2h -v -tags $(SERVER_TAGS) -run 'TestNothingAcceptedIsLost|Cheats' ./gateway/e2e/faults -args -full $(ARGS)
 	$(BLACK_BOX) -timeout 20m -v ./gateway/e2e/readings -args -full $(ARGS)
+	$(if $(ROOT),$(BLACK_BOX) -timeout 20m -v -tags $(SERVER_TAGS) -run TestAReceiverLoses ./gateway/e2e/receiver -args -full $(ARGS))
 	$(BLACK_BOX) -timeout 1h -v -tags bench,servers -run TestNothingAcceptedIsLostOnClusters ./gateway/e2e/cluster -args -full $(ARGS)
 
 soak: build ## run for long, and check that memory, descriptors and disk use stay flat

@@ -70,6 +70,9 @@ type Envelope struct {
 	Headers []Header
 	Body    []byte
 
+	// Minute is OBSTime as yyyyMMddHHmm, for an envelope from another maker whose batchID is something else.
+	Minute string
+
 	Kind     string
 	Level    string        // N or P, for the routing key
 	Input    string        // the name of the input that it came from

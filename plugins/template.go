@@ -1,6 +1,7 @@
 package plugins
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -51,7 +52,7 @@ func placeholder(name string) func(*Envelope) string {
 		const layout = "yyyyMMddHHmm"
 		at := strings.Index(layout, name)
 		return func(e *Envelope) string {
-			if observed := e.Get(BatchID); len(observed) == len(layout) {
+			if observed := cmp.Or(e.Minute, e.Get(BatchID)); len(observed) == len(layout) {
 				return observed[at : at+len(name)]
 			}
 			return ""

@@ -158,8 +158,11 @@ func printFindings(cmd *cobra.Command, cfg *config.Config, findings []*finding, 
 	if len(problems) > 0 {
 		return problems
 	}
-	fmt.Fprintf(out, "The config is good: station %s of %s, %s, %s.\n",
-		cfg.Station.ID, cfg.Station.Province, counted(len(cfg.Inputs), "input"), counted(len(cfg.Sinks), "sink"))
+	who := "station " + cfg.Station.ID + " of " + cfg.Station.Province
+	if cfg.Station.ID == "" {
+		who = "a receiver"
+	}
+	fmt.Fprintf(out, "The config is good: %s, %s, %s.\n", who, counted(len(cfg.Inputs), "input"), counted(len(cfg.Sinks), "sink"))
 	if !live {
 		say(cmd, "To try the devices and brokers too, add --live.")
 	}

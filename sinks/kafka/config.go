@@ -48,16 +48,16 @@ func (c *Config) Validate() error {
 		bad("topic: %w", err)
 	} else if c.Topic == "" {
 		bad(`topic: required, such as "obs" or "obs.{kind}"`)
-	} else if !isTopic(topic.Expand(&sample, topicWord)) {
-		bad("topic: %q %s", c.Topic, topicRule)
+	} else if !broker.IsTopic(topic.Expand(&sample, topicWord)) {
+		bad("topic: %q %s", c.Topic, broker.TopicRule)
 	}
 	if _, err := plugins.ParseTemplate(c.Key); err != nil {
 		bad("key: %w", err)
 	} else if c.Key == "" {
 		bad(`key: required, since only records with the same key stay in order; the default is "{IIIII}"`)
 	}
-	if !isTopic(c.CommandTopic) {
-		bad("command_topic: %q %s", c.CommandTopic, topicRule)
+	if !broker.IsTopic(c.CommandTopic) {
+		bad("command_topic: %q %s", c.CommandTopic, broker.TopicRule)
 	} else if c.CommandTopic == c.Topic {
 		bad("command_topic: must differ from topic, or bulletins would be run as commands")
 	}
@@ -68,12 +68,6 @@ func (c *Config) Validate() error {
 		bad("max_message: %v is not between 4 KiB and 64 MiB", c.MaxMessage)
 	}
 	return errors.Join(errs...)
-}
-
-const topicRule = "is not a topic's name: use up to 249 letters, digits, dots, hyphens and underscores"
-
-func isTopic(name string) bool {
-	return name != "." && name != ".." && len(name) <= 249 && topicWord(name) == name
 }
 
 // topicWord makes a header's value fit for a topic's name. Dots stay, for the sake of Type.

@@ -13,6 +13,7 @@ import (
 	"stationgate/plugins/decode"
 	"stationgate/plugins/files"
 	"stationgate/plugins/host"
+	kafkainput "stationgate/plugins/kafka"
 	"stationgate/plugins/line"
 	"stationgate/plugins/modbus"
 	"stationgate/plugins/serial"
@@ -36,6 +37,7 @@ func builtIn() config.Plugins {
 			"modbus": func() plugins.InputConfig { return modbus.NewConfig() },
 			"files":  func() plugins.InputConfig { return files.NewConfig() },
 			"amqp":   func() plugins.InputConfig { return amqpinput.NewConfig() },
+			"kafka":  func() plugins.InputConfig { return kafkainput.NewConfig() },
 			"plugin": func() plugins.InputConfig { return host.NewInputConfig() },
 		},
 		Sinks: map[string]func() plugins.SinkConfig{
