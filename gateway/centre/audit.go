@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"hash/maphash"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/google/uuid"
-	amqp "github.com/rabbitmq/amqp091-go"
 
 	"stationgate/gateway/stationlist"
 	"stationgate/plugins"
@@ -23,11 +20,16 @@ type Audit struct {
 	Province string                  // empty for all
 	For      time.Duration           // 0 is until ctx ends
 	Grace    time.Duration           // a slot this close to the end is not yet due
-	Started  func()                  // called once it is listening
+
+	Started func()       // called once it is listening
+	Notify  func(string) // told when the connection is lost, and when it is back
 }
 
-// Audit watches what reaches the broker. It listens live, since only then is the time of arrival
-// known. If the connection breaks, it returns the report so far with the error.
+// auditQueueLife is how long the broker keeps bulletins for an audit that has lost its connection.
+const auditQueueLife = 5 * time.Minute
+
+// Audit watches what reaches the broker. It listens live, since only then is the time of arrival known.
+// If the connection breaks it connects again, and reads what came meanwhile.
 func (b Broker) Audit(ctx context.Context, a Audit) (*Report, error) {
 	if a.Province = strings.ToUpper(a.Province); a.Province != "" && !stationlist.IsProvince(a.Province) {
 		return nil, fmt.Errorf("province %q is not a code of four letters, such as BCWH", a.Province)
@@ -37,12 +39,11 @@ func (b Broker) Audit(ctx context.Context, a Audit) (*Report, error) {
 			return nil, err
 		}
 	}
-	l, err := b.listen(ctx, subscription{id: uuid.NewString(), keys: []string{upKey(cmp.Or(a.Province, "*"), "*", "#")}, life: time.Minute})
+	s := subscription{id: uuid.NewString(), keys: []string{upKey(cmp.Or(a.Province, "*"), "*", "#")}, bundles: true, life: auditQueueLife}
+	l, err := b.listen(ctx, s)
 	if err != nil {
 		return nil, err
 	}
-	defer l.close()
-	defer l.deleteQueue()
 	t := newTally(a, b.kinds(), time.Now())
 	if a.For > 0 {
 		var cancel context.CancelFunc
@@ -51,130 +52,51 @@ func (b Broker) Audit(ctx context.Context, a Audit) (*Report, error) {
 	}
 	a.Started()
 	for {
+		lost := t.read(ctx, l)
+		if lost == nil {
+			l.deleteQueue()
+			l.close()
+			return t.report(), nil
+		}
+		l.close()
+		a.Notify(fmt.Sprintf("Connecting again: %v", lost))
+		for l = nil; l == nil; {
+			if !plugins.Sleep(ctx, time.Second) {
+				return t.report(), fmt.Errorf("the report ends where the connection did: %w", lost)
+			}
+			if l, err = b.listen(ctx, s); err != nil && ctx.Err() == nil {
+				lost = err
+			}
+		}
+		if !l.existed {
+			t.restart(time.Now())
+		}
+		a.Notify("Listening again.")
+	}
+}
+
+// read counts deliveries until ctx ends, or until the connection does, which is an error.
+func (t *tally) read(ctx context.Context, l *listener) error {
+	const ackEvery, multiple = 256, true
+	for n := 1; ; n++ {
+		caughtUp := n > l.waiting
+		if caughtUp {
+			t.heard = time.Now()
+		}
 		select {
 		case <-ctx.Done():
-			return t.report(time.Now()), nil
+			if caughtUp {
+				t.heard = time.Now()
+			}
+			return nil
 		case d, open := <-l.deliveries:
 			if !open {
-				return t.report(time.Now()), l.lost()
+				return l.lost()
 			}
-			t.add(d.RoutingKey, d.Headers, time.Now())
-			_ = d.Ack(false) // a broken connection ends the deliveries too
+			t.add(&d, time.Now(), !caughtUp || d.Redelivered)
+			if n%ackEvery == 0 {
+				_ = d.Ack(multiple) // if that fails, they come again, marked as redelivered
+			}
 		}
 	}
-}
-
-// tally gathers the facts of an audit.
-type tally struct {
-	Audit
-	kinds  map[string]string
-	from   time.Time
-	series map[seriesKey]*series
-
-	seed       maphash.Seed
-	seen       map[uint64]struct{} // UUIDs, hashed to save memory
-	unreadable int
-}
-
-type seriesKey struct{ province, station, kind string }
-
-// series is one station's bulletins of one kind.
-type series struct {
-	Counts
-	interval time.Duration
-	observed []int64           // Unix seconds
-	tickets  map[string]uint64 // the highest of each sender
-	times    []sample
-}
-
-func newTally(a Audit, kinds map[string]string, from time.Time) *tally {
-	t := &tally{Audit: a, kinds: kinds, from: from, series: map[seriesKey]*series{}, seed: maphash.MakeSeed(), seen: map[uint64]struct{}{}}
-	for _, s := range a.Stations {
-		if a.Province != "" && s.Province != a.Province {
-			continue
-		}
-		expected := s.Expected
-		if expected == nil {
-			expected = a.Expected
-		}
-		for kind, interval := range expected {
-			t.series[seriesKey{s.Province, s.ID, kind}] = &series{interval: interval}
-		}
-	}
-	return t
-}
-
-func (t *tally) add(key string, headers amqp.Table, arrived time.Time) {
-	from, ok := originOf(key)
-	observed, observedErr := time.Parse(plugins.TimeLayout, header(headers, plugins.OBSTime))
-	accepted, acceptedErr := time.Parse(plugins.TimeLayout, header(headers, plugins.SendTime))
-	published, publishedErr := time.Parse(plugins.TimeLayout, header(headers, plugins.MQSendTime))
-	id := header(headers, plugins.UUID)
-	if !ok || id == "" || cmp.Or(observedErr, acceptedErr, publishedErr) != nil {
-		t.unreadable++
-		return
-	}
-	name := seriesKey{from.province, from.station, cmp.Or(t.kinds[from.code], from.code)}
-	if t.series[name] == nil {
-		t.series[name] = &series{interval: cmp.Or(t.Expected[name.kind], stationlist.UsualInterval(name.kind))}
-	}
-	s := t.series[name]
-	s.Received++
-	if header(headers, plugins.IIIII) != from.station {
-		s.Mislabelled++
-		return
-	}
-	hash := maphash.String(t.seed, id)
-	if _, repeat := t.seen[hash]; repeat {
-		s.Repeats++
-		return
-	}
-	t.seen[hash] = struct{}{}
-	s.observed = append(s.observed, observed.Unix())
-
-	state := header(headers, plugins.TaskState)
-	if state == "resend" { // a resent bulletin is old on purpose, and says nothing about delay
-		return
-	}
-	s.checkOrder(header(headers, plugins.Sender), header(headers, plugins.Ticket))
-	if state != "backfill" {
-		s.times = append(s.times, sample{accepted.Sub(observed), published.Sub(accepted), arrived.Sub(published), arrived.Sub(observed)})
-	}
-}
-
-// checkOrder goes by Ticket, the order of acceptance. Devices may well give observations out of order.
-func (s *series) checkOrder(sender, ticket string) {
-	n, err := strconv.ParseUint(ticket, 10, 64)
-	switch {
-	case err != nil:
-	case n < s.tickets[sender]:
-		s.OutOfOrder++
-	case s.tickets == nil:
-		s.tickets = map[string]uint64{sender: n}
-	default:
-		s.tickets[sender] = n
-	}
-}
-
-// slots counts the series' slots within a range of time, and those of them that arrived.
-func (s *series) slots(kind string, from, to time.Time) (expected, arrived int) {
-	step := int64(s.interval / time.Second)
-	if step == 0 || to.Before(from) {
-		return 0, 0
-	}
-	// Slots need not lie on the hour: hourly radiation follows the sun.
-	var phase int64
-	if len(s.observed) > 0 {
-		phase = s.observed[0] % step
-	} else if kind == plugins.RadiationHourly {
-		return int(to.Sub(from) / s.interval), 0
-	}
-	first, last := (from.Unix()-phase)/step+1, (to.Unix()-phase)/step
-	filled := map[int64]bool{}
-	for _, observed := range s.observed {
-		if slot := (observed - phase + step/2) / step; first <= slot && slot <= last {
-			filled[slot] = true
-		}
-	}
-	return int(last - first + 1), len(filled)
 }

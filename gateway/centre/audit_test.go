@@ -21,12 +21,18 @@ func (t *tally) arrive(station, code string, minute int, transit time.Duration, 
 	at := func(d time.Duration) string { return observed.Add(d).Format(plugins.TimeLayout + ".000") }
 	table := amqp.Table{
 		"UUID": fmt.Sprint(station, code, minute), "IIIII": station, "Sender": station, "Ticket": fmt.Sprint(minute), "TaskState": "live",
+		"Type": code, "CCCC": "BCWH", "Length": "0", "checksum": "",
 		"OBSTime": observed.Format(plugins.TimeLayout), "SendTime": at(time.Second), "MQ_SendTime": at(3 * time.Second),
 	}
 	for pair := range slices.Chunk(headers, 2) {
 		table[pair[0]] = pair[1]
 	}
-	t.add("R.OBS.BCWH.N."+station+"."+code, table, observed.Add(3*time.Second+transit))
+	t.add(&amqp.Delivery{RoutingKey: "R.OBS.BCWH.N." + station + "." + code, Headers: table}, observed.Add(3*time.Second+transit), false)
+}
+
+func (t *tally) reportAt(end time.Time) *Report {
+	t.heard = end
+	return t.report()
 }
 
 const minuteType = "A.0001.0043.R001"
@@ -45,7 +51,7 @@ func TestAnAuditCountsSlotsRepeatsOrderAndSilence(t *testing.T) {
 	tally.arrive("Q1001", minuteType, 5, time.Hour, "TaskState", "backfill")
 	tally.arrive("Q1001", minuteType, 10, 0)
 	tally.arrive("Q1001", minuteType, 11, 0, "OBSTime", "noon")
-	r := tally.report(noon.Add(11*time.Minute + 10*time.Second))
+	r := tally.reportAt(noon.Add(11*time.Minute + 10*time.Second))
 
 	var got []Counts
 	for _, row := range r.Series {
@@ -71,15 +77,40 @@ func TestAnAuditCountsSlotsRepeatsOrderAndSilence(t *testing.T) {
 	}
 }
 
+func TestOnlyItsOwnDataShowsThatAStationIsNotSilent(t *testing.T) {
+	a := Audit{Stations: mustRead(t, "station,province,kinds\n57494,BCWH,surface-minute\n")}
+	tally := newTally(a, DefaultNames().kinds(), noon)
+	tally.arrive("57494", "CTL_RESULT", 1, 0, "TaskState", "done")
+	tally.arrive("57494", "CTL_REPORT", 1, 0)
+	tally.arrive("57494", minuteType, 1, 0, "IIIII", "57461")
+	tally.arrive("57494", minuteType, 2, 0, "Length", "500")
+	if r := tally.reportAt(noon.Add(5 * time.Minute)); fmt.Sprint(r.Silent) != "[57494]" || r.Total.Received != 3 || r.Unreadable != 1 {
+		t.Errorf("got %+v", r)
+	}
+}
+
+func TestNothingIsDueWhileTheAuditHearsNothing(t *testing.T) {
+	a := Audit{Stations: mustRead(t, "station,province,kinds\n57494,BCWH,surface-minute\n"), Grace: 30 * time.Second}
+	tally := newTally(a, DefaultNames().kinds(), noon)
+	for _, minute := range []int{1, 2, 11, 13} {
+		tally.arrive("57494", minuteType, minute, 0)
+	}
+	tally.heard = noon.Add(3*time.Minute + time.Second)
+	tally.restart(noon.Add(10*time.Minute + time.Second))
+	if r := tally.reportAt(noon.Add(13*time.Minute + 40*time.Second)); r.Total.Expected != 5 || r.Total.Arrived != 4 || len(r.Unheard) != 1 {
+		t.Errorf("got %+v", r)
+	}
+}
+
 func TestHourlyRadiationIsDueBySolarTime(t *testing.T) {
 	a := Audit{Stations: mustRead(t, "station,province,kinds\n57494,BCWH,radiation-hourly\n")}
 	tally := newTally(a, DefaultNames().kinds(), noon.Add(-10*time.Minute))
-	if r := tally.report(noon.Add(10 * time.Minute)); r.Total.Expected != 0 || len(r.Silent) > 0 {
+	if r := tally.reportAt(noon.Add(10 * time.Minute)); r.Total.Expected != 0 || len(r.Silent) > 0 {
 		t.Errorf("at ten past, it expected %+v", r.Total.Counts)
 	}
 	tally.arrive("57494", "D.0001.0007.R001", 24, 0)
 	tally.arrive("57494", "D.0001.0007.R001", 83, 0)
-	if r := tally.report(noon.Add(130 * time.Minute)); r.Total.Expected != 2 || r.Total.Arrived != 2 {
+	if r := tally.reportAt(noon.Add(130 * time.Minute)); r.Total.Expected != 2 || r.Total.Arrived != 2 {
 		t.Errorf("after two hours: %+v", r.Total.Counts)
 	}
 }
@@ -90,7 +121,7 @@ func BenchmarkAuditAMinuteOf70000Stations(b *testing.B) {
 		for i := range 70_000 {
 			tally.arrive(fmt.Sprintf("%05d", i), minuteType, 1, 0)
 		}
-		if r := tally.report(noon.Add(time.Minute)); r.Total.Arrived != 70_000 {
+		if r := tally.reportAt(noon.Add(time.Minute)); r.Total.Arrived != 70_000 {
 			b.Fatal(r.Total)
 		}
 	}

@@ -20,7 +20,7 @@ func (t Topology) stationConfig(s Station, also []string) []byte {
 	}
 	t.writeTypes(&b)
 	t.writeAMQP(&b, "sink.province", s.Province, s.ID)
-	fmt.Fprintf(&b, "exchange = %q\ncommands = true\n", t.Up)
+	fmt.Fprintf(&b, "exchange = %q\ncommands = true\nreport = \"10m\"\n", t.Up)
 	if t.Bundles {
 		b.WriteString("bundle = true\n")
 	}

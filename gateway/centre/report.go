@@ -21,8 +21,15 @@ type Report struct {
 	Total      Row       `json:"total"`
 	Provinces  []Row     `json:"provinces"`
 	Series     []Row     `json:"series"`
-	Silent     []string  `json:"silent"`     // listed stations that had something due, and sent nothing at all
-	Unreadable int       `json:"unreadable"` // messages without the key or the headers of an envelope
+	Silent     []string  `json:"silent"`     // listed stations that had something due, and sent nothing but results and reports
+	Unheard    []Span    `json:"unheard"`    // when the audit was away for longer than its queue lasts; nothing was due then
+	Unreadable int       `json:"unreadable"` // messages that a receiver would hold, or without the standard key
+}
+
+// Span is a range of time.
+type Span struct {
+	From time.Time `json:"from"`
+	To   time.Time `json:"to"`
 }
 
 // Row is the figures of one series, of one province, or of all.
@@ -67,16 +74,13 @@ type Spread struct {
 	Max  float64 `json:"max"`
 }
 
-// sample is one bulletin's times, in the order of Row's fields.
-type sample [4]time.Duration
-
-func spread(s []sample, stage int) *Spread {
+func spread(s []time.Duration) *Spread {
 	if len(s) == 0 {
 		return nil
 	}
 	seconds, sum := make([]float64, len(s)), 0.0
 	for i := range s {
-		seconds[i] = s[i][stage].Round(time.Millisecond).Seconds()
+		seconds[i] = s[i].Round(time.Millisecond).Seconds()
 		sum += seconds[i]
 	}
 	slices.Sort(seconds)
@@ -87,7 +91,8 @@ func spread(s []sample, stage int) *Spread {
 func newRow(key seriesKey, s *series) Row {
 	row := Row{
 		Province: key.province, Station: key.station, Kind: key.kind, Counts: s.Counts,
-		ObservationToSend: spread(s.times, 0), Spool: spread(s.times, 1), Transit: spread(s.times, 2), EndToEnd: spread(s.times, 3),
+		ObservationToSend: spread(s.times[observationToSend]), Spool: spread(s.times[inSpool]),
+		Transit: spread(s.times[inTransit]), EndToEnd: spread(s.times[endToEnd]),
 	}
 	if s.Expected > 0 {
 		row.Rate = new(math.Floor(float64(s.Arrived)*10000/float64(s.Expected)) / 100) // never rounded up to 100
@@ -95,8 +100,8 @@ func newRow(key seriesKey, s *series) Row {
 	return row
 }
 
-func (t *tally) report(end time.Time) *Report {
-	r := &Report{From: t.from.UTC(), To: end.UTC(), Unreadable: t.unreadable, Provinces: []Row{}, Series: []Row{}, Silent: []string{}}
+func (t *tally) report() *Report {
+	r := &Report{From: t.from.UTC(), To: t.heard.UTC(), Unheard: t.unheard, Unreadable: t.unreadable, Provinces: []Row{}, Series: []Row{}, Silent: []string{}}
 	total, provinces, listed := &series{}, map[string]*series{}, map[string]*Counts{}
 	for _, s := range t.Stations {
 		listed[s.ID] = &Counts{}
@@ -105,7 +110,7 @@ func (t *tally) report(end time.Time) *Report {
 		return cmp.Or(strings.Compare(a.province, b.province), strings.Compare(a.station, b.station), strings.Compare(a.kind, b.kind))
 	}) {
 		s := t.series[key]
-		if s.Expected, s.Arrived = s.slots(key.kind, t.from, end.Add(-t.Grace)); s.Expected == 0 && s.Received == 0 {
+		if t.countSlots(key.kind, s); s.Expected == 0 && s.Received == 0 {
 			continue
 		}
 		r.Series = append(r.Series, newRow(key, s))
@@ -114,9 +119,11 @@ func (t *tally) report(end time.Time) *Report {
 		}
 		for _, sum := range []*series{total, provinces[key.province]} {
 			sum.add(s.Counts)
-			sum.times = append(sum.times, s.times...)
+			for stage, times := range s.times {
+				sum.times[stage] = append(sum.times[stage], times...)
+			}
 		}
-		if station := listed[key.station]; station != nil {
+		if station := listed[key.station]; station != nil && key.kind != plugins.Result && key.kind != plugins.Report {
 			station.add(s.Counts)
 		}
 	}
@@ -125,7 +132,7 @@ func (t *tally) report(end time.Time) *Report {
 		r.Provinces = append(r.Provinces, newRow(seriesKey{province: name}, provinces[name]))
 	}
 	for _, id := range slices.Sorted(maps.Keys(listed)) {
-		if listed[id].Expected > 0 && listed[id].Received == 0 {
+		if listed[id].Expected > 0 && listed[id].Received == listed[id].Mislabelled {
 			r.Silent = append(r.Silent, id)
 		}
 	}
@@ -147,6 +154,9 @@ func (r *Report) Print(w io.Writer) error {
 	}
 	fmt.Fprintf(table, "\nFrom %s to %s UTC. Times are in seconds: median/99th percentile/longest.\n",
 		r.From.Format(plugins.TimeLayout), r.To.Format(plugins.TimeLayout))
+	for _, s := range r.Unheard {
+		fmt.Fprintf(table, "The audit was away from %s to %s UTC, and expects nothing of that time.\n", s.From.Format(plugins.TimeLayout), s.To.Format(plugins.TimeLayout))
+	}
 	if len(r.Silent) > 0 {
 		fmt.Fprintf(table, "Silent stations (%d): %s\n", len(r.Silent), strings.Join(r.Silent, " "))
 	}
@@ -154,7 +164,7 @@ func (r *Report) Print(w io.Writer) error {
 		fmt.Fprintf(table, "Messages whose IIIII is not the station of their key: %d. The JSON form says whose.\n", r.Total.Mislabelled)
 	}
 	if r.Unreadable > 0 {
-		fmt.Fprintf(table, "Messages without the standard key, header names and time layout, not counted above: %d.\n", r.Unreadable)
+		fmt.Fprintf(table, "Messages that are damaged, or lack the standard key and headers, not counted above: %d.\n", r.Unreadable)
 	}
 	return table.Flush()
 }

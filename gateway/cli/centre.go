@@ -165,14 +165,17 @@ func auditCommand() *cobra.Command {
 				say(cmd, "Listening. Ctrl-C ends the audit and prints its report.")
 				stopProgress = working("Auditing")
 			}
+			audit.Notify = func(note string) { say(cmd, "%s", note) }
 			ctx, stop := interruptible(cmd)
 			defer stop()
 			report, err := n.broker.Audit(ctx, audit)
-			stopProgress()
-			switch {
-			case report == nil:
+			if stopProgress(); report == nil {
 				return err
-			case n.json:
+			}
+			if len(report.Silent) > 0 {
+				err = errors.Join(err, errors.New(counted(len(report.Silent), "silent station")))
+			}
+			if n.json {
 				return errors.Join(err, json.NewEncoder(cmd.OutOrStdout()).Encode(report))
 			}
 			return errors.Join(err, report.Print(cmd.OutOrStdout()))

@@ -60,40 +60,67 @@ func TestSendPrintsEachResultAndTakesNothingFromOtherQueues(t *testing.T) {
 	stations[1].wrote("QZ")
 }
 
-func TestAuditReportsWhatArrivesAndWhoIsSilent(t *testing.T) {
+func TestAuditOutlastsALostConnectionAndFailsForASilentStationThatAnswersCommands(t *testing.T) {
 	t.Parallel()
 	n, line := network(t), rig.NewPty(t)
 	d := rig.NewDaemon(t, n.Gateway("54511", "BEPK", n.Rabbit.Addr)+line.Input("aws")).Start().WaitUp()
+	rig.NewDaemon(t, n.Gateway("54512", "BEPK", n.Rabbit.Addr)+rig.NewPty(t).Input("aws")).Start().WaitUp()
 	list := d.WriteFile("list.csv", []byte("station,province,kinds\n54511,BEPK,status=1s\n54512,BEPK,status=1s\n"))
 
-	audit := n.Command(t.Context(), t, "audit", "--url", n.URL(rig.National), "--list", list, "--province", "BEPK", "--grace", "0", "--json")
+	link := rig.NewLink(t, n.Rabbit.Addr)
+	audit := n.Command(t.Context(), t, "audit", "--url", "amqp://"+link.Addr+"/BABJ", "--list", list, "--province", "BEPK", "--grace", "0", "--json")
 	var out strings.Builder
 	audit.Stdout = &out
-	notes, err := audit.StderrPipe()
+	stderr, err := audit.StderrPipe()
 	rig.Must(t, err)
 	rig.Must(t, audit.Start())
-	_, err = bufio.NewReader(notes).ReadString('\n')
-	rig.Must(t, err)
+	notes := bufio.NewReader(stderr)
+	awaitNote := func(want string) {
+		t.Helper()
+		defer time.AfterFunc(rig.Patience, func() { _ = audit.Process.Kill() }).Stop()
+		if note, err := notes.ReadString('\n'); !strings.Contains(note, want) {
+			t.Fatalf("the audit said %q, %v; want %q", note, err, want)
+		}
+	}
+	awaitNote("Listening")
 
 	national := n.Vhost(t, rig.National)
 	national.Declare(rig.Exchange, "test.audit", "R.OBS.BEPK.N.54511.#", nil)
-	for minute := range 3 {
-		line.WriteLine(rig.Frame("54511", minute))
+	inbox := national.Collect("test.audit")
+	line.WriteLine(rig.Frame("54511", 0))
+	inbox.Wait(1)
+	if out, err := centre(t, "send", "--province", "BEPK", "--station", "54512", "@ping"); err != nil {
+		t.Fatal(out, err)
 	}
-	national.Collect("test.audit").Wait(3)
-	time.Sleep(2 * time.Second) // for slots to fall due
+	link.Set(rig.Conditions{Refuse: true})
+	link.Reset()
+	awaitNote("Connecting again")
+	line.WriteLine(rig.Frame("54511", 1))
+	inbox.Wait(2)
+	link.Set(rig.Conditions{})
+	awaitNote("Listening again")
+	line.WriteLine(rig.Frame("54511", 2))
+	inbox.Wait(3)
+	time.Sleep(time.Second) // for the audit to get its copy
 	rig.Must(t, audit.Process.Signal(os.Interrupt))
-	rig.Must(t, audit.Wait())
+	awaitNote("1 silent station")
+	if audit.Wait() == nil {
+		t.Error("the audit exited with 0")
+	}
 
 	var report struct {
 		Silent []string
-		Total  struct {
+		Series []struct {
+			Station, Kind     string
 			Received, Repeats int
 			Transit           struct{ Max *float64 }
 		}
 	}
 	rig.Must(t, json.Unmarshal([]byte(out.String()), &report))
-	if total := report.Total; strings.Join(report.Silent, " ") != "54512" || total.Received != 3 || total.Repeats != 0 || total.Transit.Max == nil {
-		t.Error(out.String())
+	for _, s := range report.Series {
+		if s.Station == "54511" && s.Kind == "surface-minute" && s.Received == 3 && s.Repeats == 0 && s.Transit.Max != nil && strings.Join(report.Silent, " ") == "54512" {
+			return
+		}
 	}
+	t.Error(out.String())
 }

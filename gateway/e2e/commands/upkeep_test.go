@@ -54,7 +54,8 @@ func TestANetworkIsKeptUpFromItsFolder(t *testing.T) {
 		})
 	}
 
-	t.Log("bundles reach the receiver, and a plain consumer gets them unpacked")
+	t.Log("bundles reach the audit and the receiver, and a plain consumer gets them unpacked")
+	audit := n.Audit(t, "--url", n.URL(rig.National))
 	lines, gateways := map[string]*rig.Pty{}, map[string]*rig.Daemon{}
 	for _, id := range []string{"57494", "57461"} {
 		lines[id] = rig.NewPty(t)
@@ -79,6 +80,16 @@ func TestANetworkIsKeptUpFromItsFolder(t *testing.T) {
 		if rig.Header(d, "IIIII") == "" || !strings.HasPrefix(d.RoutingKey, "R.OBS.BCWH.N.") {
 			t.Errorf("a plain consumer got %s: %q", d.RoutingKey, d.Body)
 		}
+	}
+	var report struct {
+		Series []struct {
+			Kind     string
+			Received int
+		}
+	}
+	audit(&report)
+	if got := fmt.Sprint(report.Series); !strings.Contains(got, "{surface-minute 1}") || !strings.Contains(got, "{surface-minute 2}") {
+		t.Errorf("the audit counted %s", got)
 	}
 
 	t.Log("a station that is away keeps its old password, and the shovel moves to its new one")

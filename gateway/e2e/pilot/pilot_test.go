@@ -3,8 +3,6 @@
 package pilot
 
 import (
-	"bufio"
-	"encoding/json"
 	"flag"
 	"fmt"
 	"os"
@@ -26,7 +24,11 @@ var (
 	stations  = flag.Int("stations", 2500, "stations whose traffic the same gateways carry in the last minute")
 	delay     = flag.Duration("delay", 20*time.Millisecond, "added each way, between station and province, and again between province and centre")
 	kinds     = flag.String("kinds", "surface-minute,radiation-minute,status,surface-hourly,radiation-hourly", "what every station sends")
+	timed     = flag.Bool("timed", true, "go on to the timed minutes after the repair run")
 )
+
+// reportEvery is how often the gateways report during the repair run.
+const reportEvery = 5 * time.Second
 
 var codes = strings.Fields("BCWH BEPK BETJ BESZ BCSY BCSH BENJ BEHZ BEHF BECS BCGZ BCCD")
 
@@ -45,6 +47,8 @@ type gateway struct {
 	stations []string // its own first
 	line     *rig.Pty
 	bare     *bareClient // with -bare
+	daemon   *rig.Daemon // otherwise
+	config   string      // the daemon's, without reports
 }
 
 // prepare returns what sends the bulletins.
@@ -70,6 +74,13 @@ func TestPilot(t *testing.T) {
 	p.build()
 	fmt.Printf("%d gateways in %d provinces, sending %s; %v added each way on each of the two hops\n", *gateways, *provinces, *kinds, *delay)
 
+	if !*bare {
+		p.repair()
+	}
+	if !*timed {
+		return
+	}
+	p.Vhost(t, rig.National).Track(&p.ledger)
 	finish := p.audit(1)
 	p.minute(1)
 	time.Sleep(20 * time.Second)
@@ -140,7 +151,6 @@ func (p *pilot) build() {
 	}
 	p.Generate(t, p.list(*stations), "amqp://"+p.cutLink.Addr+"/"+rig.National)
 	p.Import(t, cut)
-	p.Vhost(t, rig.National).Track(&p.ledger)
 
 	var daemons []*rig.Daemon
 	for _, g := range p.gateways {
@@ -148,8 +158,9 @@ func (p *pilot) build() {
 			g.bare = p.dialBare(g, toProvince.Addr)
 			continue
 		}
-		config := p.Gateway(g.stations[0], g.province, toProvince.Addr, g.stations[1:]...) + g.line.Input("aws")
-		daemons = append(daemons, rig.NewDaemon(t, config).Start())
+		g.config = g.line.Input("aws") + p.Gateway(g.stations[0], g.province, toProvince.Addr, g.stations[1:]...)
+		g.daemon = rig.NewDaemon(t, fmt.Sprintf("%sreport = %q\n", g.config, reportEvery)).Start()
+		daemons = append(daemons, g.daemon)
 	}
 	for _, d := range daemons {
 		d.WaitUp()
@@ -193,22 +204,12 @@ func (p *pilot) audit(each int) (finish func() centre.Report) {
 	}
 	list := filepath.Join(t.TempDir(), "stations.csv")
 	rig.Must(t, os.WriteFile(list, []byte(p.list(each)), 0o600))
-	cmd := p.Command(t.Context(), t, "audit", "--url", p.URL(rig.National), "--list", list, "--expect", *kinds, "--for", "0", "--grace", "0", "--json")
-	var out strings.Builder
-	cmd.Stdout = &out
-	notes, err := cmd.StderrPipe()
-	rig.Must(t, err)
-	rig.Must(t, cmd.Start())
-	if note, _ := bufio.NewReader(notes).ReadString('\n'); !strings.HasPrefix(note, "Listening") {
-		t.Fatalf("centre audit: %s", note)
-	}
+	end := p.Audit(t, "--url", p.URL(rig.National), "--list", list, "--expect", *kinds)
 	return func() (report centre.Report) {
 		time.Sleep(5 * time.Second) // checking the ledger would take the CPU from what is being timed
 		p.ledger.Settle(t)
 		time.Sleep(time.Second)
-		rig.Must(t, cmd.Process.Signal(os.Interrupt))
-		rig.Must(t, cmd.Wait())
-		rig.Must(t, json.Unmarshal([]byte(out.String()), &report))
+		end(&report)
 		return report
 	}
 }

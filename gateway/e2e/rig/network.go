@@ -1,7 +1,11 @@
 package rig
 
 import (
+	"bufio"
+	"bytes"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -66,6 +70,27 @@ func (n Network) ImportWithCtl(t testing.TB, file string) {
 	cmd := n.Rabbit.command(t.Context(), "rabbitmqctl", "import_definitions")
 	cmd.Stdin = definitions
 	Must(t, run(cmd))
+}
+
+// Audit starts "centre audit". What it returns ends that, and decodes its report.
+func (n Network) Audit(t testing.TB, flags ...string) (finish func(report any)) {
+	t.Helper()
+	cmd := n.Command(t.Context(), t, append([]string{"audit", "--for", "0", "--grace", "0", "--json"}, flags...)...)
+	var out bytes.Buffer
+	cmd.Stdout = &out
+	notes, err := cmd.StderrPipe()
+	Must(t, err)
+	Must(t, cmd.Start())
+	if note, _ := bufio.NewReader(notes).ReadString('\n'); !strings.HasPrefix(note, "Listening") {
+		t.Fatalf("centre audit: %s", note)
+	}
+	return func(report any) {
+		t.Helper()
+		Must(t, cmd.Process.Signal(os.Interrupt))
+		if err := errors.Join(cmd.Wait(), json.Unmarshal(out.Bytes(), report)); err != nil {
+			t.Errorf("centre audit: %v", err)
+		}
+	}
 }
 
 // RunScript runs a broker's script, which imports its definitions and removes what has ended.
