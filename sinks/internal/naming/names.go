@@ -24,6 +24,9 @@ const PartSuffix = ".part"
 // HiddenPrefix starts the names of a sink's own hidden files, and of no other sink's or station's.
 func HiddenPrefix(env plugins.Env) string { return "." + Safe(env.Station.ID+"."+env.Name) + "." }
 
+// Tries is how many names Place tries at most. The last is a random one.
+const Tries = 3
+
 // Place finds a bulletin its name, and never one that other content has. It calls try with one name after
 // another, for as long as that returns fs.ErrExist, which it must unless the name is free or holds this bulletin.
 // An equal body shows that, unless uuid is set: the file must then be known to have been written for that UUID.
