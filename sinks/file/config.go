@@ -77,8 +77,8 @@ func (c *Config) commandDir() string {
 	return cmp.Or(string(c.CommandDir), filepath.Join(string(c.Dir.Root()), "commands"))
 }
 
-// Check says whether the folder can be written to, and how much room it has.
-func (c *Config) Check(_ context.Context, _ plugins.Env, live bool) ([]string, error) {
+// Check says whether the folder can be written to, and how much room it has. When live, it tries a hidden file.
+func (c *Config) Check(_ context.Context, env plugins.Env, live bool) ([]string, error) {
 	var notes []string
 	root := string(c.Dir.Root())
 	dir, err := nearest(root)
@@ -97,12 +97,17 @@ func (c *Config) Check(_ context.Context, _ plugins.Env, live bool) ([]string, e
 	if err := unix.Access(dir, unix.W_OK|unix.X_OK); err != nil {
 		return notes, fmt.Errorf("dir: cannot write in %s: %w; let the gateway's user write there", dir, err)
 	}
+	if c.Format == Files && !strings.Contains(string(c.Dir), "{dd}") && isFAT(dir) {
+		notes = append(notes, fatLimit+", which is nine days of minutes. Unless they are collected sooner, "+fatMend)
+	}
 	if !live {
 		return notes, nil
 	}
 	room, err := (&space{dir: dir, minFree: int64(c.MinFree)}).onDisk()
 	if err == nil && room.bytes < block {
 		err = room.full
+	} else if err == nil {
+		err = tryFile(dir, naming.HiddenPrefix(env)+"check-")
 	}
 	if err != nil {
 		return notes, fmt.Errorf("dir: %w", err)

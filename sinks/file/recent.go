@@ -46,11 +46,11 @@ type journalEntry struct {
 	Keys  []byte      `json:"keys,omitempty"`
 }
 
-// A lineKey is a hash of a bulletin's UUID and Ticket. One that an operator resends has a new Ticket, and is written again.
+// A lineKey is a hash of the headers that tell a bulletin from any other, and from itself once an operator has resent it.
 type lineKey [16]byte
 
-func keyOf(uuid, ticket string) lineKey {
-	sum := sha256.Sum256([]byte(uuid + " " + ticket))
+func keyOf(e *plugins.Envelope) lineKey {
+	sum := sha256.Sum256([]byte(e.Get(plugins.UUID) + " " + e.Get(plugins.Checksum) + " " + e.Get(plugins.Ticket) + " " + e.Get(plugins.TaskState)))
 	return lineKey(sum[:])
 }
 
@@ -106,14 +106,14 @@ func (r *recent) keysWritten(a *addition) (keys []byte, err error) {
 			return
 		}
 		// The site may have renamed the headers, so they are found by their position.
-		var values [plugins.Fields]string
+		e := plugins.NewEnvelope("", nil)
 		tokens := json.NewDecoder(bytes.NewReader(line))
 		for i := range 1 + 2*plugins.Fields {
 			if token, _ := tokens.Token(); i > 0 {
-				values[(i-1)/2], _ = token.(string) // Each value takes the place of its name.
+				e.Headers[(i-1)/2].Value, _ = token.(string) // Each value takes the place of its name.
 			}
 		}
-		key := keyOf(values[plugins.UUID], values[plugins.Ticket])
+		key := keyOf(&e)
 		keys = append(keys, key[:]...)
 	})
 	for dir := a.Path; err == nil && len(keys) > 0 && dir != "."; {
@@ -144,7 +144,7 @@ func (r *recent) has(e *plugins.Envelope) bool {
 	if len(r.earlier) == 0 {
 		return false
 	}
-	_, found := slices.BinarySearchFunc(r.earlier, keyOf(e.Get(plugins.UUID), e.Get(plugins.Ticket)), compareKeys)
+	_, found := slices.BinarySearchFunc(r.earlier, keyOf(e), compareKeys)
 	return found
 }
 
@@ -167,7 +167,7 @@ func (r *recent) finish(additions []*addition) error {
 	var keys []byte
 	for _, a := range additions {
 		for _, e := range a.waiting[:a.Lines] {
-			key := keyOf(e.Get(plugins.UUID), e.Get(plugins.Ticket))
+			key := keyOf(e)
 			keys = append(keys, key[:]...)
 		}
 		r.keys += a.Lines

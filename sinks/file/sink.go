@@ -1,6 +1,7 @@
 package file
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -84,12 +85,22 @@ func (s *sink) try(prefix string) error {
 		return nil
 	}
 	s.monitor.Clear("disk")
-	path := filepath.Join(s.space.dir, prefix+"trial.part")
-	f, _, err := openPlain(path, os.O_WRONLY|os.O_CREATE)
-	if err != nil {
-		return err
+	return tryFile(s.space.dir, prefix)
+}
+
+// tryFile makes, renames and removes a hidden file. Its name takes as much of a FAT folder as a bulletin's.
+func tryFile(dir, prefix string) error {
+	stem := filepath.Join(dir, prefix+"trial-of-making-a-file-")
+	from, to := stem+"1"+naming.PartSuffix, stem+"2"+naming.PartSuffix
+	_ = os.Remove(to) // Only a crash leaves it.
+	f, _, err := openPlain(from, os.O_WRONLY|os.O_CREATE)
+	if err == nil {
+		if err = cmp.Or(f.Close(), renameNew(from, to)); err == nil {
+			return os.Remove(to)
+		}
+		_ = os.Remove(from) // The first error is the one to tell.
 	}
-	return errors.Join(f.Close(), os.Remove(path))
+	return explainFull(dir, err)
 }
 
 // Send writes in steps, so that answers keep coming from a slow disk.
@@ -145,7 +156,7 @@ func (s *sink) store(batch []plugins.Envelope, from, to int, answer plugins.Answ
 		step = append(step, placed{&batch[i], i, dir})
 	}
 	if err := s.write(step); err != nil {
-		return err
+		return explainFull(s.space.dir, err)
 	}
 	for _, b := range step {
 		answer(b.index, nil)
@@ -197,22 +208,6 @@ func walk(dir string, visit func(fs.DirEntry)) error {
 			visit(entry)
 		}
 	}
-}
-
-// renameNew renames a file, unless the new name is taken: then the error is fs.ErrExist.
-func renameNew(from, to string) error {
-	err := unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.RENAME_NOREPLACE)
-	if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOSYS) {
-		// NFS does not support that flag, so use a hard link there. FAT supports the flag, but has no links.
-		if err := os.Link(from, to); err != nil {
-			return err
-		}
-		return os.Remove(from)
-	}
-	if err != nil {
-		return &os.LinkError{Op: "rename", Old: from, New: to, Err: err}
-	}
-	return nil
 }
 
 // openPlain opens a file that someone else may have put there, neither following a link nor

@@ -32,7 +32,7 @@ func tree(t testing.TB, dir string) (paths []string) {
 func from(station, name string) plugins.Envelope {
 	e := named(name, station+name)
 	e.Set(plugins.IIIII, station)
-	e.Set(plugins.BatchID, "202703040506")
+	e.Minute = "202703040506" // Its batchID says otherwise, as a foreign one may.
 	return e
 }
 

@@ -50,7 +50,7 @@ func readKey(path string, passphrase plugins.Secret) (key ssh.Signer, unlocked b
 	key, err = ssh.ParsePrivateKey(text)
 	if errors.As(err, new(*ssh.PassphraseMissingError)) {
 		if key, err = ssh.ParsePrivateKeyWithPassphrase(text, []byte(passphrase)); err != nil {
-			return nil, false, fmt.Errorf("%s is locked; give its passphrase as password or password_file", path)
+			return nil, false, fmt.Errorf("%s needs its passphrase; give that as password or password_file", path)
 		}
 		return key, true, nil
 	}

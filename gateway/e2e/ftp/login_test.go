@@ -35,7 +35,7 @@ func TestLiveCheckOfSFTPShowsTheKeyAndHowToTrustIt(t *testing.T) {
 		key, err := os.ReadFile(s.KeyFile)
 		rig.Must(t, err)
 		rig.Must(t, os.WriteFile(s.KeyFile, []byte("\ufeff"+strings.ReplaceAll(string(key), "\n", "\r\n")), 0o600))
-		checkLive(t, good, false, "is locked")
+		checkLive(t, good, false, "needs its passphrase")
 		checkLive(t, good+"password = 's3cret-phrase'\n", true, "takes files")
 		if files := contents(s.Dir); len(files) > 0 {
 			t.Errorf("the checks left %q", files)
