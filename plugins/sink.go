@@ -75,6 +75,7 @@ type Traits struct {
 
 	OnRequest  []string // kinds that it gets only if its match names them, or if it brought the command
 	OwnResults bool     // the results of this gateway's own commands are exempt from OnRequest
+	RoundTrips int      // how many of them an answer takes, if that is more than one
 }
 
 // TraitsOf returns what a config's optional Traits method says.

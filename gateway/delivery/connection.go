@@ -171,7 +171,7 @@ func (s *Sender) connect(ctx context.Context, ep *endpoint) (worked bool, err er
 	if err != nil {
 		return false, err
 	}
-	c := &connection{ctx: ctx, fail: fail, endpoint: ep, sink: sink, outgoing: make(chan *batch, 64), window: newWindow(), progress: time.Now()}
+	c := &connection{ctx: ctx, fail: fail, endpoint: ep, sink: sink, outgoing: make(chan *batch, 64), window: newWindow(s.traits.RoundTrips), progress: time.Now()}
 	ep.connection.Store(c)
 	s.inbox.signal()
 

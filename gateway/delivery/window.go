@@ -11,6 +11,7 @@ type window struct {
 	roundTrip      time.Duration // the quickest answer so far
 	roundTripBytes int           // the fewest bytes that have taken about that long
 	rate           float64       // bytes a second that the link has just been seen to carry, at least
+	inRounds       bool          // the sink works in rounds, each of several round trips
 }
 
 const (
@@ -28,8 +29,20 @@ const (
 	slowLink    = 900 // 9.6 kbit/s, less what the protocols take
 )
 
-func newWindow() window {
-	return window{bytes: minWindow, roundTripBytes: maxWindow, roundTrip: maxRoundTrip, rate: unknownLink}
+// newWindow returns the window for a sink whose answers each take so many round trips; 0 counts as 1.
+func newWindow(trips int) window {
+	return window{
+		bytes: minWindow, roundTripBytes: maxWindow, rate: unknownLink,
+		roundTrip: maxRoundTrip * time.Duration(max(trips, 1)), inRounds: trips > 1,
+	}
+}
+
+// roundWait is how long a bulletin may wait for the round before its own, without that being a queue.
+func (w *window) roundWait() time.Duration {
+	if w.inRounds {
+		return w.roundTrip
+	}
+	return 0
 }
 
 // answered adjusts the window to a bulletin whose answer took so long. answeredMeanwhile is the bytes
@@ -41,15 +54,15 @@ func (w *window) answered(answeredMeanwhile, burst int, took time.Duration) {
 	}
 	w.roundTrip = min(w.roundTrip, took)
 	w.setRate(answeredMeanwhile, took)
-	queued := took - w.roundTrip
+	queued, target := took-w.roundTrip, queueTarget+w.roundWait()
 	// Doubling is quick enough on a short link, and one burst through a slow one cannot flood it.
-	fits := float64(answeredMeanwhile) * min(float64(w.roundTrip+queueTarget)/float64(took), 2)
+	fits := float64(answeredMeanwhile) * min(float64(w.roundTrip+target)/float64(took), 2)
 	if w.roundTrip > longLink && queued < jitter {
 		// Only bytes that left together, beyond those that roundTrip was measured with, show spare capacity.
 		fits = max(fits, float64(burst-w.roundTripBytes)*min(float64(queueTarget)/float64(max(queued, 1)), maxGrowth))
 	}
 	fitting := int(min(max(fits, minWindow), maxWindow))
-	if queued > queueTarget {
+	if queued > target {
 		w.bytes = min(w.bytes, fitting)
 	} else {
 		w.bytes = max(w.bytes, fitting)
@@ -78,9 +91,9 @@ func (w *window) step() int {
 // assume the worst of a link that has not been measured yet.
 func (w *window) likelyAnswer(bytes int) time.Duration {
 	if w.rate == unknownLink {
-		return w.crossingTime(bytes / 10)
+		return w.roundWait() + w.crossingTime(bytes/10)
 	}
-	return w.roundTrip + w.crossingTime(bytes)
+	return w.roundTrip + w.roundWait() + w.crossingTime(bytes)
 }
 
 // crossingTime is how long so many bytes may take to cross. A slow link is not a dead one.

@@ -6,7 +6,7 @@ import (
 )
 
 func TestABrokersSlowStartDoesNotLeaveTheWindowWide(t *testing.T) {
-	w := newWindow()
+	w := newWindow(1)
 	for range 5 {
 		w.answered(w.bytes, w.bytes, 300*time.Millisecond)
 	}

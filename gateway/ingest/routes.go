@@ -89,7 +89,11 @@ func (f *filter) unrequested(s *envelope.Sealed) bool {
 }
 
 // Unrequested reports whether a sink passes over the bulletin by default. It is then no mistake that none matches it.
+// That never holds for what an input has read, whatever kind the site has given it.
 func (r *Routes) Unrequested(s *envelope.Sealed) bool {
+	if _, isRead := r.Config.Inputs[s.Input]; isRead || s.Input == config.SubmitInput {
+		return false
+	}
 	return slices.ContainsFunc(r.filters, func(f filter) bool { return f.unrequested(s) })
 }
 

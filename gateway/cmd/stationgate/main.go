@@ -19,9 +19,11 @@ import (
 	"stationgate/plugins/serial"
 	"stationgate/sinks/amqp"
 	"stationgate/sinks/file"
+	"stationgate/sinks/ftp"
 	"stationgate/sinks/http"
 	"stationgate/sinks/kafka"
 	"stationgate/sinks/pull"
+	"stationgate/sinks/sftp"
 )
 
 // version is set by the build.
@@ -44,6 +46,8 @@ func builtIn() config.Plugins {
 			"amqp":   func() plugins.SinkConfig { return amqp.NewConfig() },
 			"kafka":  func() plugins.SinkConfig { return kafka.NewConfig() },
 			"file":   func() plugins.SinkConfig { return file.NewConfig() },
+			"ftp":    func() plugins.SinkConfig { return ftp.NewConfig() },
+			"sftp":   func() plugins.SinkConfig { return sftp.NewConfig() },
 			"http":   func() plugins.SinkConfig { return http.NewConfig() },
 			"pull":   func() plugins.SinkConfig { return pull.NewConfig() },
 			"plugin": func() plugins.SinkConfig { return host.NewSinkConfig() },

@@ -58,13 +58,18 @@ type circuit struct {
 // NewLink starts a proxy to the target address, which lasts as long as the test.
 func NewLink(t testing.TB, target string) *Link {
 	t.Helper()
+	return newLinkAt(t, "127.0.0.1:0", target)
+}
+
+func newLinkAt(t testing.TB, address, target string) *Link {
+	t.Helper()
 	// Loopback's 64 KiB segments would give the client megabytes of send buffer from the start.
 	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
 		return raw.Control(func(fd uintptr) {
 			_ = syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, syscall.TCP_MAXSEG, 1400) // only realism depends on it
 		})
 	}}
-	listener, err := config.Listen(context.Background(), "tcp", "127.0.0.1:0")
+	listener, err := config.Listen(context.Background(), "tcp", address)
 	Must(t, err)
 	l := &Link{
 		Addr: listener.Addr().String(), target: target,
