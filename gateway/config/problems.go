@@ -63,8 +63,9 @@ func (c *Config) Locate(err error, section ...string) Problems {
 	if m == nil {
 		return Problems{c.problem(section, text)}
 	}
-	p := c.problem(append(slices.Clone(section), m[1]), text[len(m[0]):])
-	p.Key += m[2]
+	path, _, _ := strings.Cut(m[1]+m[2], "[")
+	p := c.problem(append(slices.Clone(section), strings.Split(path, ".")...), text[len(m[0]):])
+	p.Key += (m[1] + m[2])[len(path):]
 	return Problems{p}
 }
 

@@ -18,7 +18,7 @@ const (
 
 func TestWXTMessagesAreCheckedAndItsRepliesAreNoBulletins(t *testing.T) {
 	for data, want := range map[string][]string{
-		wxtAir + "\r\n": {"other 0"},
+		wxtAir + " \t\r\n":                                        {"other 0"},
 		"0r2,Ta=92.7C,Ua=55.5P,Pa=1004.7H@Fn\r\n":                 {"held: bad checksum"},
 		"0R2,Ta=22.7C,Ua=55.5P,Pa=1004.7H@Fn\r\n":                 {"held: bad checksum"},
 		"0r2,Ta=22.7C\r\n0r1,\r\n":                                {"held: bad checksum", "held: bad checksum"},

@@ -1,5 +1,7 @@
 package bulletin
 
+import "bytes"
+
 // markedLine scans a format whose frames are lines with a mark at the start. It returns the length of the
 // piece at the start of w, or 0 to wait. A piece ends at a line end or at the next mark, so that neither
 // noise nor half a frame spoils the frame that follows. starts reports whether its bytes begin with a mark.
@@ -21,5 +23,6 @@ func (c *Cutter) markedLine(w []byte, end ending, starts func([]byte, ending) tr
 	case n == len(w):
 		c.unended(end)
 	}
+	c.piece.Bulletin.Body = bytes.TrimRight(w[:n], " \t")
 	return n, true
 }

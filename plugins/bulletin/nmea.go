@@ -21,7 +21,6 @@ func (nmeaScanner) scan(c *Cutter, w []byte, end ending) int {
 		return n
 	}
 	b := &c.piece.Bulletin
-	b.Body = bytes.TrimRight(w[:n], " \t")
 	if b.Device = c.intern(w[1:3]); w[1] == 'P' {
 		b.Device = "P"
 	}

@@ -22,7 +22,7 @@ func (wxtScanner) scan(c *Cutter, w []byte, end ending) int {
 	if !isFrame {
 		return n
 	}
-	message := w[:n]
+	message := c.piece.Bulletin.Body
 	c.piece.Bulletin.Device = c.intern(message[:1])
 	switch {
 	case !c.verify:

@@ -43,7 +43,10 @@ func (c *client) read(ctx context.Context, u *unit, b *block) (data []byte, err 
 	}
 	data, err = read(uint16(b.first), uint16(b.end-b.first))
 	if _, broken := errors.AsType[brokenError](err); err != nil && !broken && !isRefusal(err) && (u.failures == 0 || errors.Is(err, errHungUp)) {
-		return read(uint16(b.first), uint16(b.end-b.first))
+		data, err = read(uint16(b.first), uint16(b.end-b.first))
+	}
+	if exception, ok := errors.AsType[*modbus.ModbusError](err); ok {
+		exception.FunctionCode &^= exceptionBit // so that its text names the function that was asked for
 	}
 	return data, err
 }

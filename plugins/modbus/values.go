@@ -35,7 +35,7 @@ func (u *Unit) parseValues(problem func(format string, args ...any)) (fields []*
 	if len(u.Values) == 0 {
 		problem(`values: required, such as [{ name = "air_temperature", register = 31, table = "input", type = "int16" }]`)
 	}
-	names := map[string]bool{}
+	names, said := map[string]bool{}, map[string]bool{}
 	for i, v := range u.Values {
 		if v.Name == "" || names[v.Name] {
 			problem("values.%d.name: each value of a unit needs a name of its own", i)
@@ -43,7 +43,10 @@ func (u *Unit) parseValues(problem func(format string, args ...any)) (fields []*
 		names[v.Name] = true
 		f := &field{name: v.Name, unit: v.Unit}
 		if err := f.parseLayout(v.over(u.Layout)); err != nil {
-			problem("values.%d.%v", i, err)
+			if !said[err.Error()] { // A bad setting of the unit would come up for every value.
+				problem("values.%d.%v", i, err)
+			}
+			said[err.Error()] = true
 			continue
 		}
 		if f.address = *cmp.Or(v.Register, new(math.MinInt32)) - u.FirstRegister; f.address < 0 || f.end() > 1<<16 {

@@ -138,8 +138,9 @@ func (m *mast) endure(unplug, replug func()) {
 	m.WaitStatus("the alarms for the exception and the absent unit", func(s rig.Status) bool {
 		return s.Alarmed("exception:1 unit 1 refuses to give the input registers at addresses 499") && s.Alarmed("unanswered:9")
 	})
-	// The first comes as the next request is due, and the second as the next poll is.
-	for _, seconds := range []string{"0.5", "2.05"} {
+	// The timeout is a third of a second. The first pair makes the answer to a repeated request come when the
+	// next register is due, and the last delay makes an answer come in the next poll.
+	for _, seconds := range []string{"0.5 0.15", "2.15"} {
 		rig.Must(m.t, os.Rename(m.WriteFile("delay.new", []byte(seconds)), m.Path("delay")))
 		rig.Eventually(m.t, "the late answer", func() bool { _, err := os.Stat(m.Path("delay")); return err != nil })
 		m.awaitBoth("bulletins after a late answer")

@@ -2,7 +2,7 @@
 
 Unit 1 has each type in each word order: high word first in its input registers, and low word first in
 its holding registers. Unit 2 has the time of each request at address 0, and its negative at address 10.
-A number of seconds in DELAY_FILE delays one answer of unit 2, and the file is then removed.
+Each number in DELAY_FILE delays one answer for that address 0 by so many seconds. The file is then removed.
 """
 
 import asyncio
@@ -24,6 +24,7 @@ NUMBERS = {
     "FLOAT32": 1013.25,
     "FLOAT64": -2.718281828459045,
 }
+IN_ORDER = asyncio.Lock()  # A real device answers one request after another.
 
 
 def encode(number, name, order="big"):
@@ -37,9 +38,14 @@ def table(order):
 
 async def stamp(_function, start, address, _count, registers, _values):
     now, delay = int(time.time()), Path(sys.argv[2])
-    if address == 0 and delay.exists():
-        time.sleep(float(delay.read_text()))  # It blocks, as a device does that answers in order.
-        delay.unlink()
+    async with IN_ORDER:
+        if address == 0 and delay.exists():
+            seconds, *rest = delay.read_text().split()
+            await asyncio.sleep(float(seconds))
+            if rest:
+                delay.write_text(" ".join(rest))
+            else:
+                delay.unlink()
     registers[address - start : address - start + 4] = encode(-now if address else now, "INT64")
 
 
