@@ -90,7 +90,7 @@ func (c *Config) Validate() error {
 	case after == Move && c.movesInPlace():
 		problem(`move_to: is the watched folder itself; name another, or a subfolder of it`)
 	}
-	if c.appends() && len(c.Include) > 0 && !slices.ContainsFunc(c.Include, func(p string) bool { return !isCompressed(p) }) {
+	if c.appends() && len(c.Include) > 0 && !slices.ContainsFunc(c.Include, func(p string) bool { return !isArchive(p) }) {
 		problem(`include: names only compressed files, which cannot be cut into bulletins; remove format to send each whole, or unpack them`)
 	}
 	if c.Quiet <= 0 {

@@ -104,10 +104,6 @@ func hiddenMarks(rel string) (at []int) {
 	return at
 }
 
-func isCompressed(name string) bool {
-	return slices.Contains([]string{".gz", ".bz2", ".xz", ".zst", ".zip"}, strings.ToLower(path.Ext(name)))
-}
-
 // reaches reports whether a scan would come to a file, and read it.
 func (f *filter) reaches(rel string) bool {
 	for dir := path.Dir(rel); dir != "."; dir = path.Dir(dir) {
@@ -122,9 +118,9 @@ var rotationSuffix = regexp.MustCompile(`(?i)(?:[.-]\d+|\.bak|\.backup|\.old)+$`
 
 func (f *filter) file(rel string) bool {
 	if name := unpackedName(rel); f.appends && name != rel {
-		return !isCompressed(name) && !matches(f.exclude, rel) && f.file(name)
+		return !isArchive(name) && !matches(f.exclude, rel) && f.file(name)
 	}
-	if f.appends && isCompressed(rel) || matches(f.exclude, rel) {
+	if matches(f.exclude, rel) {
 		return false
 	}
 	// A file that is rotated out of the patterns may end in rows that have not been read.

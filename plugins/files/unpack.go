@@ -1,25 +1,46 @@
 package files
 
 import (
+	"archive/zip"
 	"bufio"
 	"compress/bzip2"
 	"compress/gzip"
+	"errors"
+	"fmt"
 	"io"
 	"math"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/klauspost/compress/zstd"
 	"github.com/ulikunitz/xz"
 )
 
-var decoders = map[string]func(io.Reader) (io.Reader, error){
-	".gz":  func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) },
-	".bz2": func(r io.Reader) (io.Reader, error) { return bzip2.NewReader(r), nil },
-	".xz":  func(r io.Reader) (io.Reader, error) { return xz.NewReader(bufio.NewReader(r)) },
-	".zst": func(r io.Reader) (io.Reader, error) {
+var decoders = map[string]func(*io.SectionReader) (io.Reader, error){
+	".zip": unzip,
+	".gz":  func(r *io.SectionReader) (io.Reader, error) { return gzip.NewReader(r) },
+	".bz2": func(r *io.SectionReader) (io.Reader, error) { return bzip2.NewReader(r), nil },
+	".xz":  func(r *io.SectionReader) (io.Reader, error) { return xz.NewReader(bufio.NewReader(r)) },
+	".zst": func(r *io.SectionReader) (io.Reader, error) {
 		return zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(8<<20)) // It then needs no Close.
 	},
+}
+
+// unzip returns the content of the one file in a zip archive.
+func unzip(r *io.SectionReader) (io.Reader, error) {
+	archive, err := zip.NewReader(r, r.Size())
+	if errors.Is(err, zip.ErrFormat) {
+		err = fmt.Errorf("%w: %w", err, io.ErrUnexpectedEOF) // The list of files is written last, so it may yet come.
+	}
+	if err != nil {
+		return nil, err
+	}
+	files := slices.DeleteFunc(archive.File, func(f *zip.File) bool { return f.Mode().IsDir() || strings.HasPrefix(f.Name, "__MACOSX/") })
+	if len(files) != 1 {
+		return nil, fmt.Errorf("it holds %d files, and a rotation has one", len(files))
+	}
+	return files[0].Open()
 }
 
 // isArchive reports whether a file is compressed in a way that append mode can read.
