@@ -99,8 +99,9 @@ func (d *decoder) addStatus(family string, pairs []string) {
 
 // readDatadick reads triples of a code, a decimal value and a quality, then pairs of status, whose codes start in lower case.
 func (d *decoder) readDatadick(frame string) {
-	const header, product = 7, 5
-	fields := frameFields(frame[strings.Index(frame, datadickTag):])
+	const header, product = 6, 4 // counted after the tag
+	_, frame, _ = strings.Cut(frame, datadickTag)
+	fields := frameFields(frame)
 	if len(fields) < header {
 		return
 	}

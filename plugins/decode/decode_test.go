@@ -159,7 +159,7 @@ func TestASiteAddsToTheTableAndCorrectsIt(t *testing.T) {
 func TestAMisspeltLabelIsNotTakenForAValue(t *testing.T) {
 	for group, valid := range map[string]bool{
 		"temp": true, "tide": true, "station_pressure": true, "rain_time": true, "radiation": true,
-		"Time": false, "tiem": false, "timestamp": false, "date": false, "staton": false, "station_id": false, "devise": false,
+		"Time": false, "tmie": false, "timestamp": false, "date": false, "staton": false, "station_id": false, "devise": false,
 	} {
 		if err := (bulletin.Settings{Format: "lines", Pattern: "(?P<" + group + ">.)"}).Validate(); (err == nil) != valid {
 			t.Errorf("%s: %v", group, err)
