@@ -62,7 +62,7 @@ func (s *Sealer) Seal(b *plugins.Bulletin, now time.Time) Sealed {
 		},
 	}
 	kind, known := s.config.Kinds[b.Kind]
-	if !known {
+	if !known || b.Kind == plugins.Report { // Only the gateway makes reports, and folders do not take them.
 		out.Kind, kind = plugins.Other, s.config.Kinds[plugins.Other]
 	}
 	out.Type, out.Priority, out.Lifetime = typeOf(kind, b.Body), kind.Priority, kind.Lifetime.Std()

@@ -73,7 +73,9 @@ func (r *Reporter) replace(every time.Duration, long bool) error {
 		made.Series = made.Series[:len(made.Series)*3/4]
 	}
 	now := time.Now()
-	sealed := envelope.NewInputSealer(routes.Config, input).Seal(&plugins.Bulletin{Kind: plugins.Report, Body: body, Observed: now}, now)
+	sealed := envelope.NewInputSealer(routes.Config, input).Seal(&plugins.Bulletin{Body: body, Observed: now}, now)
+	kind := routes.Config.Kinds[plugins.Report]
+	sealed.Kind, sealed.Type, sealed.Priority, sealed.Lifetime = plugins.Report, kind.Type, kind.Priority, kind.Lifetime.Std()
 	var batch ingest.Batch
 	batch.Add(&sealed, []string{r.Sink})
 	if err := r.Writer.Commit(batch.Batch); err != nil || len(older) == 0 {

@@ -5,7 +5,7 @@ import { clock, hour, minute, zoneAt } from "./time.js";
 import { named, say } from "./words.js";
 
 const shownSeries = 16;
-const worstLast = ".LBUM";
+const worstLast = ".LTBDUNWXM";
 
 const keyOf = (s) => JSON.stringify([s.input, s.station, s.device, s.kind, s.interval_seconds]);
 
@@ -19,13 +19,16 @@ export function showMaps(maps, start, end, status, all) {
   const stopped = (map) => Number(today && map.series?.stopped === true);
   const shown = new Set([...rows].sort((a, b) => stopped(b) - stopped(a) || b.missing - a.missing).slice(0, all ? Infinity : shownSeries));
   rows.sort((a, b) => b.interval_seconds - a.interval_seconds || b.kind.localeCompare(a.kind));
-  const hours = Math.ceil((end - start) / hour);
-  const row = (map) => keyed(keyOf(map), html("div.map",
-    mapName(map, today, status),
-    html("div", drawMap(map, start, hours), html("div.hours", Array.from({ length: hours }, (_, i) => html("span", clock(start + i * hour, 11, 13)))), ranges(map))));
+  const row = (map) => keyed(keyOf(map), html("div.map", mapName(map, today, status), dayMap(map, start, end)));
   fill("maps",
     rows.length ? rows.filter((map) => shown.has(map)).map(row) : html("p.empty", say("noSeries")),
     rows.length > shown.size && html("p.empty", say("moreSeries", rows.length - shown.size), " ", button("allSeries", say("showAll"))));
+}
+
+// dayMap draws one series' day, with its hours and its ranges below it.
+export function dayMap(map, start, end) {
+  const hours = Math.ceil((end - start) / hour);
+  return html("div", drawMap(map, start, hours), html("div.hours", Array.from({ length: hours }, (_, i) => html("span", clock(start + i * hour, 11, 13)))), ranges(map));
 }
 
 function mapName(map, today, status) {
@@ -49,7 +52,7 @@ function standing({ series, slots }, status) {
 function ranges(map) {
   const step = map.interval_seconds * 1000;
   const length = step % minute ? 19 : 16;
-  const lines = [...map.slots.matchAll(/([BMU])\1*/g)].map(({ 0: run, 1: state, index }) => {
+  const lines = [...map.slots.matchAll(/([^.LT])\1*/g)].map(({ 0: run, 1: state, index }) => {
     const first = Date.parse(map.from) + index * step;
     const last = first + (run.length - 1) * step;
     const changed = zoneAt(first) === zoneAt(last) ? "" : ` ${zoneAt(first)}`;

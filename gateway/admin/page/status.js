@@ -24,7 +24,7 @@ export function showStatus(status) {
   const alarms = [...(status.alarms ?? [])].sort((a, b) => (b.severity === "critical") - (a.severity === "critical"));
   const { waiting, unknown } = status;
 
-  fill("station", say("station", status.station));
+  fill("station", status.station ? say("station", status.station) : say("receiver"));
   fill("clock", clock(status.now, 0, 16));
   fill("zone", zoneAt(status.now));
   fill("footer", say("footer", status.version, age(status.started), zoneAt(status.now)));
@@ -33,7 +33,9 @@ export function showStatus(status) {
     unknown.length && say("waitsFor", unknown.map(sourceName).join(chinese ? "、" : ", ")),
     waiting ? say("safe", waiting) : say("allDelivered"),
   ].filter(Boolean).join(chinese ? "" : " "));
-  fill("alarms", alarms.map((a) => alarm(a, age)));
+  // A nation has dozens of alarms about its provinces, and the table of provinces has them all.
+  const ofProvinces = alarms.filter((a) => a.source.startsWith("province "));
+  fill("alarms", [...alarms.filter((a) => !ofProvinces.includes(a)), ...ofProvinces.slice(-3)].map((a) => alarm(a, age)));
   fill("tiles", tiles(status, age));
   fill("inputs", status.inputs.length ? status.inputs.map((i) => input(i, age)) : html("p.empty", say("noInputs")));
   fill("sinks", status.sinks.map((s) => sink(s, age)));
@@ -63,13 +65,17 @@ function tiles(status, age) {
   };
   const [oldest] = times(status.sinks, "oldest");
   const missing = total(series, (s) => s.missing + s.unfillable);
+  const provinces = status.network?.provinces;
+  const silent = total(provinces ?? [], (p) => p.silent.count);
   const lasts = spool.full ? say("full") : spool.days_left > 3650 ? say("decade") : spool.days_left > 0 && span(spool.days_left * 86400);
   const room = bytes(spool.room_bytes);
   return [
     flow("comingIn", times(inputs, "last").pop()?.toISOString(), inputs, "inputsUp"),
     flow("goingOut", status.last_delivered, sinks, "sinksUp"),
     tile("waiting", number(waiting), waiting && oldest ? say("oldest", age(oldest.toISOString())) : say("heldCount", spool.held), waiting && status.verdict !== "ok" && "warning"),
-    tile("missing", number(missing), say("backfilledCount", total(series, (s) => s.backfilled)), missing && "warning"),
+    provinces && !series.length
+      ? tile("silentStations", number(silent), say("ofStations", total(provinces, (p) => p.stations)), silent && "warning")
+      : tile("missing", number(missing), say("backfilledCount", total(series, (s) => s.backfilled)), missing && "warning"),
     tile("disk", lasts || room, lasts ? say("room", room) : say("unknownYet"), spool.full && "critical"),
   ];
 }
