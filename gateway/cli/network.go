@@ -12,7 +12,7 @@ import (
 
 	"stationgate/gateway/admin"
 	"stationgate/gateway/health"
-	ledger "stationgate/gateway/network"
+	"stationgate/gateway/network"
 )
 
 // networkHeadline sums up a receiver's stations.
@@ -39,7 +39,7 @@ func printProvinces(row func(cells ...string), n *health.Network) {
 	}
 }
 
-func printNetwork(out io.Writer, r *ledger.Report, by string, asCSV, asJSON bool) error {
+func printNetwork(out io.Writer, r *network.Report, by string, asCSV, asJSON bool) error {
 	switch {
 	case asJSON:
 		return json.NewEncoder(out).Encode(r)
@@ -57,22 +57,22 @@ func printNetwork(out io.Writer, r *ledger.Report, by string, asCSV, asJSON bool
 	const counts = "EXPECTED,OUTPUT,ARRIVAL,IN TIME,NEVER OBSERVED,WAITING,LOST,UNKNOWN"
 	heading := func(names string) { row(strings.Split(names, ",")...) }
 	switch by {
-	case ledger.ByProvince:
+	case network.ByProvince:
 		heading("PROVINCE,STATIONS," + counts)
 		for _, g := range append(r.Provinces, r.Total) {
 			row(withCounts(&g.Counts, cmp.Or(g.Province, "all"), grouped(g.Stations))...)
 		}
-	case ledger.ByKind:
+	case network.ByKind:
 		heading("PROVINCE,KIND,STATIONS," + counts)
 		for _, g := range r.Kinds {
 			row(withCounts(&g.Counts, cmp.Or(g.Province, "all"), g.Kind, grouped(g.Stations))...)
 		}
-	case ledger.ByStation:
+	case network.ByStation:
 		heading("PROVINCE,STATION,STATE,VERSION," + counts + ",NAME,ALARMS")
 		for _, s := range r.Stations {
 			row(append(withCounts(&s.Counts, s.Province, s.ID, s.State, s.Version), s.Name, excerpt(s.AlarmText(), 80))...)
 		}
-	case ledger.BySeries:
+	case network.BySeries:
 		heading("STATION,KIND,DEVICE,EVERY," + counts)
 		for _, s := range r.Series {
 			row(withCounts(&s.Counts, s.ID, s.Kind, s.Device, exactSeconds(s.Interval))...)
@@ -90,12 +90,12 @@ func printNetwork(out io.Writer, r *ledger.Report, by string, asCSV, asJSON bool
 	return table.Flush()
 }
 
-func withCounts(c *ledger.Counts, cells ...string) []string {
+func withCounts(c *network.Counts, cells ...string) []string {
 	rate := func(part, whole int64) string {
 		if whole == 0 {
 			return ""
 		}
-		return ledger.Percent(part, whole) + "%"
+		return network.Percent(part, whole) + "%"
 	}
 	return append(cells, grouped(c.Expected), rate(c.Reported-c.NeverObserved, c.Reported), rate(c.Arrived, c.Expected), rate(c.InTime, c.Due),
 		grouped(c.NeverObserved), grouped(c.Waiting), grouped(c.Lost), grouped(c.Unknown))

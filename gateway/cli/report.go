@@ -14,7 +14,7 @@ import (
 
 	"stationgate/gateway/admin"
 	"stationgate/gateway/figures"
-	ledger "stationgate/gateway/network"
+	"stationgate/gateway/network"
 	"stationgate/gateway/period"
 	"stationgate/plugins"
 )
@@ -57,20 +57,20 @@ missing slot whether it was never observed, is waiting at the station, or was lo
 			if err := query.Validate(); err != nil {
 				return err
 			}
-			if !slices.Contains([]string{ledger.ByProvince, ledger.ByKind, ledger.ByStation, ledger.BySeries}, by) {
+			if !slices.Contains([]string{network.ByProvince, network.ByKind, network.ByStation, network.BySeries}, by) {
 				return fmt.Errorf("--by: %q is not province, kind, station or series", by)
 			}
 			forNetwork := cmd.Flag("by").Changed || province != ""
 			if query.Filter.Station != "" && !cmd.Flag("by").Changed {
-				by = ledger.BySeries
+				by = network.BySeries
 			}
 			var report figures.Report
-			var stations *ledger.Report
+			var stations *network.Report
 			err = readSpool(cmd, func(client *admin.Client) (err error) {
 				if len(query.Sinks) == 0 {
-					stations, err = client.Network(cmd.Context(), ledger.Query{
+					stations, err = client.Network(cmd.Context(), network.Query{
 						From: query.From, To: query.To, Deadline: query.Deadline, Filter: query.Filter, Province: province,
-						Series: by == ledger.BySeries || asJSON && !cmd.Flag("by").Changed,
+						Series: by == network.BySeries || asJSON && !cmd.Flag("by").Changed,
 					})
 				}
 				if stations == nil && (err == nil || !forNetwork && strings.HasPrefix(err.Error(), "404")) { // A daemon that is not upgraded yet has no such route.
@@ -106,7 +106,7 @@ missing slot whether it was never observed, is waiting at the station, or was lo
 	flags.StringVar(&deadline, "deadline", "5m", "a slot is in time if it is confirmed within this `time`, in whole minutes")
 	flags.StringSliceVar(&query.Sinks, "sink", nil, "for the sinks of these `names`, instead of all that are no fallback")
 	addSeriesFlags(cmd, &query.Filter)
-	flags.StringVar(&by, "by", ledger.ByProvince, "on a receiver, a row for each `province`, kind, station or series")
+	flags.StringVar(&by, "by", network.ByProvince, "on a receiver, a row for each `province`, kind, station or series")
 	flags.StringVar(&province, "province", "", "on a receiver, only the stations of this `code`")
 	flags.BoolVar(&asCSV, "csv", false, "print CSV")
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
@@ -126,7 +126,7 @@ func dayOrMonth(text, zoneName string) (period.Period, error) {
 	return p, nil
 }
 
-func percent(d *figures.Delivery) string { return ledger.Percent(int64(d.InTime), int64(d.Due)) }
+func percent(d *figures.Delivery) string { return network.Percent(int64(d.InTime), int64(d.Due)) }
 
 // slotLayout returns the layout for the times of a series with this interval, in seconds.
 func slotLayout(interval int64) string {

@@ -6,8 +6,17 @@ import (
 	"time"
 )
 
-// ProvinceSource starts the source of each alarm that is about a province's stations, and not about the receiver.
-const ProvinceSource = "province "
+// provinceSource starts the source of each alarm that is about a province's stations, and not about the receiver.
+const provinceSource = "province "
+
+// IsAboutStations reports whether the alarm is about a province's stations.
+func (a Alarm) IsAboutStations() bool { return strings.HasPrefix(a.Source, provinceSource) }
+
+// OwnFirst orders a receiver's own alarms before those about its stations, which would otherwise crowd them out.
+func OwnFirst(a, b Alarm) int {
+	rank := map[bool]int{true: 1}
+	return rank[a.IsAboutStations()] - rank[b.IsAboutStations()]
+}
 
 // Network is the state of a receiver's stations.
 type Network struct {
@@ -49,7 +58,7 @@ func (n *Network) conditions(now time.Time) (all []condition) {
 			if more := t.Count - len(t.Stations); more > 0 {
 				problem += fmt.Sprintf(" and %d more", more)
 			}
-			alarm := Alarm{Source: ProvinceSource + p.Province, ID: id, Problem: problem, Advice: advice, Severity: Warning, Since: now, Grown: t.Latest}
+			alarm := Alarm{Source: provinceSource + p.Province, ID: id, Problem: problem, Advice: advice, Severity: Warning, Since: now, Grown: t.Latest}
 			all = append(all, condition{Alarm: alarm, holds: true})
 		}
 		addTrouble("stations-silent", p.Silent, "silent", "check their power, devices and links; if all are silent, check the province's broker")

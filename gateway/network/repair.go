@@ -90,7 +90,10 @@ func (l *Ledger) findLost(id string) *repair {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	st := l.stations[id]
-	if st == nil || l.inputs[st.Input].Command == nil || l.listeners[st.Input].isAway() || l.gatewayOf(st).Report == nil {
+	if st == nil || l.inputs[st.Input].Command == nil || l.gatewayOf(st).Report == nil {
+		return nil
+	}
+	if in := l.listeners[st.Input]; in == nil || in.isAway() {
 		return nil
 	}
 	r := &repair{to: l.describe(id).Listed, input: st.Input, command: l.inputs[st.Input].Command, every: l.gatewayOf(st).Report.Every, lost: map[string]spans{}}

@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -81,7 +80,7 @@ func (n *Notifier) showAlive(ctx context.Context) {
 		pause := min(every, longestLook)
 		// Some station of a large network is always in trouble, and that is no sign of the receiver's being dead.
 		status := n.status()
-		status.Alarms = slices.DeleteFunc(status.Alarms, func(a health.Alarm) bool { return strings.HasPrefix(a.Source, health.ProvinceSource) })
+		status.Alarms = slices.DeleteFunc(status.Alarms, health.Alarm.IsAboutStations)
 		if status.Verdict() == health.OK {
 			err := fetchAlive(ctx, n.Config.Notify)
 			if n.report(ctx, "alive", err); err == nil {
@@ -108,11 +107,18 @@ func (n *Notifier) tellAlarms(ctx context.Context) {
 	if stored, err := n.Store.Get(storeKey); err == nil {
 		_ = json.Unmarshal(stored, &n.tracked) // at worst, an alarm is told again
 	}
-	limit, retry := rate.NewLimiter(rate.Every(refill), burst), supervise.Backoff{Limit: longestRetry}
+	// Messages that are only about a receiver's stations have their own limit, so that they delay none about the receiver.
+	own, ofStations := rate.NewLimiter(rate.Every(refill), burst), rate.NewLimiter(rate.Every(refill), burst)
+	retry := supervise.Backoff{Limit: longestRetry}
 	look := min(max(n.Config.Notify.After.Std()/4, 100*time.Millisecond), longestLook)
 	for pause := look; plugins.Sleep(ctx, pause); {
 		status := n.status()
 		news := n.track(status)
+		slices.SortStableFunc(news, func(a, b *Event) int { return health.OwnFirst(a.Alarm, b.Alarm) })
+		limit := own
+		if len(news) > 0 && news[0].IsAboutStations() {
+			limit = ofStations
+		}
 		if pause = look; len(news) == 0 || limit.Tokens() < 1 {
 			continue
 		}

@@ -55,7 +55,13 @@ func (r *Reporter) Run(ctx context.Context, every time.Duration) {
 // replace stores a new report, and gives up those that the sink is still owed.
 func (r *Reporter) replace(every time.Duration, long bool) error {
 	routes := r.Writer.Routes()
-	older, err := r.owed(routes.Config.Station.ID)
+	// A report that the sink is told to keep back must get its turn before it is given up.
+	sink := routes.Config.Sinks[r.Sink]
+	keptBack := max(sink.Delay, sink.BundleWait[plugins.Report]).Std()
+	if keptBack > 0 {
+		keptBack += every
+	}
+	older, err := r.owed(routes.Config.Station.ID, keptBack)
 	if err != nil {
 		return err
 	}
@@ -86,8 +92,9 @@ func (r *Reporter) replace(every time.Duration, long bool) error {
 	return nil
 }
 
-// owed returns the gateway's own reports that wait for the sink. Those that it passes on for others are left alone.
-func (r *Reporter) owed(station string) (items []spool.Item, err error) {
+// owed returns the gateway's own reports that have waited for the sink for at least so long.
+// Those that it passes on for others are left alone.
+func (r *Reporter) owed(station string, waited time.Duration) (items []spool.Item, err error) {
 	var opener envelope.Opener
 	search := spool.Search{
 		From: math.MinInt64, To: math.MaxInt64, Owed: true,
@@ -95,7 +102,7 @@ func (r *Reporter) owed(station string) (items []spool.Item, err error) {
 	}
 	err = r.Spool.Walk(search, func(it spool.Item, _ spool.Standing) error {
 		s, err := opener.Open(it.Record())
-		if s.Input == input && s.Station == station {
+		if s.Input == input && s.Station == station && r.Spool.Age()-it.Age() >= waited {
 			items = append(items, it.Keep())
 		}
 		return err

@@ -44,6 +44,10 @@ func missingIn(t *testing.T, d *rig.Daemon, start time.Time, day []string) strin
 	return strings.Join(ranges, ", ")
 }
 
+func countOf(d *rig.Daemon, kind string) int {
+	return len(slices.DeleteFunc(d.Archived("archive"), func(e rig.Envelope) bool { return e["kind"] != kind }))
+}
+
 func TestAReceiverTellsWhyEachSlotIsMissingAndGetsBackWhatWasLost(t *testing.T) {
 	t.Parallel()
 	v, line := rig.SharedRabbit(t).NewVhost(t), rig.NewPty(t)
@@ -59,7 +63,7 @@ func TestAReceiverTellsWhyEachSlotIsMissingAndGetsBackWhatWasLost(t *testing.T) 
 		station.WaitStatus("delivery", func(s rig.Status) bool { return s.Input("aws").Accepted == sent && s.Drained() })
 	}
 	play(0, 10)
-	waitArchived(t, receiver, 10)
+	rig.Eventually(t, "ten bulletins", func() bool { return countOf(receiver, plugins.SurfaceMinute) == 10 })
 	receiver.Stop()
 	play(13, 20)
 	v.Do(func(ch *amqp.Channel) error { _, err := ch.QueuePurge(rig.Queue, false); return err })
@@ -82,9 +86,7 @@ func TestAReceiverTellsWhyEachSlotIsMissingAndGetsBackWhatWasLost(t *testing.T) 
 	receiver.WriteConfig(rig.NoStation + rig.AMQPInput("stations", v.URL()) + "repair = true\n" + archive)
 	receiver.Start()
 	waitMissing("10-12 never_observed")
-	if n := len(waitArchived(t, receiver, 27)); n != 27 {
-		t.Errorf("the archive has %d bulletins, not 27", n)
-	}
+	rig.Eventually(t, "each bulletin in the archive once", func() bool { return countOf(receiver, plugins.SurfaceMinute) == 27 })
 }
 
 func TestOnlyTheNewestReportOutlastsAnOutage(t *testing.T) {
@@ -98,9 +100,8 @@ func TestOnlyTheNewestReportOutlastsAnOutage(t *testing.T) {
 		line.WriteLine(simulator.Station{ID: rig.Station}.Frame(plugins.SurfaceMinute, start.Add(time.Duration(minute)*time.Minute)))
 	}
 	waitArchived(t, station, 10)
-	stored := func() int { return strings.Count(station.MustRun("list", "--kind", "report", "--json"), "\n") }
-	before := stored()
-	rig.Eventually(t, "three more reports", func() bool { return stored() >= before+3 })
+	before := station.Status().Spool.Stored
+	station.WaitStatus("three more reports", func(s rig.Status) bool { return s.Spool.Stored >= before+3 })
 	station.Stop()
 	inbox := v.Collect(rig.Queue)
 	link.Heal()
@@ -120,6 +121,12 @@ func TestOnlyTheNewestReportOutlastsAnOutage(t *testing.T) {
 	if n := len(station.Archived("archive")); n != 10 {
 		t.Errorf("a sink without the setting got %d bulletins", n)
 	}
+}
+
+func TestASinkThatWaitsLongerThanTheIntervalStillSendsReports(t *testing.T) {
+	t.Parallel()
+	d := rig.NewDaemon(t, archive+"report = '1s'\ndelay = '3s'\n").Start()
+	rig.Eventually(t, "a report", func() bool { return countOf(d, plugins.Report) > 0 })
 }
 
 func TestTroubleIsToldAndMeasuredByProvince(t *testing.T) {
