@@ -167,11 +167,7 @@ func printStatus(out io.Writer, r admin.Report) {
 }
 
 func printAlarms(out io.Writer, alarms []health.Alarm, now time.Time) {
-	// The receiver's own alarms must not be crowded out by those about its stations.
-	slices.SortStableFunc(alarms, func(a, b health.Alarm) int {
-		rank := map[bool]int{true: 1}
-		return rank[strings.HasPrefix(a.Source, health.ProvinceSource)] - rank[strings.HasPrefix(b.Source, health.ProvinceSource)]
-	})
+	slices.SortStableFunc(alarms, health.OwnFirst)
 	for _, a := range alarms[:min(len(alarms), shownAlarms)] {
 		fmt.Fprintf(out, "\n! %s, for %s (%s)\n", printable(a.Source), roughDuration(now.Sub(a.Since)), a.Severity)
 		printWrapped(out, a.Problem)

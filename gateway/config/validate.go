@@ -150,6 +150,8 @@ func (l *loader) validateKind(key string, k Kind) {
 			advice += "; or did you mean [kind." + meant + "]?"
 		}
 		l.fault(key+".type", "required: %s", advice)
+	case key == "kind."+plugins.Report && k.Type != Default().Kinds[plugins.Report].Type:
+		l.fault(key+".type", "the kind report is the gateway's own, and its type is fixed; give your kind another name, here and in the inputs and sinks that name it")
 	case !plugins.IsDottedName(k.Type):
 		l.fault(key+".type", "%q is not names joined by dots, such as %s", k.Type, example)
 	}
@@ -165,7 +167,9 @@ func (l *loader) validateKind(key string, k Kind) {
 func (l *loader) validateKindNames(input string) {
 	named, kinds := plugins.InputTraitsOf(l.config.Inputs[input].Plugin).Kinds, slices.Collect(maps.Keys(l.config.Kinds))
 	for key, kind := range named {
-		if kind != "" && !slices.Contains(kinds, kind) {
+		if kind == plugins.Report {
+			l.fault("input."+input+"."+key, "the kind report is the gateway's own; give your kind another name")
+		} else if kind != "" && !slices.Contains(kinds, kind) {
 			path := append([]string{"input", input}, strings.Split(key, ".")...)
 			p := l.config.problem(path, fmt.Sprintf("there is no [kind.%s]; add one, or else %s", kind, Suggest(kind, kinds)))
 			p.Key = strings.Join(path[:3], ".")

@@ -5,6 +5,7 @@ import { showHistory } from "./charts.js";
 import { byId, fill, withCode } from "./dom.js";
 import { beingRead, showBulletins, showCommands } from "./lists.js";
 import { showMaps } from "./maps.js";
+import { refreshNetwork } from "./network.js";
 import { showStatus, showVerdict } from "./status.js";
 import { clock, midnight, minute, setZone, zoneAt } from "./time.js";
 import { refreshValues, toggleValues } from "./values.js";
@@ -66,6 +67,7 @@ async function refreshHeld() {
 // keepDetails refreshes all that is not in the status. A hidden page gets no animation frames, and so leaves that out.
 async function keepDetails() {
   const results = await Promise.allSettled([
+    refreshNetwork(get, status),
     refreshValues(get),
     refreshMaps(),
     refreshHistory(),

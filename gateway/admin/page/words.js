@@ -165,6 +165,8 @@ const words = {
 const asked = new URLSearchParams(location.search).get("lang") ?? navigator.language;
 export const chinese = asked.toLowerCase().startsWith("zh");
 
+export const addWords = (more) => Object.assign(words, more);
+
 export function say(key, ...values) {
   return words[key][chinese ? 1 : 0].replace(/\{(\d)\}/g, (_, i) => (typeof values[i] === "number" ? number(values[i]) : values[i]));
 }
