@@ -29,7 +29,7 @@ func (h commandHost) Age() time.Duration { return h.spool.Age() }
 func (h commandHost) StatusJSON() ([]byte, error) { return json.Marshal(h.admin().Report()) }
 
 func (h commandHost) StationsOf(input string) (stations []string) {
-	for _, series := range h.ledger.Followed(input, gaps.Filter{}.Matches) {
+	for _, series := range h.ledger.Followed(input) {
 		stations = append(stations, series.Station)
 	}
 	slices.Sort(stations)

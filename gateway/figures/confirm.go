@@ -3,6 +3,7 @@ package figures
 import (
 	"iter"
 	"math"
+	"slices"
 	"time"
 
 	"stationgate/gateway/envelope"
@@ -66,15 +67,25 @@ func sourceOf(s *envelope.Sealed) (from source, ok bool) {
 	return from, s.Observed >= 0
 }
 
-func (f *Figures) seriesOf(from source) []gaps.Map {
-	found := f.Ledger.Followed(from.input, func(id gaps.ID) bool {
-		return id.Kind == from.kind && id.Station == from.station && envelope.Text(id.Device) == from.device
-	})
-	if len(found) == 0 && from.device != "" { // the config's aux frames may have named it
-		from.device = ""
-		return f.seriesOf(from)
+// seriesIndex finds the series that a bulletin may belong to. It reads each input's series from the ledger once.
+type seriesIndex struct {
+	ledger *gaps.Ledger
+	inputs []string
+	series map[source][]gaps.Map
+}
+
+func (x *seriesIndex) find(from source) []gaps.Map {
+	if !slices.Contains(x.inputs, from.input) {
+		x.inputs = append(x.inputs, from.input)
+		for _, m := range x.ledger.Followed(from.input) {
+			key := source{m.Input, m.Station, envelope.Text(m.Device), m.Kind}
+			x.series[key] = append(x.series[key], m)
+		}
 	}
-	return found
+	if x.series[from] == nil {
+		from.device = "" // the config's aux frames may have named it
+	}
+	return x.series[from]
 }
 
 // Confirmed notes that a sink has just confirmed these bulletins. Call it before they are struck off the
@@ -86,14 +97,14 @@ func (f *Figures) Confirmed(sink string, bulletins iter.Seq[*envelope.Sealed]) {
 		n      name
 		list   []confirmation // for n
 	)
-	now := time.Now()
+	now, index := time.Now(), seriesIndex{ledger: f.Ledger, series: map[source][]gaps.Map{}}
 	for s := range bulletins {
 		from, ok := sourceOf(s)
 		if !ok {
 			continue
 		}
 		if from != last {
-			last, series = from, f.seriesOf(from)
+			last, series = from, index.find(from)
 		}
 		delay := storedDelay(now.Sub(time.Unix(s.Observed, 0)))
 		if !plugins.ClockIsSet(now) {

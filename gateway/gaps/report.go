@@ -98,9 +98,9 @@ func (l *Ledger) overdue(s *series, now moment) overdue {
 	return o
 }
 
-// Followed returns a Map without slots for each series of an input that fits. It includes a series
+// Followed returns a Map without slots for each series of an input. It includes a series
 // whose first bulletin is being committed, since a sink may confirm that before Record returns.
-func (l *Ledger) Followed(input string, fits func(ID) bool) (found []Map) {
+func (l *Ledger) Followed(input string) (found []Map) {
 	var all map[seriesName]*series
 	l.mu.Lock()
 	if b := l.inputs[input]; b != nil {
@@ -111,9 +111,7 @@ func (l *Ledger) Followed(input string, fits func(ID) bool) (found []Map) {
 	}
 	l.mu.Unlock()
 	for _, s := range all {
-		if fits(s.id()) {
-			found = append(found, s.newMap(s.head, nil))
-		}
+		found = append(found, s.newMap(s.head, nil))
 	}
 	return found
 }
