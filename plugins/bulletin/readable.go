@@ -1,6 +1,10 @@
 package bulletin
 
-import "unicode/utf8"
+import (
+	"math/bits"
+	"slices"
+	"unicode/utf8"
+)
 
 // Readable reports whether at least three quarters of the bytes are text: ASCII, the markers around frames,
 // or Chinese in UTF-8 or GBK. What is read at a wrong baud rate mostly is not.
@@ -17,7 +21,14 @@ func Readable(p []byte) bool {
 			odd++
 		}
 	}
-	return 4*odd <= len(p)
+	return 4*odd <= len(p) && !hasParityBits(p)
+}
+
+// hasParityBits reports whether p is seven-bit bytes with their parity, read as eight. Those can look like Chinese.
+func hasParityBits(p []byte) bool {
+	const convincing = 12
+	return len(p) >= convincing && slices.Max(p) > 0x7f &&
+		!slices.ContainsFunc(p, func(b byte) bool { return bits.OnesCount8(b^p[0])%2 == 1 })
 }
 
 // isCommonGBK reports whether p starts with one of GBK's signs or common characters. A wrong baud rate

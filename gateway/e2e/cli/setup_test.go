@@ -91,6 +91,8 @@ func TestInitAsksOnATerminalAndKeepsThePasswordOutOfSight(t *testing.T) {
 	s.answer("Province", "bcwh")
 	s.answer("Serial port", "")
 	s.answer("Folder in which", d.Mkdir("in"))
+	s.answer("Format of files", "")
+	s.answer("Where are bulletins to go?", "amqp")
 	s.answer("RabbitMQ URL", "amqps://mq.example:5671/")
 	s.answer("Its user", "")
 	rig.Eventually(t, "the echo to stop", func() bool {
@@ -98,6 +100,7 @@ func TestInitAsksOnATerminalAndKeepsThePasswordOutOfSight(t *testing.T) {
 		return err == nil && modes.Lflag&unix.ECHO == 0
 	})
 	s.answer("Its password", "hunter2")
+	s.answer("Anywhere else?", "")
 	r := s.finish()
 	expect(t, r, 0, "Kept the old file")
 	config, _ := os.ReadFile(d.Config)
