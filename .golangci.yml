@@ -49,7 +49,7 @@ linters:
             - { pkg: stationgate/, desc: formats see only the contract }
         inputs:
           list-mode: lax
-          files: ["${config-path}/plugins/serial/**", "${config-path}/plugins/modbus/**", "${config-path}/plugins/files/**", "${config-path}/plugins/amqp/**", "${config-path}/plugins/kafka/**", "!$test"]
+          files: ["${config-path}/plugins/serial/**", "${config-path}/plugins/modbus/**", "${config-path}/plugins/probe/**", "${config-path}/plugins/files/**", "${config-path}/plugins/amqp/**", "${config-path}/plugins/kafka/**", "!$test"]
           allow: [stationgate/plugins$, stationgate/plugins/bulletin, stationgate/plugins/line, stationgate/plugins/broker, stationgate/plugins/durable]
           deny:
             - { pkg: stationgate/, desc: "an input sees only the contract, formats, lines, brokers and durable folders" }

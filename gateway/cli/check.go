@@ -95,7 +95,7 @@ func checkMachine(cmd *cobra.Command, cfg *config.Config, others map[string]stri
 	var running admin.Report
 	resumed := map[string]bool{}
 	if live {
-		running, _ = askStatus(cmd) // a daemon that is not running has no port open
+		running, _ = askStatus(cmd)                                 // a daemon that is not running has no port open
 		_ = readSpool(cmd, func(client *admin.Client) (err error) { // without a spool, no input has read anything
 			resumed, err = client.HasRead(cmd.Context())
 			return err

@@ -27,6 +27,7 @@ func builtIn(cmd *cobra.Command) config.Plugins {
 // Main runs the command in os.Args, and exits if it fails.
 func Main(version string, table config.Plugins) {
 	root := rootCommand(version)
+	addSetup(root, table.Setup())
 	root.SetOut(guarded(os.Stdout))
 	root.SetErr(guarded(os.Stderr))
 	cmd, err := root.ExecuteContextC(context.WithValue(context.Background(), pluginsKey{}, table))
@@ -76,6 +77,7 @@ them to RabbitMQ, Kafka and other sinks, through outages and power cuts.`,
 	cobra.EnableCommandSorting = false
 
 	addGroup(root, "Set up and run:",
+		probeCommand(),
 		initCommand(),
 		checkCommand(),
 		runCommand(),

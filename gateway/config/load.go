@@ -35,10 +35,10 @@ type Plugins struct {
 
 	NewDecoder plugins.NewDecoder // reads the values in bulletins
 
-	// These serve a first config. Ports lists this machine's serial ports, and Sections writes the inputs
-	// and sinks that an outline asks for.
-	Ports    func() []string
-	Sections func(Outline) string
+	// These serve a first config. Ports lists this machine's serial ports, and Setup has the sections
+	// that init offers.
+	Ports func() []string
+	Setup func() Setup
 }
 
 // Load reads and checks the file. If anything in it is wrong, the error is Problems.

@@ -54,7 +54,7 @@ func builtIn() config.Plugins {
 		},
 		NewDecoder: decode.New,
 
-		Ports:    line.Ports,
-		Sections: firstSections,
+		Ports: line.Ports,
+		Setup: setup,
 	}
 }
