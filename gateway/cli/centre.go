@@ -62,7 +62,7 @@ func sendCommand() *cobra.Command {
 			out := outcomePrinter{cmd: cmd, json: n.json}
 			err = n.broker.Send(ctx, order, out.print)
 			if out.late != "" {
-				say(cmd, "To see the results that come later: stationgate centre results %s", out.late)
+				say(cmd, "To see the results that come later, with the same --url and login: stationgate centre results %s", out.late)
 			}
 			return out.finish(err)
 		},
