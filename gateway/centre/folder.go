@@ -161,7 +161,7 @@ func (f *folder) setHashes(cccc string, d, last *definitions) {
 
 // addConfigs prepares the configs of gateways and receivers, and the deletion of those and of passwords that have ended.
 func (f *folder) addConfigs(stations []Station) {
-	for _, pattern := range []string{"stations/*.toml", "receivers/*/receiver.*.password"} {
+	for _, pattern := range []string{"stations/*.toml", "receivers/*/receiver.*.password", "receivers/*/stationgate.toml", "receivers/*/stations.csv"} {
 		earlier, _ := fs.Glob(os.DirFS(f.dir), pattern) // the pattern is valid
 		for _, name := range earlier {
 			f.files[filepath.Join(f.dir, name)] = nil

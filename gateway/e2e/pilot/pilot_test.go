@@ -3,6 +3,7 @@
 package pilot
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -61,8 +62,9 @@ func (g *gateway) prepare(bulletins []plugins.Bulletin) (send func() error) {
 		frames = append(append(frames, b.Body...), "\r\n"...)
 	}
 	return func() error {
+		deadlineErr := g.line.Device.SetWriteDeadline(time.Now().Add(rig.Patience))
 		_, err := g.line.Device.Write(frames)
-		return err
+		return errors.Join(deadlineErr, err)
 	}
 }
 
