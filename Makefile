@@ -21,7 +21,7 @@ TEST_TAGS := $(SERVER_TAGS)$(if $(STATIONGATE_SAMPLES),$(comma)samples)
 # -count=1, because Go's test cache cannot see that the binary or a server has changed.
 BLACK_BOX := STATIONGATE_BIN="$(CURDIR)/bin/stationgate" go test -count=1
 
-.PHONY: build install run lint test test-quick test-packages bench bench-more faults soak pilot package clean help
+.PHONY: build install run run-centre lint test test-quick test-packages bench bench-more faults soak pilot package clean help
 
 build: ## build bin/stationgate, static and stripped
 	$(BUILD) -o bin/stationgate ./gateway/cmd/stationgate
@@ -31,6 +31,10 @@ install: build ## copy it to PREFIX/bin: /usr/local for root, ~/.local for other
 
 run: build ## show a simulated station's bulletins flowing through the gateway; needs only Go
 	@packaging/demo
+
+run-centre: build ## show a dozen simulated stations on a receiver's page; installs RabbitMQ if need be
+	@.ci/install rabbitmq
+	@packaging/demo-centre
 
 lint: ## check the Go, the Python and the shell scripts
 	@.ci/install lint
@@ -43,7 +47,7 @@ lint: ## check the Go, the Python and the shell scripts
 	mkdir -p .cache/stubs && "$(PYTHON)" -m grpc_tools.protoc -I plugins/external/protocol \
 		--pyi_out .cache/stubs --grpc_python_out .cache/stubs plugin.proto
 	cd plugins/examples/sqlite && MYPYPATH="$(CURDIR)/.cache/stubs" "$(PYTHON)" -m mypy
-	shellcheck .ci/run .ci/install packaging/build packaging/demo packaging/scripts/*
+	shellcheck .ci/run .ci/install packaging/build packaging/demo packaging/demo-centre packaging/scripts/*
 
 # Most tests wait on servers and timers, so more packages run at once than there are cores.
 test: build ## install what is missing, then run every test with the race detector
