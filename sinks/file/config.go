@@ -41,15 +41,16 @@ func NewConfig() *Config { return &Config{Format: Files, Roll: 64 << 20} }
 // Validate reports every setting that is wrong.
 func (c *Config) Validate() error {
 	var errs []error
-	if c.Dir == "" {
+	switch folder, err := naming.ParseFolder(string(c.Dir)); {
+	case c.Dir == "":
 		errs = append(errs, errors.New("dir: required, such as /var/lib/stationgate/outbox"))
-	} else if _, err := naming.ParseFolder(string(c.Dir)); err != nil {
+	case err != nil:
 		errs = append(errs, fmt.Errorf("dir: %w", err))
-	} else if c.Dir.Root() == "/" && c.Dir != "/" {
+	case folder.Varies() && c.Dir.Root() == "/":
 		errs = append(errs, errors.New("dir: must start with a folder that has no placeholder, as in /srv/archive/{IIIII}"))
-	} else if strings.Contains(string(c.CommandDir), "{") && c.Dir.Root() != c.Dir {
+	case folder.Varies() && strings.Contains(string(c.CommandDir), "{"):
 		errs = append(errs, errors.New("command_dir: takes no placeholders; name one folder"))
-	} else if filepath.Clean(c.commandDir()) == filepath.Clean(string(c.Dir)) {
+	case filepath.Clean(c.commandDir()) == filepath.Clean(string(c.Dir)):
 		errs = append(errs, errors.New("command_dir: must differ from dir, or bulletins would be run as commands"))
 	}
 	if c.Format != Files && c.Format != JSONL {

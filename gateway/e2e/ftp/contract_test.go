@@ -153,11 +153,12 @@ func TestNothingIsOverwrittenAndARepeatAddsNothing(t *testing.T) {
 	}
 }
 
-func TestWithoutRenameAHalfFileIsCompleted(t *testing.T) {
+func TestWithoutRenameAHalfFileIsCompletedAndAShortBulletinIsNot(t *testing.T) {
 	onEach(t, rig.FileServerOptions{NoRename: true}, func(t *testing.T, s *rig.FileServer) {
-		rig.Must(t, errors.Join(os.WriteFile(s.Dir+"/a", []byte("who"), 0o600), os.WriteFile(s.Dir+"/b", nil, 0o600)))
-		confirm(t, open(t, configFor(s, "")), named("a", "whole"), named("b", "whole too"))
-		if files := contents(s.Dir); !maps.Equal(files, map[string]string{"a": "whole", "b": "whole too"}) {
+		whole := strings.Repeat("whole ", 500)
+		rig.Must(t, errors.Join(os.WriteFile(s.Dir+"/a", []byte(whole[:1400]), 0o600), os.WriteFile(s.Dir+"/b", nil, 0o600)))
+		confirm(t, open(t, configFor(s, "")), named("a", whole), named("b", "whole too"), named("c", "1.5"), named("c", "1.55"))
+		if files := contents(s.Dir); len(files) != 4 || files["a"] != whole || files["b"] != "whole too" || files["c"] != "1.5" {
 			t.Errorf("the folder holds %q", files)
 		}
 	})

@@ -73,7 +73,7 @@ func ParseURL(text plugins.Secret) (URL, error) {
 
 // Problems reports every shared setting that is wrong. Each URL must have one of the schemes.
 func (s *Settings) Problems(schemes ...string) []error {
-	errs := []error{s.Login.Validate()}
+	errs := []error{s.Validate()}
 	if len(s.URLs) == 0 {
 		errs = append(errs, fmt.Errorf(`urls: required, such as ["%s://obs.example/incoming"]`, schemes[0]))
 	}

@@ -13,6 +13,10 @@ import (
 	"stationgate/sinks/internal/naming"
 )
 
+// shortestHalf is less than one packet holds. A broken connection leaves no shorter piece of a file, so one that
+// is shorter is a bulletin of its own, such as the reading "1.5" before "1.55".
+const shortestHalf = 512
+
 // errUnknown says that the server must be asked before a name can be chosen.
 var errUnknown = errors.New("not yet known")
 
@@ -71,7 +75,7 @@ func (f *file) choose(known *survey, chosen map[string]*file) {
 		}
 		size, asked := known.sizes[f.path]
 		content, read := known.contents[f.path]
-		direct := f.part == ""
+		mayBeHalf := f.part == "" && size < int64(len(f.body)) && (size == 0 || size >= shortestHalf)
 		switch other := chosen[strings.ToLower(f.path)]; {
 		case !asked:
 			known.needSize[f.path] = true
@@ -81,7 +85,7 @@ func (f *file) choose(known *survey, chosen map[string]*file) {
 		case other != nil:
 			return fs.ErrExist
 		case size == Absent:
-		case size > int64(len(f.body)) || size < int64(len(f.body)) && !direct || size == int64(len(f.body)) && uuid != "":
+		case !mayBeHalf && (size != int64(len(f.body)) || uuid != ""):
 			return fs.ErrExist
 		case !read:
 			known.needAll[f.path] = true

@@ -91,6 +91,12 @@ func (r *round) write() error {
 		return f.err
 	}
 	files := r.going()
+	if r.renaming == untried && len(files) > 1 {
+		for _, f := range files[1:] {
+			f.putOff = true
+		}
+		files = r.going()
+	}
 	if err := Each(files, write); err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ const roundBytes = 2 << 20
 type renaming int
 
 const (
-	untried renaming = iota // Rounds have one file, since a server that renames nothing may remove nothing either.
+	untried renaming = iota // A round writes one file, since a server that renames nothing may remove nothing either.
 	works
 	refused // It is tried again after a failed write, since a full disk refuses renames too.
 	off     // The config says so.
@@ -159,9 +159,6 @@ func (s *sink) take() (jobs []job) {
 		return nil
 	}
 	width, bytes, taken := s.server.Width(len(s.waiting)), 0, map[stream]bool{}
-	if s.renaming == untried {
-		width = 1
-	}
 	s.waiting = slices.DeleteFunc(s.waiting, func(j job) bool {
 		switch {
 		case j.Withdrawn():
