@@ -4,6 +4,7 @@ package file_test
 
 import (
 	"path/filepath"
+	"strconv"
 	"syscall"
 	"testing"
 
@@ -40,6 +41,26 @@ func TestWhatWasConfirmedSurvivesAPowerCut(t *testing.T) {
 	disk.CutPower()
 	if lines, err := readLines(dir); err != nil || len(lines) != len(batch) {
 		t.Errorf("%d lines are left, and %v", len(lines), err)
+	}
+}
+
+func TestNewFoldersAndTheJournalSurviveAPowerCut(t *testing.T) {
+	disk := rig.NewDisk(t, 32<<20)
+	var batch []plugins.Envelope
+	for i := range 100 {
+		batch = append(batch, from(strconv.Itoa(i), "a"))
+	}
+	for _, format := range []string{file.Files, file.JSONL} {
+		c, dir := onDisk(disk, format)
+		c.Dir += "/{IIIII}/{yyyy}"
+		confirm(t, open(t, c), batch...)
+		disk.CutPower()
+		survived := len(tree(t, dir))
+		confirm(t, open(t, c), batch...)
+		lines, err := readLines(dir + "/*/*")
+		if again := len(tree(t, dir)); survived != 100 || again != 100 || err != nil || format == file.JSONL && len(lines) != 100 {
+			t.Errorf("%s: %d files survived; after a repeat there are %d, with %d lines (%v)", format, survived, again, len(lines), err)
+		}
 	}
 }
 

@@ -64,7 +64,7 @@ roll = "8KiB"
 func TestResultsStayOutOfAnArchiveUnlessAskedFor(t *testing.T) {
 	t.Parallel()
 	const archive = "[sink.archive]\ntype = 'file'\ndir = 'archive/{kind}'\nmatch = ['station:*']\n[sink.plain]\ntype = 'file'\ndir = 'plain'\n"
-	s := startStation(t, archive+"commands = true\n")
+	s := startStation(t, archive+"[sink.control]\ntype = 'file'\ndir = 'control/{kind}'\ncommands = true\n")
 	submitResult := func() {
 		e := plugintest.Envelope(plugins.Result, []byte("another station's"))
 		e.Set(plugins.Sender, "58342")
@@ -73,10 +73,10 @@ func TestResultsStayOutOfAnArchiveUnlessAskedFor(t *testing.T) {
 		s.MustRun("submit", s.WriteFile("result.jsonl", append(line, '\n')))
 	}
 	submitResult()
-	s.WriteFile("plain/commands/ask", []byte("@status\n"))
+	s.WriteFile("control/commands/ask", []byte("@status\n"))
 	rig.Eventually(t, "the result of the gateway's own command", func() bool { return len(s.glob("plain/Z_*")) > 0 })
 	s.drain()
-	if held := s.MustRun("list", "--held"); len(s.glob("plain/Z_*")) != 1 || len(s.glob("archive/*")) > 0 || strings.Contains(held, "result") {
+	if held := s.MustRun("list", "--held"); len(s.glob("control/result/*")) != 1 || len(s.glob("plain/Z_*")) != 1 || len(s.glob("archive/*")) > 0 || strings.Contains(held, "result") {
 		t.Fatalf("files: %q %q; held: %s", s.glob("plain/*"), s.glob("archive/*"), held)
 	}
 
