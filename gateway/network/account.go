@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -33,8 +34,11 @@ func accountOf(s *report.Series) (a account) {
 
 // slots returns the slots of a window that are in a state.
 func (a *account) slots(state byte, window span, interval int64) (found spans) {
-	for _, one := range a.of(state).within(span{window.From * interval, window.To * interval}) {
-		found = found.with(span{ceilDiv(one.From, interval), ceilDiv(one.To, interval)})
+	for _, one := range a.of(state).after(window.From * interval) {
+		if one.From >= window.To*interval {
+			break
+		}
+		found = found.with(span{max(ceilDiv(one.From, interval), window.From), min(ceilDiv(one.To, interval), window.To)})
 	}
 	return found
 }
@@ -65,12 +69,13 @@ func (b block) encode() (p []byte) {
 	return p
 }
 
-func decodeBlock(p []byte) block {
+// decodeBlock reads what a block says of some seconds.
+func decodeBlock(p []byte, seconds span) block {
 	b := block{}
 	for r := (wire.Reader{Rest: p}); len(r.Rest) > 0; {
 		id, a := seriesID(r.Int()), account{}
 		for i := range a {
-			a[i] = readSpans(&r)
+			a[i] = readSpans(&r, seconds)
 		}
 		b[id] = a
 	}
@@ -113,7 +118,7 @@ func (l *Ledger) storeAccounts(a *arrival, changes map[string][]byte) {
 		if stored == nil {
 			stored = l.get(key)
 		}
-		b := decodeBlock(stored)
+		b := decodeBlock(stored, span{0, math.MaxInt64})
 		for id, next := range told {
 			covered := union(next[:]...)
 			for i, before := range b[id] {

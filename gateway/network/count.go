@@ -2,6 +2,7 @@ package network
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"stationgate/gateway/report"
@@ -14,6 +15,8 @@ const (
 	Lost          = "lost"           // the station has delivered it, and it has not come
 	Unknown       = "unknown"        // no report has told of it
 )
+
+var causes = [...]string{NeverObserved, Waiting, Lost, Unknown}
 
 // Counts counts slots. Expected is the sum of Arrived and the four causes.
 type Counts struct {
@@ -67,9 +70,11 @@ type Range struct {
 type tally struct {
 	Counts
 	interval, phase int64
-	inTime, late    spans
-	missing         map[string]spans // by cause
+	arrived, inTime spans
+	missing         [len(causes)]spans
 }
+
+func (t *tally) missingFor(cause string) spans { return t.missing[slices.Index(causes[:], cause)] }
 
 func (t *tally) time(slot int64) time.Time { return time.Unix(slot*t.interval+t.phase, 0).UTC() }
 
@@ -86,15 +91,16 @@ func (l *Ledger) count(st *station, period span, deadline int64, fits func(*seri
 	}
 	now = in.heardUntil(now)
 	var accounts block
+	var t tally
 	for number := max(period.From, 0) / daySeconds; number*daySeconds < period.To; number++ {
 		if accounts == nil || number%blockDays == 0 {
-			accounts = decodeBlock(l.get(dayKey(lastDayOf(number), accountPart, st.id)))
+			accounts = decodeBlock(l.get(dayKey(lastDayOf(number), accountPart, st.id)), span{period.From - daySeconds, period.To + daySeconds})
 		}
 		d, seconds := l.dayOf(st, number), span{max(period.From, number*daySeconds), min(period.To, (number+1)*daySeconds)}
 		for _, s := range st.Series {
 			// A series of which nothing has ever come may not be meant for this receiver.
 			came := cmp.Or(d[s.ID], new(arrivals))
-			t := tally{interval: cmp.Or(came.interval, s.Interval)}
+			t = tally{interval: cmp.Or(came.interval, s.Interval)}
 			if s.Heard == 0 || t.interval == 0 || !fits(s) {
 				continue
 			}
@@ -102,7 +108,7 @@ func (l *Ledger) count(st *station, period span, deadline int64, fits func(*seri
 			window, told := t.slots(seconds), accounts[s.ID]
 			arrived := came.slots(t.interval, maxDelay).within(window)
 			t.inTime = came.slots(t.interval, deadline).within(window)
-			t.late = arrived.minus(t.inTime)
+			t.arrived = arrived
 
 			// What a station had before this receiver began is not missing here.
 			sinceBegan := span{max(window.From, t.slots(span{min(in.Began, cmp.Or(s.First, in.Began)), 0}).From), window.To}
@@ -115,10 +121,8 @@ func (l *Ledger) count(st *station, period span, deadline int64, fits func(*seri
 			t.Expected = t.Arrived + missing.size()
 			t.Due = t.Arrived + missing.within(t.slots(span{0, now - deadline*60 + 1})).size()
 			if len(missing) > 0 {
-				t.missing = map[string]spans{
-					NeverObserved: missing.intersect(lacking), Waiting: missing.intersect(waiting), Lost: missing.intersect(sent), Unknown: missing.minus(reported),
-				}
-				t.NeverObserved, t.Waiting, t.Lost, t.Unknown = t.missing[NeverObserved].size(), t.missing[Waiting].size(), t.missing[Lost].size(), t.missing[Unknown].size()
+				t.missing = [...]spans{missing.intersect(lacking), missing.intersect(waiting), missing.intersect(sent), missing.minus(reported)}
+				t.NeverObserved, t.Waiting, t.Lost, t.Unknown = t.missing[0].size(), t.missing[1].size(), t.missing[2].size(), t.missing[3].size()
 			}
 			visit(s, &t)
 		}

@@ -50,8 +50,8 @@ func (l *Ledger) examineSoon(st *station, every int64) {
 }
 
 // Repair asks for what was lost on the way, until ctx ends. It acts only after a station's report, so no try
-// is spent on a station that is cut off.
-func (l *Ledger) Repair(ctx context.Context, log *slog.Logger, failed func(input string, err error)) {
+// is spent on a station that is cut off. It calls outcome after each station that it has tried to ask.
+func (l *Ledger) Repair(ctx context.Context, log *slog.Logger, outcome func(input string, err error)) {
 	limit := rate.NewLimiter(commandRate, commandRate)
 	for plugins.Sleep(ctx, lookEvery) {
 		l.mu.Lock()
@@ -64,12 +64,10 @@ func (l *Ledger) Repair(ctx context.Context, log *slog.Logger, failed func(input
 			return true
 		})
 		l.mu.Unlock()
-		broken := map[string]bool{}
 		for _, id := range due {
-			if r := l.findLost(id); r != nil && !broken[r.input] && ctx.Err() == nil {
-				sent, err := l.ask(ctx, r, limit, log)
-				if broken[r.input] = err != nil; ctx.Err() == nil && (sent || err != nil) {
-					failed(r.input, err)
+			if r := l.findLost(id); r != nil && ctx.Err() == nil {
+				if sent, err := l.ask(ctx, r, limit, log); ctx.Err() == nil && (sent || err != nil) {
+					outcome(r.input, err)
 				}
 			}
 		}
@@ -100,7 +98,7 @@ func (l *Ledger) findLost(id string) *repair {
 	now := time.Now().Unix()
 	l.count(st, span{now - horizon, now + daySeconds}, maxDelay, func(s *series) bool { return s.Reported }, func(s *series, t *tally) {
 		var seconds spans
-		for _, slots := range t.missing[Lost] {
+		for _, slots := range t.missingFor(Lost) {
 			seconds = seconds.with(span{slots.From * t.interval, slots.To * t.interval})
 		}
 		if len(seconds) > 0 {
@@ -125,6 +123,7 @@ func (l *Ledger) ask(ctx context.Context, r *repair, limit *rate.Limiter, log *s
 		const layout = "2006-01-02T15:04:05"
 		line := fmt.Sprintf("@resend %s %s %s", time.Unix(req.Seconds.From, 0).UTC().Format(layout), time.Unix(req.Seconds.To-1, 0).UTC().Format(layout), req.Kind)
 		if err = r.send(ctx, line, limit); err != nil {
+			err = fmt.Errorf("station %s: %w", r.to.ID, err)
 			break
 		}
 		req.Tries, count = req.Tries+1, count+1

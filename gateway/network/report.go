@@ -95,7 +95,7 @@ func (l *Ledger) Report(ctx context.Context, q Query) (*Report, error) {
 	}
 	ids := l.ids()
 	slices.Sort(ids)
-	r := &Report{From: q.From, To: q.To.Truncate(time.Second), Deadline: int64(q.Deadline / time.Second), Provinces: []Group{}, Kinds: []Group{}, Stations: []StationRow{}}
+	r := &Report{From: q.From, To: q.To.Truncate(time.Second), Deadline: int64(q.Deadline / time.Second), Provinces: []Group{}, Kinds: []Group{}, Stations: make([]StationRow, 0, len(ids))}
 	groups, ranges := map[[2]string]*Group{{}: &r.Total}, 0
 	add := func(province, kind string, counts *Counts, stations int) {
 		for _, key := range [...][2]string{{province, kind}, {"", kind}} {
@@ -164,8 +164,9 @@ func (l *Ledger) reportOn(id string, q *Query) (row StationRow, rows []SeriesRow
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Device, b.Device), cmp.Compare(a.Type, b.Type))
 	})
 	for i := range rows {
-		if rows[i].setRates(); q.Series && rows[i].Missing == nil {
-			rows[i].Missing = []Range{}
+		if q.Series {
+			rows[i].setRates()
+			rows[i].Missing = append([]Range{}, rows[i].Missing...)
 		}
 	}
 	row.setRates()
@@ -176,9 +177,9 @@ func (l *Ledger) reportOn(id string, q *Query) (row StationRow, rows []SeriesRow
 // appendRanges adds the day's missing ranges to those of the days before it.
 func (t *tally) appendRanges(ranges []Range) []Range {
 	var today []Range
-	for cause, set := range t.missing {
+	for i, set := range t.missing {
 		for _, one := range set {
-			today = append(today, Range{t.time(one.From), t.time(one.To - 1), one.To - one.From, cause})
+			today = append(today, Range{t.time(one.From), t.time(one.To - 1), one.To - one.From, causes[i]})
 		}
 	}
 	slices.SortFunc(today, func(a, b Range) int { return a.From.Compare(b.From) })
@@ -226,7 +227,10 @@ func (l *Ledger) Maps(id string, q Query) ([]gaps.Map, error) {
 			current[s] = i
 		}
 		slots := []byte(all[i].Slots)
-		for letter, set := range map[byte]spans{'T': t.inTime, 'D': t.late, 'N': t.missing[NeverObserved], 'W': t.missing[Waiting], 'X': t.missing[Lost], 'M': t.missing[Unknown]} {
+		for letter, set := range map[byte]spans{
+			'T': t.inTime, 'D': t.arrived.minus(t.inTime),
+			'N': t.missingFor(NeverObserved), 'W': t.missingFor(Waiting), 'X': t.missingFor(Lost), 'M': t.missingFor(Unknown),
+		} {
 			for _, one := range set {
 				for slot := one.From; slot < one.To; slot++ {
 					slots[slot-window.From] = letter

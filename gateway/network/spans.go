@@ -12,7 +12,8 @@ import (
 // span is the slots, or the seconds, from From up to but not including To.
 type span struct{ From, To int64 }
 
-// spans is a set, as spans that are in order and do not touch.
+// spans is a set, as spans that are in order and do not touch. Results may share
+// their arguments, so only a set that is being built may be changed.
 type spans []span
 
 // with adds a span that begins no earlier than the last one. It may change s.
@@ -40,6 +41,9 @@ func (s spans) after(point int64) spans {
 }
 
 func (s spans) within(limit span) (part spans) {
+	if len(s) == 0 || s[0].From >= limit.From && s[len(s)-1].To <= limit.To {
+		return s
+	}
 	for _, one := range s.after(limit.From) {
 		if one.From >= limit.To {
 			break
@@ -50,6 +54,9 @@ func (s spans) within(limit span) (part spans) {
 }
 
 func (s spans) minus(other spans) (rest spans) {
+	if len(other) == 0 {
+		return s
+	}
 	for _, one := range s {
 		other = other.after(one.From)
 		for i := 0; i < len(other) && other[i].From < one.To; i++ {
@@ -81,12 +88,13 @@ func (s spans) append(p []byte) []byte {
 	return p
 }
 
-func readSpans(r *wire.Reader) (s spans) {
+// readSpans reads what append wrote, and keeps what lies within a limit.
+func readSpans(r *wire.Reader, limit span) (s spans) {
 	var end int64
 	for range r.Count() {
 		from := end + r.Int()
 		end = from + r.Int()
-		s = s.with(span{from, end})
+		s = s.with(span{max(from, limit.From), min(end, limit.To)})
 	}
 	return s
 }

@@ -114,6 +114,32 @@ func copyHistory(t *testing.T, store *network.Memory, dir string) {
 	rig.Must(t, errors.Join(err, sp.Scope("").Set(changes), sp.Close()))
 }
 
+// publishMinute sends a minute's bulletins of every station, and the reports of a tenth of them.
+func publishMinute(v *rig.Vhost, at time.Time, reports [models][]report.Series) {
+	v.Do(func(ch *amqp.Channel) error {
+		var last *amqp.DeferredConfirmation
+		err, body := ch.Confirm(false), station.Frame(plugins.SurfaceMinute, at)
+		publish := func(n int, typ string, body []byte) {
+			e := rig.NewEnvelope(rig.Province, fmt.Sprint(10000+n), at, body)
+			if e["Type"] = typ; err == nil {
+				last, err = ch.PublishWithDeferredConfirm(rig.Exchange, e.Key(), false, false, amqp.Publishing{Headers: e.Table(), Body: body})
+			}
+		}
+		for n := range *benchStations {
+			for _, s := range benchSeries[:3] {
+				publish(n, s.Types[0], body)
+			}
+			if n%10 == at.Minute()%10 {
+				publish(n, "CTL_REPORT", reportFrom("", "", report.Report{Version: "1.0", Series: reports[n%models]}).Body)
+			}
+		}
+		if err == nil && !last.Wait() {
+			err = errors.New("the broker did not take a message")
+		}
+		return err
+	})
+}
+
 // TestANetworkWithAMonthOfHistory measures a receiver's memory, and how soon its page and its reports come.
 func TestANetworkWithAMonthOfHistory(t *testing.T) {
 	v := rig.StartRabbit(t, rig.RabbitOptions{}).NewVhost(t)
@@ -126,29 +152,15 @@ func TestANetworkWithAMonthOfHistory(t *testing.T) {
 	state, err := os.Stat(d.Path("spool/state.db"))
 	rig.Must(t, err)
 
-	var sent int64
-	v.Do(func(ch *amqp.Channel) (err error) {
-		publish := func(n int, typ string, at time.Time, body []byte) {
-			e := rig.NewEnvelope(rig.Province, fmt.Sprint(10000+n), at, body)
-			e["Type"] = typ
-			err = errors.Join(err, ch.Publish(rig.Exchange, e.Key(), false, false, amqp.Publishing{Headers: e.Table(), Body: body}))
-		}
-		for minute := range *benchMinutes {
-			at := end.Add(time.Duration(minute) * time.Minute)
-			body := station.Frame(plugins.SurfaceMinute, at)
-			for n := range *benchStations {
-				for _, s := range benchSeries[:3] {
-					publish(n, s.Types[0], at, body)
-					sent++
-				}
-				if n%10 == minute%10 {
-					publish(n, "CTL_REPORT", at, reportFrom("", "", report.Report{Version: "1.0", Series: reports[n%models]}).Body)
-				}
-			}
-		}
-		return err
-	})
-	timed := func(f func()) time.Duration { began := time.Now(); f(); return time.Since(began).Round(time.Millisecond) }
+	for minute := range *benchMinutes {
+		publishMinute(v, end.Add(time.Duration(minute)*time.Minute), reports)
+	}
+	sent := int64(v.Depth(rig.Queue))
+	timed := func(f func()) time.Duration {
+		began := time.Now()
+		f()
+		return time.Since(began).Round(time.Millisecond)
+	}
 	started := timed(func() { d.Start() })
 	for done := int64(0); done < sent; time.Sleep(time.Second) {
 		done = d.WaitStatus("progress", func(s rig.Status) bool { return s.Sink("outbox").Delivered > done }).Sink("outbox").Delivered

@@ -84,8 +84,11 @@ func TestAReceiverTellsWhyEachSlotIsMissingAndGetsBackWhatWasLost(t *testing.T) 
 	}
 
 	receiver.WriteConfig(rig.NoStation + rig.AMQPInput("stations", v.URL()) + "repair = true\n" + archive)
-	receiver.Start()
+	v.Do(func(ch *amqp.Channel) error { return ch.ExchangeDelete(rig.CommandExchange, false, false) })
+	receiver.Start().WaitStatus("an alarm", func(s rig.Status) bool { return s.Alarmed("cannot ask for lost bulletins") })
+	v.Declare(rig.CommandExchange, rig.CommandQueue, rig.CommandKey, nil)
 	waitMissing("10-12 never_observed")
+	receiver.WaitStatus("its end", func(s rig.Status) bool { return !s.Alarmed("cannot ask for lost bulletins") })
 	rig.Eventually(t, "each bulletin in the archive once", func() bool { return countOf(receiver, plugins.SurfaceMinute) == 27 })
 }
 
