@@ -37,11 +37,11 @@ func Run(ctx context.Context, version string, load func() (*config.Config, error
 	defer stop()
 	defer context.AfterFunc(ctx, enforceStop)()
 
-	limitGarbage()
 	cfg, err := load()
 	if err != nil {
 		return err
 	}
+	limitGarbage(cfg.IsReceiver())
 	s.openLog(cfg.Log)
 	if RootOnServiceSpool(cfg) { // A trial run under sudo must not leave files that the service could not open.
 		return fmt.Errorf("%s belongs to the user %s, who could not open what root wrote there; use `sudo systemctl start stationgate`, or `sudo -u %[2]s stationgate run`",

@@ -120,7 +120,9 @@ func (o *Opener) Open(rec spool.Record) (Sealed, error) {
 func (o *Opener) readLabels(r *wire.Reader) {
 	start, l := r.Rest, &o.labels
 	for _, text := range l.texts() {
-		*text = string(r.Bytes())
+		if read := r.Bytes(); string(read) != *text { // At a receiver some labels differ each time, but most do not.
+			*text = string(read)
+		}
 	}
 	l.Priority, l.Lifetime = int(r.Next(1)[0]), time.Duration(r.Uint())*time.Millisecond
 	l.Aux = make([]plugins.Header, r.Count())

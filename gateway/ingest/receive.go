@@ -3,6 +3,7 @@ package ingest
 import (
 	"context"
 	"fmt"
+	"hash/fnv"
 	"slices"
 	"strconv"
 	"time"
@@ -11,6 +12,7 @@ import (
 
 	"stationgate/gateway/envelope"
 	"stationgate/plugins"
+	"stationgate/spool"
 )
 
 // Observer sees the bulletins that come in envelopes, and keeps a record of them in the spool's state.
@@ -54,13 +56,24 @@ func (in *Input) AcceptMessages(ctx context.Context, messages []plugins.Message)
 // receivedBatch routes received bulletins. Results and reports that no sink takes are left out instead of
 // being held: they are no observations, and the observer has seen them.
 func receivedBatch(routes *Routes, bulletins []envelope.Sealed) *Batch {
-	batch := new(Batch)
+	const usualLabels = 256 // bytes
+	batch := &Batch{Batch: spool.Batch{Records: make([]spool.Record, 0, len(bulletins))}, labels: make([]byte, 0, usualLabels*len(bulletins))}
 	for _, s := range bulletins {
+		at := len(batch.Records)
 		if batch.route(routes, &s); s.Held == envelope.Unmatched && (s.Kind == plugins.Result || s.Kind == plugins.Report) {
-			batch.Records = batch.Records[:len(batch.Records)-1]
+			batch.Records = batch.Records[:at]
+		} else if at < len(batch.Records) {
+			batch.Records[at].Series = seriesOf(&s)
 		}
 	}
 	return batch
+}
+
+// seriesOf hashes a bulletin's station and Type, which all its repeats share.
+func seriesOf(s *envelope.Sealed) uint64 {
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(s.Station + " " + s.Type)) // A hash takes everything.
+	return hash.Sum64()
 }
 
 // commitObserved commits a batch together with the observer's record of its bulletins.
