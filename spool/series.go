@@ -1,6 +1,10 @@
 package spool
 
-import "slices"
+import (
+	"math"
+	"slices"
+	"time"
+)
 
 // series is the duplicate check for records that name their series. It serves a spool that takes thousands of
 // series at once, whose hours are too large to be loaded for each late record.
@@ -128,4 +132,20 @@ func (w *writer) minutesOf(seg *segment) spans {
 		seg.minutes = minutes
 	}
 	return minutes
+}
+
+// firstSpared returns the id of the oldest segment that Limits.SpareNewest spares. They are at most two segments'
+// worth, which is an eighth of the quota, so they cannot keep a spool full by themselves.
+func (w *writer) firstSpared() uint64 {
+	first, room := uint64(math.MaxUint64), 2*w.space.segmentSize()
+	if !w.space.limits.Load().SpareNewest {
+		return first
+	}
+	for _, s := range slices.Backward(w.segments.list()) {
+		if room -= s.size; room < 0 || s.records > 0 && w.queues.Age()-s.newest > time.Hour {
+			break
+		}
+		first = s.seg.id
+	}
+	return first
 }

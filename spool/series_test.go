@@ -2,9 +2,12 @@ package spool
 
 import (
 	"crypto/md5"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
 func inSeries(series, minutes, variant int) Record {
@@ -58,4 +61,23 @@ func TestAnHourOfManySeriesIsCheckedWholeAndNotKeptInMemory(t *testing.T) {
 	if !late[0].Repeat || late[1].Repeat || len(w.repeats.ids) > 4*stations {
 		t.Errorf("repeats: %v and %v, with %d ids in memory", late[0].Repeat, late[1].Repeat, len(w.repeats.ids))
 	}
+}
+
+func TestAFullSpoolSparesItsNewestRecordsForAnHour(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		limits := forever
+		limits.SpareNewest = true
+		s := open(t, t.TempDir(), limits)
+		fill(t, s, 0, 10, 10)
+		s.Settle(minute.Sink, owed(t, s, minute), Delivered)
+		limits.Reserve = 1 << 60 // It is as if something else had filled the disk.
+		s.SetLimits(limits)
+		for _, want := range []bool{true, false} {
+			if err := s.Append(Batch{Records: records(10, 11, 500)}); !errors.Is(err, ErrFull) || s.Has(record(9, 500).ID, 9*60) != want {
+				t.Errorf("after %v: %v, and that the record is known is not %v", s.Age(), err, want)
+			}
+			time.Sleep(61 * time.Minute)
+			s.Recheck()
+		}
+	})
 }

@@ -48,8 +48,9 @@ func (c *Config) countReceiving() (n int) {
 	return n
 }
 
-// readLists reads the station list of each input that names one.
+// readLists reads the station list of each input that names one, and tells the spool whether it is a receiver's.
 func (l *loader) readLists() {
+	l.config.Spool.AtReceiver = l.config.onlyReceives()
 	for name, input := range l.config.Inputs {
 		settings, _ := input.Receiving()
 		if settings.List == "" {

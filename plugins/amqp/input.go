@@ -151,7 +151,7 @@ func (in *input) whyEnded() error {
 		if in.channel.IsClosed() {
 			return in.conn.Explain(amqp091.ErrClosed)
 		}
-		return fmt.Errorf("the broker ended the subscription to %s: the queue was deleted, or its node is down", in.config.Queue)
+		return fmt.Errorf("the broker stopped delivering from %s: the queue was deleted, or its node is down", in.config.Queue)
 	}
 }
 

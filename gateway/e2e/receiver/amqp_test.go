@@ -52,7 +52,7 @@ func TestEnvelopesPassUnchangedFromAStationToTheArchive(t *testing.T) {
 	for i := range sent {
 		sameEnvelope(t, got[i], sent[i])
 	}
-	receiver.WaitStatus("the verdict ok", func(s rig.Status) bool { return s.Healthy && s.Input("stations").Accepted == n })
+	receiver.WaitStatus("all to be counted", func(s rig.Status) bool { return s.Drained() && s.Input("stations").Accepted == n })
 	if receiver.Stop(); v.Depth(rig.Queue) != 0 {
 		t.Error("messages were left unacknowledged")
 	}

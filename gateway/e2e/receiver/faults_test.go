@@ -6,7 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"io/fs"
-	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -64,9 +63,6 @@ type faultRun struct {
 	uuids   []string // of each bulletin, by number
 	sent    atomic.Int64
 	repeats int
-	// repeatFrom is the first minute that may be repeated. A disk that is filled to the last block takes the
-	// delivered bulletins with it, by which a station's repeats are known.
-	repeatFrom atomic.Int64
 }
 
 func runFaults(t *testing.T, input string, publish publisher) *rig.Daemon {
@@ -113,8 +109,7 @@ retry = "200ms"
 
 func (r *faultRun) pause(most time.Duration) { time.Sleep(time.Duration(r.random.Int64N(int64(most)))) }
 
-// send publishes a minute of the network at a time, and then an earlier bulletin of the first station again,
-// under its own UUID or a new one.
+// send publishes a minute of the network at a time, and then an earlier bulletin again, under its own UUID or a new one.
 func (r *faultRun) send(publish publisher, stop <-chan struct{}) {
 	start, random := time.Now().AddDate(0, 0, -20), rand.New(rand.NewPCG(*seed, 1))
 	for {
@@ -129,24 +124,12 @@ func (r *faultRun) send(publish publisher, stop <-chan struct{}) {
 			r.ledger.Expect(e["IIIII"], body)
 			return e, body
 		})
-		if from, minutes := int(r.repeatFrom.Load()), len(r.uuids)/faultStations; from < minutes {
-			n := (from + random.IntN(minutes-from)) * faultStations
-			e, body := numbered(n, faultStations, start)
-			e["UUID"], r.repeats = []string{r.uuids[n], uuid.NewString()}[r.repeats%2], r.repeats+1
-			publish(1, func(int) (rig.Envelope, []byte) { return e, body })
-		}
+		n := len(r.uuids) - 1 - random.IntN(min(len(r.uuids), 2000))
+		e, body := numbered(n, faultStations, start)
+		e["UUID"], r.repeats = []string{r.uuids[n], uuid.NewString()}[r.repeats%2], r.repeats+1
+		publish(1, func(int) (rig.Envelope, []byte) { return e, body })
 		r.sent.Store(int64(len(r.uuids)))
 	}
-}
-
-// endRepeats returns once the receiver has read the last repeat, which a later minute of that station shows.
-func (r *faultRun) endRepeats() {
-	r.repeatFrom.Store(math.MaxInt32)
-	minutes := int(r.sent.Load()/faultStations) + 2
-	rig.Eventually(r.t, "the receiver to catch up", func() bool {
-		names, err := filepath.Glob(r.disk.Dir + "/files/Z_*")
-		return err == nil && len(names) >= minutes
-	})
 }
 
 type strike struct {
@@ -165,13 +148,11 @@ func (r *faultRun) strikes() []strike {
 	cutPower := func() { kill(); r.disk.CutPower(); r.Start() }
 	onFullDisk := func(then func()) func() {
 		return func() {
-			r.endRepeats()
 			r.disk.Fill()
 			r.WaitStatus("the spool to be full", func(s rig.Status) bool { return s.Spool.Full })
 			then()
 			r.pause(300 * time.Millisecond)
 			r.disk.Free()
-			r.repeatFrom.Store(r.sent.Load()/faultStations + 1)
 		}
 	}
 	return []strike{
@@ -190,7 +171,10 @@ func (r *faultRun) check() {
 	for deadline := time.Now().Add(rig.Patience); len(lines) < sent && time.Now().Before(deadline); time.Sleep(200 * time.Millisecond) {
 		lines = r.Archived(r.disk.Dir + "/lines")
 	}
-	s := r.WaitStatus("the backlog and the alarms to go by themselves", func(s rig.Status) bool { return s.Drained() && s.Healthy })
+	s := r.WaitStatus("the backlog and the alarms to go by themselves", func(s rig.Status) bool {
+		// The stations' bulletins are days old, for which their province rightly has an alarm.
+		return s.Drained() && !slices.ContainsFunc(s.Alarms, func(a rig.Alarm) bool { return !strings.HasPrefix(a.Source, "province ") })
+	})
 	for _, line := range r.Archived(r.disk.Dir + "/lines") {
 		r.ledger.Arrived(line["UUID"], []byte(line["body"]))
 	}
