@@ -16,6 +16,8 @@ type Record struct {
 	ID     ID
 	Time   int64 // what it is searched by, in Unix seconds
 	Unique bool  // leave it out if one with this ID and Time is stored
+	// Series, unless 0, is a hash that all records with this ID share, and whose records mostly come in the order of Time.
+	Series uint64
 	Data   []byte
 	More   []byte // is stored as the rest of Data, which saves the caller from joining the two
 

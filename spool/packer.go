@@ -14,6 +14,7 @@ type pending struct {
 // pack turns the requests of one commit into entries, leaving out repeats. Each kind keeps its order.
 func (w *writer) pack(group []*request) (entries []pending) {
 	w.repeats.trim(w.queues.recheck.Swap(false))
+	w.lookUpSeries(group)
 	var kinds []string
 	byKind := map[string][]*Record{}
 	for _, req := range group {

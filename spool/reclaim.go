@@ -14,8 +14,9 @@ func (w *writer) makeRoom(need int64) bool {
 	if fitsWithInode() {
 		return true
 	}
+	spared := w.firstSpared()
 	for _, s := range w.choose(w.isDelivered) {
-		if !fitsWithInode() {
+		if (s.seg.id < spared || s.records == 0) && !fitsWithInode() {
 			w.retire(s, nil)
 		}
 	}

@@ -51,7 +51,7 @@ func (r *repeats) trim(stale bool) {
 // withoutRepeats returns the record for those of its sinks that do not have it yet, or nil if all do.
 func (w *writer) withoutRepeats(rec *Record) *Record {
 	hour := hourOf(rec.Time)
-	if !w.repeats.hours[hour] {
+	if rec.Series == 0 && !w.repeats.hours[hour] {
 		if !rec.Unique {
 			return rec
 		}
@@ -90,16 +90,24 @@ func (w *writer) loadHour(time int64) {
 			if len(w.repeats.ids) >= mostIDs {
 				return errEnough
 			}
-			var sinks []string
-			for _, at := range b.places {
-				sinks = append(sinks, at.sink)
-			}
-			for i, k := range b.keys {
-				if standing := w.queues.standing(b, i); hourOf(k.time) == hour && len(standing.Owed)+len(standing.Delivered) > 0 {
-					w.repeats.add(k.id, sinks)
-				}
-			}
+			w.noteStored(b, func(k key) bool { return hourOf(k.time) == hour })
 			return nil
 		})
+	}
+}
+
+// noteStored adds the chosen records of a block to the cache, but for those that were given up.
+func (w *writer) noteStored(b *block, chosen func(key) bool) {
+	var sinks []string
+	for _, at := range b.places {
+		sinks = append(sinks, at.sink)
+	}
+	for i, k := range b.keys {
+		if !chosen(k) {
+			continue
+		}
+		if standing := w.queues.standing(b, i); len(standing.Owed)+len(standing.Delivered) > 0 {
+			w.repeats.add(k.id, sinks)
+		}
 	}
 }

@@ -42,6 +42,7 @@ type segment struct {
 	// These are the writer's own.
 	attempts      uint32 // transactions so far, failed ones included
 	noneToDiscard bool   // none of its held records is expendable
+	minutes       spans  // of its records, once minutesOf has read them
 	compacted     bool   // a rewrite would gain nothing more
 }
 

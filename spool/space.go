@@ -18,6 +18,9 @@ type Limits struct {
 	Quota      int64         // 0 is none
 	Reserve    int64         // free space that it leaves alone; 0 is 5% of the disk, up to 256 MiB
 	DropOldest bool          // when full, delete undelivered records rather than refuse new ones
+	// SpareNewest has a full spool refuse new records for up to an hour, rather than delete the newest delivered
+	// ones. The duplicate check then still knows them, if they come again after a crash.
+	SpareNewest bool
 
 	// Expendable reports whether a held record may be deleted when there is no other room. Nil keeps all.
 	Expendable func(Record) bool

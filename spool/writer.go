@@ -22,6 +22,7 @@ type writer struct {
 	lastID         uint64   // of the newest segment that there has been
 	checkpointed   uint64   // state.db has the state changes of the segments up to this id
 	repeats        repeats
+	series         series
 	scratch, spare []byte // for the records of the block that is being packed, before and after
 	hasBallast     bool
 	closed         bool

@@ -140,12 +140,12 @@ func TestEveryHeldReasonInTheSourceHasAWording(t *testing.T) {
 
 // notAlarms matches "FILE:LINE FUNCTION: TEXT" for the errors that go to whoever wrote a config, ran a check or sent a
 // command, and so never become an alarm.
-var notAlarms = regexp.MustCompile(`/(config|options|check|filter|command|names|amqp|kafka)\.go|^sinks/pull/|^\S+ (?i:validate|parse|newEndpoint|command:|close:)` +
+var notAlarms = regexp.MustCompile(`/(config|options|check|filter|command|names|amqp|kafka)\.go|^sinks/pull/|^plugins/amqp/commands|^\S+ (?i:validate|parse|newEndpoint|command:|close:)` +
 	`|: (nothing was written|waiting for the reply|the device (did not answer|refused)$)`)
 
 func TestEveryErrorThatStopsAnInputOrASinkHasAWording(t *testing.T) {
 	table, count := readCauses(t), 0
-	for _, s := range readSource(t, "sinks", "plugins/broker", "plugins/serial", "plugins/line", "plugins/modbus", "plugins/files", "plugins/host", "gateway/delivery", "gateway/supervise") {
+	for _, s := range readSource(t, "sinks", "plugins/broker", "plugins/amqp", "plugins/kafka", "plugins/serial", "plugins/line", "plugins/modbus", "plugins/files", "plugins/host", "gateway/delivery", "gateway/supervise") {
 		for _, c := range s.calls {
 			if c.callee != "Errorf" && c.callee != "New" || len(c.args) == 0 {
 				continue

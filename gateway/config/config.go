@@ -42,6 +42,8 @@ type Spool struct {
 	Quota    plugins.Size     `toml:"quota"`     // 0 is none
 	Reserve  plugins.Size     `toml:"reserve"`   // disk space left alone; 0 is 5% of the disk, up to 256 MiB
 	WhenFull string           `toml:"when_full"` // Pause or DropOldest
+
+	AtReceiver bool `toml:"-"` // what it cannot take waits at a broker, which may also deliver a message twice
 }
 
 // Admin is how the daemon is reached.

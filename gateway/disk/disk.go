@@ -65,6 +65,7 @@ func open(c config.Spool) (*spool.Spool, error) {
 func Limits(c config.Spool) spool.Limits {
 	return spool.Limits{
 		Keep: c.Keep.Std(), Quota: int64(c.Quota), Reserve: int64(c.Reserve), DropOldest: c.WhenFull == config.DropOldest,
+		SpareNewest: c.AtReceiver,
 		Expendable: func(rec spool.Record) bool {
 			s, err := new(envelope.Opener).Open(rec)
 			return err == nil && s.Damaged()
