@@ -136,6 +136,18 @@ func TestWhatIsUrgentOrFreshPassesABacklogOfBundles(t *testing.T) {
 	}
 }
 
+func TestTheSlowestLinkIsNotTakenForDeadUnderBundles(t *testing.T) {
+	simulate(t, func(t *testing.T, dir string) {
+		far := &farSide{rate: 120}
+		s := run(t, settings(dir, map[string]config.Sink{"up": sinkTo(far, bundled)}))
+		words := s.submitNoise(plugins.Other, 100, 300)
+		pass(10 * time.Minute)
+		if expect(t, far.unpacked(), words); far.opens != 1 {
+			t.Errorf("the sink was opened %d times: %s", far.opens, s.log.lines)
+		}
+	})
+}
+
 func TestAKindWaitsToFillItsBundleAndNoOtherDoes(t *testing.T) {
 	simulate(t, func(t *testing.T, dir string) {
 		far, spare := &farSide{}, &farSide{}

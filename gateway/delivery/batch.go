@@ -80,8 +80,7 @@ func (b *batch) bytes() int { return b.bytesBefore(len(b.ends)) }
 func (s *Sender) limits(t turn, b *batch) (count, room int) {
 	count, room, burst := batchCount, min(batchBytes, t.room), rateBurst
 	if b.packer != nil {
-		// A bundle is answered only at its end, so it leaves half the window for the next to cross meanwhile.
-		count, room, burst = t.queue.bundling.mostBulletins(b.sent), min(room, t.connection.window.bytes/2), queueTarget
+		count, room, burst = t.queue.bundling.mostBulletins(b.sent), min(room, t.connection.window.bundleBytes()), queueTarget
 	}
 	if t.fair {
 		room = min(room, s.credit)

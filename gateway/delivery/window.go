@@ -87,6 +87,13 @@ func (w *window) step() int {
 	return w.bytes / 4
 }
 
+// bundleBytes is the size for a bundle. One is answered only at its end. So it leaves half the window for the next
+// to cross meanwhile, and on the slowest links it is small enough to be answered well within the timeout.
+func (w *window) bundleBytes() int {
+	const longestCrossing, least = 4 * time.Second, 1 << 10
+	return int(min(float64(w.bytes/2), max(w.rate*longestCrossing.Seconds(), least)))
+}
+
 // likelyAnswer is when the answer to so many bytes is to be expected. Unlike crossingTime, it does not
 // assume the worst of a link that has not been measured yet.
 func (w *window) likelyAnswer(bytes int) time.Duration {
