@@ -5,11 +5,13 @@ package bundles
 import (
 	"maps"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"stationgate/gateway/bundle"
 	"stationgate/gateway/e2e/rig"
 )
 
@@ -88,12 +90,24 @@ func TestKafkaGetsBundlesInATopicOfTheirOwn(t *testing.T) {
 	}
 	k.CreateTopic(t, "obs.bundles", 3, "max.message.bytes=20000")
 	var ledger rig.Ledger
+	var first atomic.Pointer[[]byte]
 	k.Consume(t, "obs.bundles", func(r *kgo.Record) {
+		if first.CompareAndSwap(nil, &r.Value); string(r.Key) == "57495" {
+			return
+		}
 		if enter(&ledger, r.Value); string(r.Key) != rig.Station || len(r.Headers) > 0 {
 			t.Errorf("a record has the key %q and the headers %v", r.Key, r.Headers)
 		}
 	})
 	splitsForTheLimit(t, d.Start(), &ledger)
+	receiver := rig.NewDaemon(t, rig.NoStation+rig.KafkaInput("stations", k.Addr, "obs.bundles")+archive).Start()
+	all := int64(ledger.Tally().Arrived)
+	receiver.WaitStatus("every bulletin", func(s rig.Status) bool { return s.Sink("archive").Delivered == all && s.Spool.Held == 0 })
+	// The same bundle under another station's key is held whole.
+	packed := *first.Load()
+	k.Produce(t, "obs.bundles", "57495", string(packed))
+	bulletins, _ := new(bundle.Reader).Read(packed) // the ledger has read it
+	receiver.WaitStatus("the bundle to be held", func(s rig.Status) bool { return s.Spool.Held == int64(len(bulletins)) })
 	if plain := k.Kcat(t, "obs"); len(plain) > 0 {
 		t.Errorf("the plain topic has %d records", len(plain))
 	}
