@@ -57,16 +57,20 @@ func (p *pilot) repair() {
 	everywhere := func(*gateway) bool { return true }
 	outsideTheCut := func(g *gateway) bool { return g.province != codes[0] }
 
-	r.startReceiver("repair = true", "repair = false")
+	// At first it does not repair, so that its account of the losses can be checked.
+	r.receiver = r.Receiver(t, rig.National, "repair = true", "repair = false", p.cutLink.Addr, p.Rabbit.Addr)
+	r.receiver.WriteFile("stations.csv", []byte(p.list(1)))
+	r.receiver.Start().WaitUp()
 	r.replay(beforeDowntime)
 	r.awaitArchive("the first minutes", everywhere)
 	r.receiver.Stop()
 
 	r.replay(purged)
 	r.arrivals.Wait(len(r.frames))
-	purge()
 	p.cutLink.Set(rig.Conditions{Refuse: true})
 	p.cutLink.Reset()
+	time.Sleep(time.Second) // so that the purge takes the last report from behind the cut too
+	purge()
 	r.replay(whileCut)
 	r.receiver.Start()
 	lost := r.awaitReport(whileCut, outsideTheCut, true)
@@ -100,12 +104,6 @@ func (p *pilot) repair() {
 		time.Sleep(reportEvery + time.Second)
 		return national.Depth(rig.Queue) == 0
 	})
-}
-
-func (r *repairRun) startReceiver(pairs ...string) {
-	r.receiver = r.Receiver(r.t, rig.National, append(pairs, r.cutLink.Addr, r.Rabbit.Addr)...)
-	r.receiver.WriteFile("stations.csv", []byte(r.list(1)))
-	r.receiver.Start().WaitUp()
 }
 
 func (r *repairRun) read(file string) []byte {
