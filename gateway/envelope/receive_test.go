@@ -88,6 +88,18 @@ func TestAnotherMakersEnvelopePassesUnchanged(t *testing.T) {
 	}
 }
 
+func TestAReceiversExportCanBeHandedInAtAnother(t *testing.T) {
+	body := []byte("21.5")
+	theirs := sentHeaders(body).with(headerMap{"UUID": "20270101-000017", "Sender": "武汉 站", "vendor": "x"})
+	for _, first := range slices.Concat(theirs.unpack(body, ""), theirs.unpack(body[:3], "")) {
+		exported := NewPrinter(Style{}).Export(&first, 999, arrival)
+		again := NewReceiver(config.Default(), "stations").Import(nil, &exported, arrival)[0]
+		if e := throughSpool(t, again); again.ID != first.ID || again.Held != first.Held || e.Get(plugins.UUID) != theirs["UUID"] || headerMapOf(e)["vendor"] != "x" {
+			t.Errorf("%+v came back as %+v", first, again)
+		}
+	}
+}
+
 func TestAFolderGoesByOBSTimeWhateverTheBatchID(t *testing.T) {
 	template, err := plugins.ParseTemplate("{yyyy}/{MM}/{dd}/{HH}{mm}")
 	e := throughSpool(t, sentHeaders(nil).with(headerMap{"batchID": "000000000017"}).unpack(nil, "")[0])

@@ -27,16 +27,16 @@ func (w *Writer) CheckImport(e *plugins.Envelope) (err error) {
 }
 
 // Import accepts envelopes from another gateway's export, as they are. If one fails CheckImport, none is taken.
-// At a receiver they count as having come through one of its inputs.
+// At a receiver they are checked and routed as if they had come through one of its inputs.
 func (w *Writer) Import(envelopes []plugins.Envelope) (receipt Receipt, err error) {
 	batch, routes, now := new(Batch), w.Routes(), time.Now()
-	receivers, received := map[string]*envelope.Receiver{}, map[string][]envelope.Sealed{}
+	receivers, received := map[string]*envelope.Receiver{}, []envelope.Sealed(nil)
 	for i := range envelopes {
 		if input := receivedBy(routes.Config, &envelopes[i]); input != "" {
 			if receivers[input] == nil {
 				receivers[input] = envelope.NewReceiver(routes.Config, input)
 			}
-			received[input] = receivers[input].Import(received[input], &envelopes[i], now)
+			received = receivers[input].Import(received, &envelopes[i], now)
 			continue
 		}
 		s, err := envelope.Import(&envelopes[i])
@@ -45,16 +45,15 @@ func (w *Writer) Import(envelopes []plugins.Envelope) (receipt Receipt, err erro
 		}
 		batch.route(routes, &s)
 	}
-	if receipt, err = w.commitAndCount(batch); err != nil {
+	if receipt, err = w.commitAndCount(batch); err != nil || len(received) == 0 {
 		return receipt, err
 	}
-	for input, bulletins := range received {
-		batch := receivedBatch(routes, bulletins)
-		if err := w.commitObserved(input, batch, bulletins); err != nil {
-			return receipt, err
-		}
-		receipt.Add(batch.receipt())
+	// The observer is told that they were handed in, since they do not show that their station's link works.
+	batch = receivedBatch(routes, received)
+	if err := w.commitObserved(config.SubmitInput, batch, received); err != nil {
+		return receipt, err
 	}
+	receipt.Add(batch.receipt())
 	return receipt, nil
 }
 

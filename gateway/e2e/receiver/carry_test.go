@@ -44,9 +44,13 @@ func TestACarriedExportIsArchivedOnceThoughTheLinkReturns(t *testing.T) {
 	t.Parallel()
 	v := rig.SharedRabbit(t).NewVhost(t)
 	station, link, stick := cutOff(t, v, 30)
-	d := newReceiver(t, v, "").Start().WaitUp()
+	d := newReceiver(t, v, "list = \"stations.csv\"\n")
+	d.WriteFile("stations.csv", []byte("station,province\n57494,BCWH\n"))
+	d.Start().WaitUp()
 	expect(t, d.Run("submit", stick), 0, "30 accepted")
-	waitArchived(t, d, 30)
+	if waitArchived(t, d, 30); !d.Status().Alarmed("stations-silent") {
+		t.Error("a station that is still cut off no longer counts as silent")
+	}
 	expect(t, d.Run("submit", stick), 0, "30 already here")
 	expect(t, d.Run("submit", d.WriteFile("note.txt", []byte("a note"))), 1, "takes only exports")
 
