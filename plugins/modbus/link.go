@@ -95,6 +95,9 @@ func (l *link) listen(ctx context.Context, until time.Time, echo []byte, find fu
 	}
 	if stray = max(stray-len(answer), 0); stray > 0 {
 		l.env.Count(plugins.CountNoise, stray)
+		if l.env.Tap.Watched() {
+			l.env.Tap.Note(fmt.Sprintf("noise: %d B that are no part of an answer", stray))
+		}
 	}
 	if err != nil && answer == nil {
 		return nil, stray, l.fail(ctx, err)

@@ -47,12 +47,13 @@ func (s *search) askCMA(heard []plugins.Bulletin) *Finding {
 	if len(heard) == 0 || !isTerminalFrame(heard[0]) {
 		plain = s.ask("READDATA", replyTime)
 	}
-	if frames := cut(bulletin.CMA, plain); len(frames) > 0 {
+	// One frame may be a device's own, at the top of a minute. Two are answers.
+	if frames := cut(bulletin.CMA, plain); len(frames) > 0 && len(cut(bulletin.CMA, s.ask("READDATA", replyTime))) > 0 {
 		return s.foundCMA("plain", nil).describe(frames)
 	}
 	if len(heard) == 0 || isTerminalFrame(heard[0]) {
 		frames := cut(bulletin.CMA, slices.Concat(s.ask("DMGD", replyTime), s.ask("DMRD", replyTime)))
-		if len(frames) > 0 {
+		if frames = slices.DeleteFunc(frames, func(b plugins.Bulletin) bool { return !isTerminalFrame(b) }); len(frames) > 0 {
 			return s.foundCMA("terminal", devicesOf(frames)).describe(frames)
 		}
 	}

@@ -96,7 +96,7 @@ func (s *search) receive(echo []byte, wait, most time.Duration) (heard []byte) {
 
 // drain returns the answers that are still on their way, so that none is taken for the next one.
 func (s *search) drain(wait time.Duration) (heard []byte) {
-	for start := time.Now(); time.Since(start) < longestAnswerTime && len(heard) < longestAnswer; {
+	for start := time.Now(); time.Since(start) < 3*longestAnswerTime && len(heard) < longestAnswer; {
 		more := s.receive(nil, wait, time.Second)
 		if len(more) == 0 {
 			break

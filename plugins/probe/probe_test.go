@@ -90,6 +90,17 @@ func TestEachSimulatedDeviceIsFoundWithinAMinuteAtEverySpeed(t *testing.T) {
 	}
 }
 
+func TestAFrameAtTheTopOfAMinuteIsNotTakenForAnAnswer(t *testing.T) {
+	for _, dialect := range []string{simulator.Plain, simulator.Addressed, simulator.Terminal} {
+		for offset := time.Duration(0); offset < time.Minute; offset += 500 * time.Millisecond {
+			options := simulator.Options{Dialect: dialect, Push: true, Faults: simulator.Faults{ClockError: offset}}
+			if o := probeWire(t, "4800 8N", Request{}, false, simulated("4800", options)); !strings.Contains(o.text, "[baud 4800 format cma dialect "+dialect) {
+				t.Errorf("%s, with a clock %v ahead: %s", dialect, offset, o.text)
+			}
+		}
+	}
+}
+
 func TestFramingsFaultsAndOddAddresses(t *testing.T) {
 	fast := func(o simulator.Options) func(context.Context, io.ReadWriter) {
 		return func(ctx context.Context, port io.ReadWriter) {

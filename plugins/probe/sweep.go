@@ -86,7 +86,7 @@ func (s *search) try(o line.Options, pace time.Duration) (found *Finding, heard 
 			heard = bytes.TrimLeft(bytes.ReplaceAll(heard, echo.request, nil), "\r\n")
 		}
 		if format, _ := recognise(heard); format != "" || hasLine(heard) || hasModbusAnswer(heard) {
-			heard = append(heard, s.drain(replyTime/2*pace)...)
+			heard = append(heard, s.drain(max(replyTime, replyTime/2*pace))...)
 			found = s.identify(heard)
 			break
 		}

@@ -29,7 +29,7 @@ func (w *watch) judgeRecent(f *framer) {
 	class := f.preview(start).Class
 	switch inFrame := len(start) > 0 && class == bulletin.Frame; {
 	case w.junk == noiseAlarm:
-	case !bulletin.Readable(w.recent) && !(inFrame && w.config.mayBeBinary()):
+	case !bulletin.Readable(w.recent) && (!inFrame || !w.config.mayBeBinary()):
 		w.onlyNoise(w.recent)
 	case len(start) == noiseAlarm && (class == bulletin.Noise || class == bulletin.Text && start[0] != '<'): // A reply may be long.
 		w.onlyNoise(start)

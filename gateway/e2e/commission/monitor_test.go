@@ -9,7 +9,10 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"stationgate/gateway/e2e/rig"
+	"stationgate/gateway/simulator"
 )
 
 func monitor(t *testing.T, d *rig.Daemon, args ...string) (*screen, *exec.Cmd) {
@@ -65,6 +68,17 @@ func TestMonitorShowsBothWaysAndWhatBecameOfTheBytes(t *testing.T) {
 	if s.await(t, "input aws has stopped"); cmd.Wait() == nil {
 		t.Error("the exit status is 0")
 	}
+}
+
+func TestMonitorShowsModbusInHex(t *testing.T) {
+	t.Parallel()
+	line := plugIn(t, unix.B9600, simulator.Options{Instrument: simulator.Modbus})
+	d := rig.NewDaemon(t, "[input.mast]\ntype = 'modbus'\ndevice = '"+line.Path+"'\npoll = '3s'\n"+
+		"units = [{id = 1, table = 'input', type = 'int16', values = [{name = 't', register = 31}]}]\n"+archive).Start().WaitUp()
+	s, _ := monitor(t, d, "mast")
+	s.await(t, "> hex 01 04 00 1f 00 01 00 0c", "< hex 01 04 02 ", "= accepted for archive")
+	line.Pty.Write([]byte(garbage))
+	s.await(t, "= noise: ")
 }
 
 func TestAWatcherThatReadsNothingDoesNotHoldUpTheLine(t *testing.T) {
