@@ -7,11 +7,11 @@ import (
 	"io"
 	"math"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
 
+	"stationgate/gateway/spreadsheet"
 	"stationgate/spool"
 )
 
@@ -34,20 +34,19 @@ func (r *Reader) WriteCSV(ctx context.Context, w io.Writer, q Query, from, to ti
 		if _, again := seen[b.UUID]; !chosen || again {
 			return ctx.Err()
 		}
-		observed := time.Unix(b.Observed, 0).UTC().Format(time.RFC3339)
+		text := spreadsheet.Text
+		row := []string{time.Unix(b.Observed, 0).UTC().Format(time.RFC3339), text(from.Station), text(from.Input), text(from.Device), text(from.Kind)}
+		shared := len(row)
 		for i, v := range c.decode(&b) {
 			if i == 0 {
 				seen[b.UUID] = struct{}{}
 			}
-			value := inert(v.Text)
+			value := text(v.Text)
 			if !math.IsNaN(v.Number) {
 				value = Format(v.Number)
 			}
-			err := out.Write([]string{
-				observed, inert(from.Station), inert(from.Input), inert(from.Device), inert(from.Kind),
-				inert(v.Code), v.Name, value, inert(v.Unit), v.Quality, strconv.FormatBool(v.Raw),
-			})
-			if err != nil {
+			row = append(row[:shared], text(v.Code), text(v.Name), value, text(v.Unit), text(v.Quality), strconv.FormatBool(v.Raw))
+			if err := out.Write(row); err != nil {
 				return err
 			}
 		}
@@ -55,12 +54,4 @@ func (r *Reader) WriteCSV(ctx context.Context, w io.Writer, q Query, from, to ti
 	})
 	out.Flush()
 	return errors.Join(err, out.Error())
-}
-
-// inert keeps a spreadsheet from running a device's text as a formula.
-func inert(text string) string {
-	if len(text) > 1 && strings.ContainsAny(text[:1], "=+-@\t\r") {
-		return "'" + text
-	}
-	return text
 }

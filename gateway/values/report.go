@@ -57,13 +57,19 @@ func (l *Latest) Current() bool { return l.Number != nil && l.Quality != plugins
 func Format(number float64) string { return strconv.FormatFloat(number, 'f', -1, 64) }
 
 func (v *view) report(now time.Time, series []gaps.Series, curves int) Report {
-	intervals := map[Source]int64{}
+	intervals, retired := map[Source]int64{}, map[Source]bool{}
 	for _, s := range series {
-		from := Source{s.Input, s.Station, s.Device, s.Kind}
-		intervals[from] = max(intervals[from], s.Interval)
+		if from := (Source{s.Input, s.Station, s.Device, s.Kind}); s.Retired {
+			retired[from] = true
+		} else {
+			intervals[from] = max(intervals[from], s.Interval)
+		}
 	}
 	r := Report{Now: now.UTC(), Sources: []Group{}, Crowded: v.crowded, Partial: v.partial}
 	for from, tracks := range v.sources {
+		if _, goesOn := intervals[from]; retired[from] && !goesOn {
+			continue
+		}
 		g := Group{Source: from}
 		for i, t := range slices.SortedFunc(maps.Values(tracks), byInterest) {
 			if g.Values = append(g.Values, t.latest(now.Unix(), intervals[from])); i < curves {

@@ -11,6 +11,9 @@ import (
 // A curve is a day, in slots of five minutes.
 const slotSeconds, curveSlots = 300, 288
 
+// rhythmReadings is how many of a value's newest readings tell how often it comes.
+const rhythmReadings = 5
+
 // moment orders the readings of a value.
 type moment struct {
 	time     int64 // when it was observed, or accepted if that is earlier
@@ -27,7 +30,7 @@ type track struct {
 	order  int // among the view's tracks, by when each was first seen
 	newest plugins.Value
 	at     moment
-	times  []int64 // of the three newest observations, in rising order
+	times  []int64 // of the newest observations, in rising order
 
 	unit   string // of the curve, which is that of the newest usable reading
 	unitAt moment
@@ -51,9 +54,9 @@ func (t *track) add(v *plugins.Value, at moment) {
 		// These may be parts of the body, which would otherwise stay in memory.
 		t.newest.Code, t.newest.Unit, t.newest.Text = code, strings.Clone(v.Unit), strings.Clone(v.Text)
 	}
-	if i, found := slices.BinarySearch(t.times, at.observed); !found && (i > 0 || len(t.times) < 3) {
+	if i, found := slices.BinarySearch(t.times, at.observed); !found && (i > 0 || len(t.times) < rhythmReadings) {
 		t.times = slices.Insert(t.times, i, at.observed)
-		t.times = slices.Delete(t.times, 0, max(0, len(t.times)-3))
+		t.times = slices.Delete(t.times, 0, max(0, len(t.times)-rhythmReadings))
 	}
 	if v.Usable() && at.time >= slotSeconds {
 		t.draw(v, at)
@@ -76,14 +79,19 @@ func (t *track) draw(v *plugins.Value, at moment) {
 	}
 }
 
-// step returns the seconds between readings. One outage does not lengthen it, given three readings or the
-// interval of the source's series. It is 0 if nothing is known.
+// step returns the seconds between readings: the second longest of the last few waits. So one outage does not
+// lengthen it, and an extra reading, such as that of a restart or a command, does not shorten it. With fewer than
+// three readings it is the interval of the source's series, or else the one wait. It is 0 if nothing is known.
 func (t *track) step(interval int64) int64 {
-	switch {
-	case len(t.times) == 3:
-		return min(t.times[1]-t.times[0], t.times[2]-t.times[1])
-	case len(t.times) == 2 && interval == 0:
-		return t.times[1] - t.times[0]
+	var waits []int64
+	for i := 1; i < len(t.times); i++ {
+		waits = append(waits, t.times[i]-t.times[i-1])
+	}
+	switch slices.Sort(waits); {
+	case len(waits) > 1:
+		return waits[len(waits)-2]
+	case len(waits) == 1 && interval == 0:
+		return waits[0]
 	}
 	return interval
 }

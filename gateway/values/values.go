@@ -133,13 +133,19 @@ func (c *chooser) isOwn(b *envelope.Sealed) bool {
 	return !received
 }
 
+// hasInput reports whether this gateway now has an input of that name.
+func (c *chooser) hasInput(name string) bool {
+	_, configured := c.config.Inputs[name]
+	return configured || name == config.SubmitInput
+}
+
 // decode returns the chosen values of a bulletin, which are valid until the next call.
 func (c *chooser) decode(b *envelope.Sealed) []plugins.Value {
 	if c.config.NewDecoder == nil {
 		return nil
 	}
 	input := b.Input
-	if _, known := c.config.Inputs[input]; !known && input != config.SubmitInput {
+	if !c.hasInput(input) {
 		input = "" // Other gateways may have any number of names for their inputs.
 	}
 	if c.decoders[input] == nil {

@@ -133,6 +133,37 @@ func TestAValueGoesStaleByItsOwnRhythm(t *testing.T) {
 	})
 }
 
+func TestAnExtraReadingDoesNotMakeASlowValueStale(t *testing.T) {
+	withStation(t, func(_ *testing.T, s *station) {
+		// It is polled each hour, and once more by a restart.
+		s.store(s.seal(2*time.Hour+time.Minute, "Ta=1C"), s.seal(time.Hour+time.Minute, "Ta=1C"), s.seal(time.Minute, "Ta=1C"), s.seal(0, "Ta=1C"))
+		time.Sleep(58 * time.Minute)
+		s.shows(Query{}, "Ta=1")
+		time.Sleep(70 * time.Minute)
+		s.shows(Query{}, "Ta=1?")
+	})
+}
+
+func TestWhatHasEndedForGoodIsOnlyInTheCSV(t *testing.T) {
+	withStation(t, func(t *testing.T, s *station) {
+		misspelt, retired := s.seal(0, "Ua=50P"), s.seal(0, "Pa=1000H")
+		misspelt.Input, retired.Aux = "asw", []plugins.Header{{Name: "device", Value: "towr"}}
+		s.store(misspelt, retired, s.seal(0, "Ta=1C"))
+		id := gaps.ID{Input: "aws", Station: "57494", Device: "towr", Kind: plugins.SurfaceMinute, Interval: 60}
+		s.series = []gaps.Series{{ID: id, Last: time.Now()}}
+		s.shows(Query{}, "Ta=1 Pa=1000")
+		s.series[0].Retired = true
+		s.shows(Query{}, "Ta=1")
+		var out strings.Builder
+		if err := s.WriteCSV(t.Context(), &out, Query{}, time.Now(), time.Now()); err != nil || strings.Count(out.String(), "\n") != 4 {
+			t.Errorf("%v:\n%s", err, &out)
+		}
+		id.Interval = 10 // The device goes on at another interval.
+		s.series = append(s.series, gaps.Series{ID: id, Last: time.Now()})
+		s.shows(Query{}, "Ta=1 Pa=1000")
+	})
+}
+
 func TestASensorThatStoppedDaysAgoIsStillShown(t *testing.T) {
 	withStation(t, func(_ *testing.T, s *station) {
 		const ago = 5 * 24 * time.Hour
@@ -210,7 +241,8 @@ func TestAReloadedTableAppliesToWhatIsStored(t *testing.T) {
 
 func TestCSVHasEachValueOfTheRangeOnce(t *testing.T) {
 	withStation(t, func(t *testing.T, s *station) {
-		resent := s.seal(time.Minute, "Ta=-1.5C,Ua=0#,Zz=3,Id=+cmd\xb0")
+		resent := s.seal(time.Minute, "Ta=-1.5C,Ua=0#,Zz=3,Id=+cmd\xb0;@a\x1b")
+		s.config.Elements = map[string]plugins.Element{"Zz": {Name: "-10 cm"}}
 		s.store(s.seal(2*time.Minute, "Ta=7C"), resent, s.seal(0, "Ta=8C"), resent)
 		var out strings.Builder
 		at := time.Now().Add(-time.Minute)
@@ -218,8 +250,8 @@ func TestCSVHasEachValueOfTheRangeOnce(t *testing.T) {
 		want := strings.ReplaceAll(`time,station,input,device,kind,code,name,value,unit,quality,raw
 ~Ta,Air temperature,-1.5,°C,,false
 ~Ua,Relative humidity,,,missing,false
-~Zz,,3,,,true
-~Id,Information,'+cmd°,,,false
+~Zz,'-10 cm,3,,,true
+~Id,Information,'+cmd°;'@a�,,,false
 `, "~", at.UTC().Format(time.RFC3339)+",57494,aws,,surface-minute,")
 		if err != nil || out.String() != want || s.decoded != 1 {
 			t.Errorf("%v after decoding %d:\n%s", err, s.decoded, &out)

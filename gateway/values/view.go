@@ -112,6 +112,9 @@ func (v *view) take(item spool.Item, stored time.Time) bool {
 	if !chosen || v.crowded && !v.config.Station.Serves(from.Station) {
 		return false
 	}
+	if v.Station == "" && !v.hasInput(from.Input) {
+		return true // Nothing more is expected of an input that has left the config, so its values would only go stale.
+	}
 	values := v.decode(&b)
 	if len(values) == 0 || !v.admit(from.Station) {
 		return true
