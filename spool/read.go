@@ -27,6 +27,7 @@ type view struct {
 	seg   *segment
 	db    *bolt.DB
 	index *index
+	file  *tolerantFile // of a closed segment, while several blocks are read from it
 }
 
 // view returns the segment with its index, scanning the file if it has none.
@@ -74,7 +75,7 @@ func (l *segments) indexed(seg *segment) (view, bool) {
 	defer l.mu.Unlock()
 	l.uses++
 	seg.used = l.uses
-	return view{seg, seg.db, seg.index}, seg.index != nil
+	return view{seg: seg, db: seg.db, index: seg.index}, seg.index != nil
 }
 
 // locate finds the block of a queue's nth record.
@@ -142,6 +143,29 @@ func (l *segments) readBlock(q Queue, n uint64) (*block, [][]byte, error) {
 	return b, records, err
 }
 
+// firstBlocks reads the first of refs, and further ones up to 64 KiB, so that the file is not opened for each
+// small block. The file is not left open, since a slow reader would then keep a deleted segment on the disk.
+// With an error it returns the blocks before it.
+func (l *segments) firstBlocks(v view, refs []blockRef) (blocks []*block, _ error) {
+	if v.db == nil {
+		if v.file, _ = l.folder.openTolerant(v.seg.name); v.file != nil { // Reading a block meets an error again.
+			defer v.file.Close()
+		}
+	}
+	size := 0
+	for _, ref := range refs {
+		if size += int(ref.size); size > 64<<10 && len(blocks) > 0 {
+			break
+		}
+		b, err := l.block(v, ref)
+		if err != nil {
+			return blocks, err
+		}
+		blocks = append(blocks, b)
+	}
+	return blocks, nil
+}
+
 // block reads one block. If the block is not there, the file has been
 // damaged or rewritten, so it arranges for the segment to be scanned again.
 func (l *segments) block(v view, ref blockRef) (*block, error) {
@@ -164,6 +188,9 @@ func (l *segments) block(v view, ref blockRef) (*block, error) {
 }
 
 func (v view) entry(f *folder, where location) (e entry, err error) {
+	if v.file != nil {
+		return readEntry(v.file, v.seg.id, where)
+	}
 	if v.db == nil {
 		file, err := f.openTolerant(v.seg.name)
 		if err != nil {

@@ -112,22 +112,23 @@ func (l *segments) eachBlock(seg *segment, search Search, left span, visit func(
 		if err != nil {
 			return err
 		}
-		for _, ref := range l.candidates(v.index, search, left) {
-			b, err := l.block(v, ref)
-			if err == nil {
-				err = visit(b)
-			}
-			if err != nil {
-				return err
-			}
-			// The range shrinks, so that a retry visits no block twice.
-			if search.Descending {
-				left.hi = b.seq
-			} else {
-				left.lo = b.seq + uint64(len(b.keys))
+		for refs := l.candidates(v.index, search, left); len(refs) > 0 && err == nil; {
+			var blocks []*block
+			blocks, err = l.firstBlocks(v, refs)
+			refs = refs[len(blocks):]
+			for _, b := range blocks {
+				if err := visit(b); err != nil {
+					return err
+				}
+				// The range shrinks, so that a retry visits no block twice.
+				if search.Descending {
+					left.hi = b.seq
+				} else {
+					left.lo = b.seq + uint64(len(b.keys))
+				}
 			}
 		}
-		return nil
+		return err
 	})
 }
 

@@ -19,9 +19,9 @@ import (
 // monitor streams what an input's tap shows, as one plugins.Event to a line.
 func (s *Server) monitor(w http.ResponseWriter, r *http.Request) {
 	name := r.FormValue("input")
-	tap := s.Tap(name)
-	if tap == nil {
-		refuse(w, fmt.Errorf("there is no input %q; %s", name, config.Suggest(name, slices.Collect(maps.Keys(s.Config().Inputs)))))
+	tap, err := s.awaitTap(r.Context(), name)
+	if err != nil {
+		refuse(w, err)
 		return
 	}
 	ctx, end := context.WithCancelCause(r.Context())
@@ -47,6 +47,24 @@ func (s *Server) monitor(w http.ResponseWriter, r *http.Request) {
 		}
 		return err
 	})
+}
+
+// awaitTap returns an input's tap. The socket answers a moment before a start or a reload has started the inputs.
+func (s *Server) awaitTap(ctx context.Context, name string) (*plugins.Tap, error) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	for {
+		inputs := s.Config().Inputs
+		if _, configured := inputs[name]; !configured {
+			return nil, fmt.Errorf("there is no input %q; %s", name, config.Suggest(name, slices.Collect(maps.Keys(inputs))))
+		}
+		if tap := s.Tap(name); tap != nil {
+			return tap, nil
+		}
+		if !plugins.Sleep(ctx, 20*time.Millisecond) {
+			return nil, fmt.Errorf("input %s has not started yet; try again", name)
+		}
+	}
 }
 
 // Monitor visits the traffic of an input from now on.
