@@ -1,6 +1,5 @@
 //go:build servers && root
 
-//nolint:misspell // the broker is spelled so
 package packaging
 
 import (

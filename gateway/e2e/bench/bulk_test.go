@@ -70,13 +70,13 @@ func (l *load) run(t *testing.T, c contender, to *target) (rate, peak float64) {
 	}
 	p.Kill()
 	to.consume(func(body []byte) {
-		if c.wraps {
-			body = body[max(0, bytes.Index(body, sample[:8])):]
-			body = body[:min(len(body), len(sample))]
+		if !c.wraps {
+			l.arrive(body)
+		} else if at := bytes.Index(body, sample[:8]); at >= 0 { // Sarracenia ends with a message about the folder itself.
+			l.arrive(body[at:min(len(body), at+len(sample))])
 		}
-		l.arrive(body)
 	})
-	l.settle(t, to.count())
+	l.settle(t, min(to.count(), l.count))
 	return float64(last-first) / ended.Sub(began).Seconds(), peak
 }
 

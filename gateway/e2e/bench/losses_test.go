@@ -95,7 +95,7 @@ func (m mishap) strike(t *testing.T, broker string, newTarget targets, list []co
 			if lost > 0 && v.isOurs() {
 				t.Errorf("%d were lost", lost)
 			}
-			report(t, fmt.Sprintf("lost of %d to %s: %s", exposed, broker, m.name), "%.0f", result{v.contender.name, float64(lost)})
+			report(t, fmt.Sprintf("lost of %d to %s: %s", exposed, broker, m.name), "%.0f", result{v.name, float64(lost)})
 		})
 	})
 }
@@ -134,7 +134,7 @@ func (v *victim) awaitFlow() {
 			}
 		}
 	}
-	v.t.Logf("%s has forwarded nothing for two minutes", v.contender.name)
+	v.t.Logf("%s has forwarded nothing for two minutes", v.name)
 	if v.isOurs() || v.sent <= 121 { // A peer that never worked was set up wrongly.
 		v.t.FailNow()
 	}
