@@ -143,8 +143,8 @@ func fluentBit(envelope bool) func(*testing.T, job) *rig.Process {
 		}
 		output := "format: raw, raw_log_key: " + key
 		if envelope {
-			constants := strings.SplitN(fixedHeaders("'%s \"%s\"',"), ",", 3)[2] // all but the UUID and the hash
-			input += `, processors: {logs: [{name: record_modifier, uuid_key: UUID, record: [` + strings.TrimSuffix(constants, ",") + `]},
+			constants := strings.SplitN(fixedHeaders(`record: '%s "%s"',`), ",", 3)[2] // all but the UUID and the hash
+			input += `, processors: {logs: [{name: record_modifier, ` + constants + ` uuid_key: UUID},
       {name: modify, copy: log DataID}, {name: content_modifier, action: hash, key: DataID}]}`
 			output = "format: msgpack, rdkafka.compression.codec: snappy"
 		}

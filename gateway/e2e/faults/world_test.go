@@ -215,8 +215,9 @@ func (w *world) check(strikes int) {
 	}
 	status := w.daemon.WaitStatus("the backlog and the alarms to go by themselves", func(s rig.Status) bool {
 		return s.Drained() && !slices.ContainsFunc(s.Alarms, func(a rig.Alarm) bool {
-			// A frame that a kill cut in two is rightly held, and the line's gaps stay gaps.
-			return a.ID != "held" && !strings.HasPrefix(a.Source, "input ")
+			// A frame that a kill cut in two is rightly held, and the line's gaps stay gaps. How many days
+			// the spool's room would last at this pace depends on the machine's disk.
+			return a.ID != "held" && a.ID != "low" && !strings.HasPrefix(a.Source, "input ")
 		})
 	})
 	if status.Spool.Damaged+status.Spool.Dropped > 0 {
