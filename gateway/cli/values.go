@@ -91,6 +91,8 @@ func showValues(cmd *cobra.Command, client *admin.Client, q values.Query, asJSON
 	switch {
 	case report.Crowded:
 		say(cmd, "There are too many stations to show. Choose one with --station.")
+	case len(report.Sources) == 0 && !q.IsZero():
+		say(cmd, "No value fits those flags. Without them, `stationgate values` shows the inputs, devices and codes of this gateway.")
 	case len(report.Sources) == 0:
 		say(cmd, "No values were found. They are read from BG, DATADICK, DMGD, TOA5, WXT, NMEA and Modbus bulletins that are not\n"+
 			"damaged, and from the named groups of a pattern. For what another gateway sent, give --station.")

@@ -46,6 +46,9 @@ type Query struct {
 	Codes       []string // names or wildcards
 }
 
+// IsZero reports whether the query chooses nothing in particular.
+func (q Query) IsZero() bool { return q.Filter == gaps.Filter{} && len(q.Codes) == 0 }
+
 // Source is where values come from.
 type Source struct {
 	Input   string `json:"input"`
@@ -56,7 +59,7 @@ type Source struct {
 
 // Newest returns the newest of each value. The first few of each source, as many as curves says, have their curve.
 func (r *Reader) Newest(q Query, curves int) (Report, error) {
-	if q.Filter != (gaps.Filter{}) || len(q.Codes) > 0 {
+	if !q.IsZero() {
 		return r.refresh(newView(r.Config(), q), curves)
 	}
 	r.mu.Lock()

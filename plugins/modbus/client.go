@@ -76,6 +76,7 @@ func (c *client) exchange(ctx context.Context, u *unit, request []byte, size int
 			if time.Now().After(end) {
 				return nil, errors.New("it answers without being asked")
 			}
+			c.env.Tap.Note("not used, since it may be a late answer to an earlier request")
 			answer, _, err = c.listen(ctx, time.Now().Add(2*timeout), nil, find)
 		}
 		if err != nil {

@@ -73,6 +73,9 @@ func (p *poller) Run(ctx context.Context, intake plugins.Intake) error {
 		u.mayOwe = true
 	}
 	_, err := p.round(ctx, slot)
+	if err == nil {
+		p.env.Tap.Note("the first round is not kept; bulletins begin with the next poll on the clock")
+	}
 	for err == nil {
 		switch now := time.Now(); {
 		case slot.Sub(now) > every, now.Sub(slot) > every/2: // The clock was set, or the spool has held us up.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -167,6 +168,34 @@ func TestADeadUnitGivesAnAlarmAndNoBulletinAndHoldsUpNoOther(t *testing.T) {
 		}
 		if alarms := monitor.Alarms(); len(alarms) != 1 || !strings.Contains(alarms["unanswered:7"], "nothing came within 1s") {
 			t.Errorf("the alarms are %q", alarms)
+		}
+	})
+}
+
+func TestAWatcherIsToldWhyAnswersGaveNoBulletin(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(noon.Add(-30 * time.Second)))
+		ours, theirs := net.Pipe()
+		env, _ := plugintest.NewEnv()
+		env.Tap = &plugins.Tap{}
+		ctx, stop := context.WithTimeout(t.Context(), 20*time.Second)
+		defer stop()
+		var group sync.WaitGroup
+		var notes []string
+		group.Go(func() { stamping(func(_ int, _, answer []byte) []byte { return answer })(theirs) })
+		group.Go(func() {
+			_ = env.Tap.Watch(ctx, func(events []plugins.Event) error {
+				for _, e := range events {
+					notes = append(notes, e.Note)
+				}
+				return nil
+			})
+		})
+		synctest.Wait()
+		p := sensor(1).attach(ours, env)
+		err := errors.Join(p.Run(ctx, &plugintest.Intake{}), p.Close())
+		if group.Wait(); err != nil || len(notes) != 3 || !strings.Contains(notes[1], "late answer") || !strings.Contains(notes[2], "not kept") {
+			t.Errorf("got %q, %v", notes, err)
 		}
 	})
 }

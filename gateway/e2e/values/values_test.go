@@ -67,6 +67,7 @@ func TestValuesOnTheCommandLineAndInMetrics(t *testing.T) {
 	d.WriteConfig(config + "[element.AAA]\nscale = 0.1\nunit = '°C'\n")
 	d.MustRun("reload")
 	has(t, d.MustRun("values"), "AAA Air temperature 5.2 °C")
+	has(t, d.Run("values", "--code", "AAX").Stderr, "No value fits those flags", "!damaged")
 	has(t, d.Run("values", "--input", "asw").Stderr, `there is no input "asw"`, "aws")
 
 	d.Stop()
