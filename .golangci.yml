@@ -98,6 +98,8 @@ linters:
           deny:
             - { pkg: stationgate/plugins/, desc: "the core names no plugin or format" }
             - { pkg: stationgate/sinks, desc: "the core names no plugin or format" }
+            - { pkg: stationgate/gateway/centre, desc: "only the command line uses the tools" }
+            - { pkg: stationgate/gateway/simulator, desc: "only the command line uses the tools" }
         tools:
           list-mode: lax
           files:
@@ -120,6 +122,7 @@ linters:
             - "!$test"
           deny:
             - { pkg: stationgate/gateway$, desc: "a part is handed what it needs, and never sees what puts the parts together" }
+            - { pkg: stationgate/gateway/admin, desc: "a part is handed what it needs, and never sees what puts the parts together" }
             - { pkg: stationgate/gateway/cli, desc: "a part is handed what it needs, and never sees what puts the parts together" }
             - { pkg: stationgate/gateway/daemon, desc: "a part is handed what it needs, and never sees what puts the parts together" }
         ingest:
@@ -146,12 +149,26 @@ linters:
             - { pkg: stationgate/gateway/ingest, desc: "the parts report to health, which does not know them" }
             - { pkg: stationgate/gateway/delivery, desc: "the parts report to health, which does not know them" }
             - { pkg: stationgate/gateway/stored, desc: "the parts report to health, which does not know them" }
+        codecs:
+          list-mode: lax
+          files: ["${config-path}/gateway/envelope/**", "${config-path}/gateway/bundle/**", "!$test"]
+          allow: [stationgate/gateway/config, stationgate/gateway/envelope, stationgate/gateway/stationlist]
+          deny:
+            - { pkg: stationgate/gateway/, desc: "envelopes and bundles are formats, and see no running part" }
+        observers:
+          list-mode: lax
+          files: ["${config-path}/gateway/network/**", "${config-path}/gateway/values/**", "${config-path}/gateway/figures/**", "${config-path}/gateway/notify/**", "!$test"]
+          deny:
+            - { pkg: stationgate/gateway/ingest, desc: "this part observes bulletins, and neither stores nor sends them" }
+            - { pkg: stationgate/gateway/delivery, desc: "this part observes bulletins, and neither stores nor sends them" }
+            - { pkg: stationgate/gateway/stored, desc: "this part observes bulletins, and neither stores nor sends them" }
         leaves:
           list-mode: lax
           files:
             - "${config-path}/gateway/config/**"
             - "${config-path}/gateway/gaps/**"
             - "${config-path}/gateway/simulator/**"
+            - "${config-path}/gateway/spreadsheet/**"
             - "${config-path}/gateway/stationlist/**"
             - "${config-path}/gateway/supervise/**"
             - "!$test"

@@ -12,6 +12,9 @@
 //	gaps       which slots are missing
 //	figures    what became of each slot, for 13 months
 //	disk       the spool at its path, as disks come and go
+//	values     what the stored bulletins measured
+//	report     the bulletin that a station makes about itself
+//	network    a receiver's ledger of its stations, and repair
 //	admin      the socket and the page, through which all of them are reached
 //
 // None of them imports this package. Each is given the few methods of the others that it needs.

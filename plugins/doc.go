@@ -6,7 +6,8 @@
 // another, with backoff. A plugin therefore has no retries, failover, filters or rate limits.
 //
 // An [Input] hands [Bulletin] values to an [Intake], which returns once they are synced to disk.
-// A [Sink] gets them back as [Envelope] values, and answers for each.
+// A [Sink] gets them back as [Envelope] values, and answers for each. A receiver's input hands
+// [Message] values, which already have envelopes, to a [MessageIntake].
 //
 // The package imports only the standard library.
 package plugins

@@ -71,7 +71,6 @@ type Traits struct {
 	Commands  bool     // what it opens is a CommandSource
 	Bundles   bool     // it sends an Envelope.Bundle to a destination of its own, so the site may set bundle
 	Pulled    bool     // what it opens is an http.Handler for the admin socket; answers have no deadline
-	Forgets   bool     // has no effect: the gateway never reuses the memory of a body
 
 	OnRequest  []string // kinds that it gets only if its match names them, or if it brought the command
 	OwnResults bool     // the results of this gateway's own commands are exempt from OnRequest

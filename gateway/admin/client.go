@@ -124,6 +124,15 @@ func call[T any](ctx context.Context, c *Client, limit time.Duration, route stri
 	return result, err
 }
 
+// post is call for a request whose body is JSON.
+func post[T any](ctx context.Context, c *Client, route string, request any) (result T, err error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return result, err
+	}
+	return call[T](ctx, c, 2*time.Minute, route, nil, bytes.NewReader(body))
+}
+
 // eachLine passes on a stream's lines, with their line ends. A line is valid only during visit.
 func (c *Client) eachLine(ctx context.Context, route string, query url.Values, visit func(line []byte) error) error {
 	response, err := c.send(ctx, route, query, nil)

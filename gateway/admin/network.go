@@ -12,6 +12,7 @@ import (
 
 	"stationgate/gateway/health"
 	"stationgate/gateway/network"
+	"stationgate/gateway/spreadsheet"
 )
 
 // pageStations is how many stations the page is given, unless it asks for more.
@@ -72,7 +73,7 @@ func (s *Server) networkCSV(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Disposition", `attachment; filename="stations.csv"`)
 	// Without the mark, Excel does not read Chinese names as UTF-8. An error means that the reader has gone.
 	_, _ = io.WriteString(w, "\ufeff")
-	_ = WriteCSV(w, report.Table(network.ByStation))
+	_ = spreadsheet.Write(w, report.Table(network.ByStation))
 }
 
 func (s *Server) stationMaps(r *http.Request) (any, error) {

@@ -107,7 +107,7 @@ func (s *Server) healthz(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "stuck: "+err.Error(), http.StatusServiceUnavailable)
 		return
 	}
-	verdict := s.report().Verdict
+	verdict := s.Report().Verdict
 	if verdict != health.OK && r.URL.Query().Has("strict") {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}

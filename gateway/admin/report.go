@@ -10,11 +10,9 @@ type Report struct {
 	health.Status
 }
 
-func (s *Server) report() Report {
+// Report returns what `status --json` prints.
+func (s *Server) Report() Report {
 	status := s.Health.Status()
 	page, _ := s.pageURL.Load().(string)
 	return Report{status.Verdict(), s.Version, page, status}
 }
-
-// Report returns what `status --json` prints.
-func (s *Server) Report() Report { return s.report() }

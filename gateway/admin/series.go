@@ -1,14 +1,12 @@
 package admin
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"net/http"
 	"slices"
-	"time"
 
 	"stationgate/gateway/config"
 	"stationgate/gateway/figures"
@@ -79,12 +77,4 @@ func (c *Client) Retire(ctx context.Context, filter gaps.Filter) (int, error) {
 // Figures returns a report. A query without sinks is for all that are no fallback.
 func (c *Client) Figures(ctx context.Context, q figures.Query) (figures.Report, error) {
 	return post[figures.Report](ctx, c, "POST /v1/figures", q)
-}
-
-func post[T any](ctx context.Context, c *Client, route string, request any) (result T, err error) {
-	body, err := json.Marshal(request)
-	if err != nil {
-		return result, err
-	}
-	return call[T](ctx, c, 2*time.Minute, route, nil, bytes.NewReader(body))
 }

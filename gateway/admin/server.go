@@ -140,7 +140,7 @@ func refuse(w http.ResponseWriter, err error) {
 	http.Error(w, err.Error(), http.StatusUnprocessableEntity)
 }
 
-func (s *Server) status(*http.Request) (any, error) { return s.report(), nil }
+func (s *Server) status(*http.Request) (any, error) { return s.Report(), nil }
 
 func (s *Server) commands(r *http.Request) (any, error) {
 	newest, _ := strconv.Atoi(r.FormValue("newest")) // without a number, all

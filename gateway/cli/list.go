@@ -10,7 +10,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -129,7 +128,7 @@ func listCommands(cmd *cobra.Command, client *admin.Client, chosen selection, as
 }
 
 func printCommands(out io.Writer, entries []commands.Entry) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := newTable(out)
 	fmt.Fprintln(table, "TAKEN (UTC)\tWHO\tVIA\tCOMMAND\tSTATE\tREPLY")
 	for _, e := range entries {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", e.Taken.UTC().Format(time.DateTime),

@@ -8,11 +8,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
-	"stationgate/gateway/admin"
 	"stationgate/gateway/health"
 	"stationgate/gateway/network"
+	"stationgate/gateway/spreadsheet"
 )
 
 // networkHeadline sums up a receiver's stations.
@@ -44,9 +43,9 @@ func printNetwork(out io.Writer, r *network.Report, by string, asCSV, asJSON boo
 	case asJSON:
 		return json.NewEncoder(out).Encode(r)
 	case asCSV:
-		return admin.WriteCSV(out, r.Table(by))
+		return spreadsheet.Write(out, r.Table(by))
 	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := newTable(out)
 	printPeriod(table, r.From, r.To, r.Deadline)
 	row := func(cells ...string) {
 		for i := range cells {

@@ -7,7 +7,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,6 +15,7 @@ import (
 	"stationgate/gateway/figures"
 	"stationgate/gateway/network"
 	"stationgate/gateway/period"
+	"stationgate/gateway/spreadsheet"
 	"stationgate/plugins"
 )
 
@@ -147,7 +147,7 @@ func printPeriod(out io.Writer, from, to time.Time, deadline int64) {
 }
 
 func printReport(out io.Writer, r figures.Report) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := newTable(out)
 	printPeriod(table, r.From, r.To, r.Deadline)
 	fmt.Fprint(table, seriesHeading+"\tEXPECTED\tLIVE\tBACKFILLED\tMISSING")
 	for _, sink := range r.Sinks {
@@ -201,5 +201,5 @@ func printReportCSV(out io.Writer, r figures.Report) error {
 		}
 		rows = append(rows, append(row, strings.Join(ranges, " ")))
 	}
-	return admin.WriteCSV(out, rows)
+	return spreadsheet.Write(out, rows)
 }

@@ -8,7 +8,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -103,7 +102,7 @@ Without flags it lists the series. With them it says what it would retire, and a
 }
 
 func printSeries(out io.Writer, all []gaps.Series) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := newTable(out)
 	fmt.Fprintln(table, seriesHeading+"\tNEWEST (UTC)\tSTATE")
 	for _, s := range all {
 		state := "nothing overdue"

@@ -10,7 +10,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -124,7 +123,7 @@ func headline(r admin.Report) string {
 
 func printStatus(out io.Writer, r admin.Report) {
 	printAlarms(out, r.Alarms, r.Now)
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := newTable(out)
 	row := func(cells ...string) {
 		for i := range cells {
 			cells[i] = printable(cells[i])

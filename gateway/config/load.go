@@ -271,3 +271,9 @@ func readPlugin[P interface{ Validate() error }](l *loader, n *node, key []strin
 	l.report(l.config.Locate(plugin.Validate(), key...)...)
 	return pluginType, plugin
 }
+
+// ParseAnyway is LoadAnyway for text that is yet to be saved at path.
+func ParseAnyway(path string, text []byte, p Plugins) (*Config, Problems) {
+	l := read(path, text, p)
+	return l.config, l.problems.sorted()
+}

@@ -98,7 +98,7 @@ func (ch *channel) add(m *pending, alone bool) {
 	m.channel, m.number, m.since = ch, ch.count, time.Now()
 	ch.pending, ch.count, ch.used, ch.alone = append(ch.pending, m), ch.count+1, m.since, alone
 	if ch.conn.unsent = append(ch.conn.unsent, m); len(ch.conn.unsent) == 1 {
-		signal(ch.conn.wake)
+		plugins.Wake(ch.conn.wake)
 	}
 }
 

@@ -69,15 +69,8 @@ func (s *sink) Send(ctx context.Context, batch []plugins.Envelope, answer plugin
 		s.enqueue(&queue[i])
 	}
 	s.assign()
-	signal(s.busy)
+	plugins.Wake(s.busy)
 	return context.Cause(s.ctx)
-}
-
-func signal(wake chan struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
 }
 
 // fail ends the sink, and tells the gateway why.

@@ -1,5 +1,5 @@
 // Package http is the sink that makes one HTTP request for each bulletin or bundle.
-// Of this module it imports only the contract.
+// Of this module it imports only the contract and package meter.
 package http
 
 import (

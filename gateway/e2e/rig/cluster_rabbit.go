@@ -59,9 +59,6 @@ func (c *RabbitCluster) Sink(name string, v *Vhost) string {
 	return strings.Replace(AMQPSink(name, ""), `[""]`, string(tomlList(urls)), 1)
 }
 
-// Via returns the same virtual host, reached through another node of its cluster.
-func (v *Vhost) Via(node *Rabbit) *Vhost { return &Vhost{Name: v.Name, Rabbit: node, t: v.t} }
-
 // DeclareQuorum makes a quorum queue with so many members, and binds it to Exchange. The first member
 // is on the Vhost's own node, so a queue of one outlasts the loss of the other nodes.
 func (v *Vhost) DeclareQuorum(queue, key string, members int) {
