@@ -9,7 +9,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -103,7 +102,7 @@ func showValues(cmd *cobra.Command, client *admin.Client, q values.Query, asJSON
 }
 
 func printValues(out io.Writer, report values.Report) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := newTable(out)
 	for i, g := range report.Sources {
 		if i > 0 {
 			fmt.Fprintln(table)
