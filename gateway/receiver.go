@@ -27,7 +27,7 @@ func (g *Gateway) receivingInputs(cfg *config.Config) map[string]network.Input {
 			return in != nil && in.Source() != nil && !spool.Standing("full") && !spool.Standing("write")
 		}}
 		for _, s := range settings.Stations {
-			one.List = append(one.List, network.Listed{ID: s.ID, Name: s.Name, Province: s.Province, Level: s.Level})
+			one.List = append(one.List, network.Listed{ID: s.ID, Name: s.Name, Province: s.Province, Level: s.Level, Kinds: s.Expected})
 		}
 		if receiving.Repair {
 			one.Command = func(ctx context.Context, to network.Listed, line string) error {

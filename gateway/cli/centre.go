@@ -183,7 +183,7 @@ func auditCommand() *cobra.Command {
 	}
 	n.flags(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&expect, "expect", "surface-minute,surface-hourly", "the `kinds` due from a listed station whose row names none")
+	flags.StringVar(&expect, "expect", stationlist.DefaultKinds, "the `kinds` due from a listed station whose row names none")
 	flags.DurationVar(&audit.For, "for", 5*time.Minute, "how long to listen; 0 is until interrupted")
 	flags.DurationVar(&audit.Grace, "grace", 30*time.Second, "a slot this close to the end is not yet due")
 	return cmd

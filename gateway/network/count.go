@@ -83,13 +83,24 @@ func (t *tally) slots(seconds span) span {
 	return span{ceilDiv(seconds.From-t.phase, t.interval), ceilDiv(seconds.To-t.phase, t.interval)}
 }
 
-// count visits each day, within some seconds, of each series that fits. The deadline is in minutes. It needs mu.
+// seconds returns the seconds that some slots take up.
+func (t *tally) seconds(slots spans) (seconds spans) {
+	for _, one := range slots {
+		seconds = seconds.with(span{one.From * t.interval, one.To * t.interval})
+	}
+	return seconds
+}
+
+// count visits each day, within some seconds, of each series that fits. A kind that the list expects in vain
+// is visited as a series with no Type. The deadline is in minutes. It needs mu.
 func (l *Ledger) count(st *station, period span, deadline int64, fits func(*series) bool, visit func(*series, *tally)) {
 	in, now := l.listeners[st.Input], time.Now().Unix()
 	if in == nil {
 		in = new(listener)
 	}
 	now = in.heardUntil(now)
+	due, absent, dueBefore := l.dueKinds(st.id), l.absentKinds(st, period, now), now-deadline*60+1
+	named := l.listed[st.id].Kinds != nil
 	var accounts block
 	var t tally
 	for number := max(period.From, 0) / daySeconds; number*daySeconds < period.To; number++ {
@@ -97,11 +108,13 @@ func (l *Ledger) count(st *station, period span, deadline int64, fits func(*seri
 			accounts = decodeBlock(l.get(dayKey(lastDayOf(number), accountPart, st.id)), span{period.From - daySeconds, period.To + daySeconds})
 		}
 		d, seconds := l.dayOf(st, number), span{max(period.From, number*daySeconds), min(period.To, (number+1)*daySeconds)}
+		counted := map[string]spans{} // seconds, by kind
 		for _, s := range st.Series {
-			// A series of which nothing has ever come may not be meant for this receiver.
+			// A series of which nothing has ever come may not be meant for this receiver, unless the list says so.
+			wanted := s.Heard != 0 || due[s.Kind] != 0 && (named || st.Heard == 0)
 			came := cmp.Or(d[s.ID], new(arrivals))
-			t = tally{interval: cmp.Or(came.interval, s.Interval)}
-			if s.Heard == 0 || t.interval == 0 || !fits(s) {
+			t = tally{interval: cmp.Or(came.interval, s.Interval, int64(due[s.Kind]/time.Second))}
+			if !wanted || t.interval == 0 || !fits(s) {
 				continue
 			}
 			t.phase = s.Last % t.interval
@@ -114,30 +127,39 @@ func (l *Ledger) count(st *station, period span, deadline int64, fits func(*seri
 			sinceBegan := span{max(window.From, t.slots(span{min(in.Began, cmp.Or(s.First, in.Began)), 0}).From), window.To}
 			sent, waiting, lacking := told.slots(report.Sent, sinceBegan, t.interval), told.slots(report.Waiting, sinceBegan, t.interval), told.slots(report.Lacking, sinceBegan, t.interval)
 			reported := union(sent, waiting, lacking)
-			assumed := spans{t.slots(l.expectedOf(st, s, now))}.within(window).minus(told.slots(report.Idle, window, t.interval))
+			assumed := spans{t.slots(l.expectedOf(st, s, cmp.Or(s.Interval, t.interval), now))}.within(window).minus(told.slots(report.Idle, window, t.interval))
 			missing := union(assumed, reported).minus(arrived)
 
 			t.Arrived, t.InTime, t.Reported = arrived.size(), t.inTime.size(), reported.size()
 			t.Expected = t.Arrived + missing.size()
-			t.Due = t.Arrived + missing.within(t.slots(span{0, now - deadline*60 + 1})).size()
+			t.Due = t.Arrived + missing.within(t.slots(span{0, dueBefore})).size()
 			if len(missing) > 0 {
 				t.missing = [...]spans{missing.intersect(lacking), missing.intersect(waiting), missing.intersect(sent), missing.minus(reported)}
 				t.NeverObserved, t.Waiting, t.Lost, t.Unknown = t.missing[0].size(), t.missing[1].size(), t.missing[2].size(), t.missing[3].size()
 			}
+			if len(absent) > 0 {
+				counted[s.Kind] = union(counted[s.Kind], t.seconds(arrived), t.seconds(missing))
+			}
 			visit(s, &t)
+		}
+		for _, a := range absent {
+			if fits(&a.series) {
+				t = a.tally(seconds, counted[a.Kind], dueBefore)
+				visit(&a.series, &t)
+			}
 		}
 	}
 }
 
 // expectedOf returns the seconds in which a series should have had every slot by now, whatever reports say.
 // They are counted on from its newest bulletin, so a device whose clock is behind lacks nothing for that.
-func (l *Ledger) expectedOf(st *station, s *series, now int64) span {
+func (l *Ledger) expectedOf(st *station, s *series, interval, now int64) span {
 	if s.First == 0 {
 		return span{}
 	}
 	end := s.Last
 	if !s.Ended && l.isExpected(st) {
-		allowed := int64(st.Rhythm.UsualPause()/time.Second) + min(lateAfter, 3*s.Interval)
+		allowed := int64(st.Rhythm.UsualPause()/time.Second) + min(lateAfter, 3*interval)
 		end += min(max(0, now-s.Heard-allowed), horizon)
 	}
 	return span{s.First, min(end, max(now, s.Heard)) + 1}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"stationgate/gateway/stationlist"
 	"stationgate/plugins"
 )
 
@@ -24,6 +25,8 @@ type Listed struct {
 	Name     string `json:"name,omitempty"`
 	Province string `json:"province"`
 	Level    string `json:"level"`
+
+	Kinds stationlist.Expectation `json:"-"` // nil if its row names none
 }
 
 // Input is what the ledger needs of one of the receiver's inputs.
@@ -36,15 +39,17 @@ type Input struct {
 
 // Configure says which inputs receive, by name. Nothing more is expected of the stations of any other.
 func (l *Ledger) Configure(inputs map[string]Input) {
-	listed := map[string]Listed{}
-	for _, in := range inputs {
+	listed := map[string]listing{}
+	for name, in := range inputs {
 		for _, one := range in.List {
-			listed[one.ID] = one
+			listed[one.ID] = listing{one, name}
 		}
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.inputs, l.listed = inputs, listed
+	l.defaultKinds, _ = stationlist.ParseExpectation(stationlist.DefaultKinds) // It is a constant, which parses.
+	l.noteListed()
 }
 
 // IsReceiver reports whether any input receives.
@@ -150,11 +155,13 @@ func (l *Ledger) look(watched bool) {
 // Watch follows the inputs until ctx ends. A spool that cannot be written has its own alarm, so its errors are left.
 func (l *Ledger) Watch(ctx context.Context) {
 	l.look(true)
+	l.saveListed()
 	for saved, folded := time.Now(), time.Now(); plugins.Sleep(ctx, lookEvery); {
 		l.look(true)
 		if time.Since(saved) < saveEvery {
 			continue
 		}
+		l.saveListed()
 		l.writing.Lock()
 		if saved = time.Now(); time.Since(folded) >= foldEvery {
 			_, folded = l.fold(), saved

@@ -18,6 +18,7 @@ import (
 	"stationgate/gateway/envelope"
 	"stationgate/gateway/figures"
 	"stationgate/gateway/report"
+	"stationgate/gateway/stationlist"
 	"stationgate/plugins"
 )
 
@@ -41,9 +42,13 @@ type Ledger struct {
 	stations  map[string]*station // changed only with writing held too, so either lock will do for reading
 	listeners map[string]*listener
 	inputs    map[string]Input // nil until Configure is called
-	listed    map[string]Listed
+	listed    map[string]listing
 	toExamine map[string]time.Time // when to look for lost slots, by station
 	watched   bool                 // Watch is running
+
+	defaultKinds  stationlist.Expectation // what is due from a listed station whose row names no kinds
+	listedSince   map[string]int64        // Unix seconds; the map is replaced, and never changed
+	listedUnsaved bool
 }
 
 // Open reads the ledger, and writes nothing. Age is a clock that never jumps, and goes on across restarts.

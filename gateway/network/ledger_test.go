@@ -279,7 +279,7 @@ func TestStatesOutlastACrash(t *testing.T) {
 		r.equal("after a crash", r.states(), want)
 		p := r.Status().Provinces[0]
 		r.equal("the province", []any{p.Stations, p.Silent.Stations, p.Late.Count, p.InAlarm.Count, p.Versions}, []any{5, []string{"answers", "never"}, 1, 1, map[string]int{"1.0": 2}})
-		r.equal("a station that left the list", r.report(0, 30).Series[3].Expected, int64(10))
+		r.equal("a station that left the list", r.report(0, 30).Stations[4].Expected, int64(10))
 
 		q := r.query(0, 30)
 		q.Search = "LITTLE spool"

@@ -146,13 +146,17 @@ func (l *Ledger) Report(ctx context.Context, q Query) (*Report, error) {
 func (l *Ledger) reportOn(id string, q *Query) (row StationRow, rows []SeriesRow, ok bool) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	st := cmp.Or(l.stations[id], &station{})
+	st := l.stationOf(id)
 	if row.Station = l.describe(id); !q.takes(&row.Station, st.Input) {
 		return row, nil, false
 	}
-	rows = make([]SeriesRow, len(st.Series))
+	rows = make([]SeriesRow, 0, len(st.Series))
+	seen := make([]*series, 0, len(st.Series)) // the series of each row
 	l.count(st, q.period(), int64(q.Deadline/time.Minute), q.fits, func(s *series, t *tally) {
-		one := &rows[slices.Index(st.Series, s)]
+		if !slices.Contains(seen, s) {
+			seen, rows = append(seen, s), append(rows, SeriesRow{})
+		}
+		one := &rows[slices.Index(seen, s)]
 		one.Listed, one.Kind, one.Type, one.Device, one.Interval = row.Listed, s.Kind, s.Type, s.Device, t.interval
 		one.add(&t.Counts)
 		if row.add(&t.Counts); q.Series {
@@ -214,7 +218,7 @@ func (l *Ledger) Maps(id string, q Query) ([]gaps.Map, error) {
 	}
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	st, all, current := cmp.Or(l.stations[id], &station{}), []gaps.Map{}, map[*series]int{}
+	st, all, current := l.stationOf(id), []gaps.Map{}, map[*series]int{}
 	l.count(st, q.period(), int64(q.Deadline/time.Minute), q.fits, func(s *series, t *tally) {
 		if t.Expected == 0 {
 			return

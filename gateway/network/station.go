@@ -36,11 +36,12 @@ type station struct {
 	Applied         int64 // the number of the last entry of the journal that it includes
 	HeardOn         int64 // the spool's age then, in days
 
-	Heard     int64         // when its last bulletin came, other than a report
-	Newest    int64         // the latest time of observation
-	LateSince int64         `json:",omitempty"`
-	Rhythm    health.Rhythm // by the time for which its input has listened
-	Series    []*series
+	FirstHeard int64         `json:",omitempty"`
+	Heard      int64         // when its last bulletin came, other than a report
+	Newest     int64         // the latest time of observation
+	LateSince  int64         `json:",omitempty"`
+	Rhythm     health.Rhythm // by the time for which its input has listened
+	Series     []*series
 
 	Report     *report.Report `json:",omitempty"` // the newest, without its series
 	ReportedAt int64          `json:",omitempty"`
@@ -124,7 +125,7 @@ func (st *station) receive(a *arrival, e *entry) {
 	if e.input == carried {
 		return
 	}
-	st.Heard, st.arrived = e.at, st.arrived+1
+	st.FirstHeard, st.Heard, st.arrived = cmp.Or(st.FirstHeard, e.at), e.at, st.arrived+1
 	if st.Rhythm.Add(came); a.delay*60 > lateAfter {
 		st.arrivedLate++
 	}

@@ -62,7 +62,8 @@ func (l *Ledger) ids() []string {
 // describe needs mu.
 func (l *Ledger) describe(id string) Station {
 	st := l.stations[id]
-	listed, isListed := l.listed[id]
+	entry, isListed := l.listed[id]
+	listed := entry.Listed
 	if st == nil {
 		return Station{Listed: listed, State: Silent}
 	}

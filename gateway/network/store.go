@@ -22,6 +22,7 @@ const (
 	repairPrefix  = "r/q/" // and a station: what it has been asked for, as JSON
 	dayPrefix     = "r/d/" // and a day, a part and a station
 	stampPrefix   = "r/t/" // and a day: the spool's age, in days, when that day was last written
+	listedKey     = "r/l"  // when each station, and each of its kinds, was first listed, as JSON
 
 	arrivalsPart, accountPart = "/b/", "/a/"
 )
@@ -57,6 +58,7 @@ func (l *Ledger) stamp(number int64, changes map[string][]byte) {
 
 // load reads the inputs and the stations, and then applies the journal.
 func (l *Ledger) load() error {
+	_ = json.Unmarshal(l.get(listedKey), &l.listedSince) // Without it, the list counts from now.
 	err := l.store.Scan(inputPrefix, func(key string, value []byte) error {
 		in := l.listenerOf(key[len(inputPrefix):])
 		in.down = json.Unmarshal(value, in) == nil && key != inputPrefix+carried

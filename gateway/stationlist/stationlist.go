@@ -241,6 +241,9 @@ func crossCheck(stations []Station) (problems []error) {
 	return problems
 }
 
+// DefaultKinds is what is due from a station whose row names no kinds.
+const DefaultKinds = plugins.SurfaceMinute + "," + plugins.SurfaceHourly
+
 // Expectation gives the kinds that a station should send, each with the time between two bulletins.
 type Expectation map[string]time.Duration
 
