@@ -19,13 +19,16 @@ import (
 	"stationgate/plugins"
 )
 
+// reportFlags is what the report command was asked for.
+type reportFlags struct {
+	query          figures.Query
+	zone, deadline string
+	by, province   string
+	asCSV, asJSON  bool
+}
+
 func reportCommand() *cobra.Command {
-	var (
-		query          figures.Query
-		zone, deadline string
-		by, province   string
-		asCSV, asJSON  bool
-	)
+	var f reportFlags
 	cmd := &cobra.Command{
 		Use:   "report [DAY | MONTH]",
 		Short: "Count what came, what is missing, and what was delivered in time",
@@ -42,76 +45,89 @@ missing slot whether it was never observed, is waiting at the station, or was lo
   stationgate report yesterday --province BCWH --by station`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			p, err := dayOrMonth(append(args, "today")[0], zone)
-			if err != nil {
+			if err := f.resolve(cmd, append(args, "today")[0]); err != nil {
 				return err
 			}
-			var limit plugins.Duration
-			if err := limit.UnmarshalText([]byte(deadline)); err != nil {
-				return fmt.Errorf("--deadline: %w", err)
-			}
-			if cmd.Flag("sink").Changed && (len(query.Sinks) == 0 || slices.Contains(query.Sinks, "")) {
-				return errors.New("--sink is empty")
-			}
-			query.From, query.To, query.Deadline = p.First, p.Last, limit.Std()
-			if err := query.Validate(); err != nil {
-				return err
-			}
-			if !slices.Contains([]string{network.ByProvince, network.ByKind, network.ByStation, network.BySeries}, by) {
-				return fmt.Errorf("--by: %q is not province, kind, station or series", by)
-			}
-			forNetwork := cmd.Flag("by").Changed || province != ""
-			if query.Filter.Station != "" && !cmd.Flag("by").Changed {
-				by = network.BySeries
-			}
-			var report figures.Report
-			var stations *network.Report
-			err = readSpool(cmd, func(client *admin.Client) (err error) {
-				if len(query.Sinks) == 0 {
-					stations, err = client.Network(cmd.Context(), network.Query{
-						From: query.From, To: query.To, Deadline: query.Deadline, Filter: query.Filter, Province: province,
-						Series: by == network.BySeries || asJSON && !cmd.Flag("by").Changed,
-					})
-				}
-				if stations == nil && (err == nil || !forNetwork && strings.HasPrefix(err.Error(), "404")) { // A daemon that is not upgraded yet has no such route.
-					report, err = client.Figures(cmd.Context(), query)
-				}
-				return err
-			})
-			switch {
-			case err != nil:
-				return err
-			case stations != nil:
-				if stations.In(p.First.Location()); len(stations.Stations) == 0 {
-					say(cmd, "No station matches.")
-				}
-				return printNetwork(cmd.OutOrStdout(), stations, by, asCSV, asJSON)
-			case forNetwork:
-				return errors.New("--by and --province are for a receiver's stations, and do not go with --sink")
-			}
-			if report.In(p.First.Location()); len(report.Series) == 0 {
-				say(cmd, "No series that matches had a slot in that time.")
-			}
-			switch {
-			case asJSON:
-				return json.NewEncoder(cmd.OutOrStdout()).Encode(report)
-			case asCSV:
-				return printReportCSV(cmd.OutOrStdout(), report)
-			}
-			return printReport(cmd.OutOrStdout(), report)
+			return f.run(cmd)
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&zone, "timezone", "UTC", "the `zone` of the days: local, Asia/Shanghai or +08:00")
-	flags.StringVar(&deadline, "deadline", "5m", "a slot is in time if it is confirmed within this `time`, in whole minutes")
-	flags.StringSliceVar(&query.Sinks, "sink", nil, "for the sinks of these `names`, instead of all that are no fallback")
-	addSeriesFlags(cmd, &query.Filter)
-	flags.StringVar(&by, "by", network.ByProvince, "on a receiver, a row for each `province`, kind, station or series")
-	flags.StringVar(&province, "province", "", "on a receiver, only the stations of this `code`")
-	flags.BoolVar(&asCSV, "csv", false, "print CSV")
-	flags.BoolVar(&asJSON, "json", false, "print JSON")
+	flags.StringVar(&f.zone, "timezone", "UTC", "the `zone` of the days: local, Asia/Shanghai or +08:00")
+	flags.StringVar(&f.deadline, "deadline", "5m", "a slot is in time if it is confirmed within this `time`, in whole minutes")
+	flags.StringSliceVar(&f.query.Sinks, "sink", nil, "for the sinks of these `names`, instead of all that are no fallback")
+	addSeriesFlags(cmd, &f.query.Filter)
+	flags.StringVar(&f.by, "by", network.ByProvince, "on a receiver, a row for each `province`, kind, station or series")
+	flags.StringVar(&f.province, "province", "", "on a receiver, only the stations of this `code`")
+	flags.BoolVar(&f.asCSV, "csv", false, "print CSV")
+	flags.BoolVar(&f.asJSON, "json", false, "print JSON")
 	cmd.MarkFlagsMutuallyExclusive("csv", "json")
 	return cmd
+}
+
+// resolve checks the flags, and completes the query for a day or a month.
+func (f *reportFlags) resolve(cmd *cobra.Command, when string) error {
+	p, err := dayOrMonth(when, f.zone)
+	if err != nil {
+		return err
+	}
+	var limit plugins.Duration
+	if err := limit.UnmarshalText([]byte(f.deadline)); err != nil {
+		return fmt.Errorf("--deadline: %w", err)
+	}
+	if cmd.Flag("sink").Changed && (len(f.query.Sinks) == 0 || slices.Contains(f.query.Sinks, "")) {
+		return errors.New("--sink is empty")
+	}
+	f.query.From, f.query.To, f.query.Deadline = p.First, p.Last, limit.Std()
+	if err := f.query.Validate(); err != nil {
+		return err
+	}
+	if !slices.Contains([]string{network.ByProvince, network.ByKind, network.ByStation, network.BySeries}, f.by) {
+		return fmt.Errorf("--by: %q is not province, kind, station or series", f.by)
+	}
+	if f.query.Filter.Station != "" && !cmd.Flag("by").Changed {
+		f.by = network.BySeries
+	}
+	return nil
+}
+
+// run prints a receiver's report on its stations, or else the gateway's own figures.
+func (f *reportFlags) run(cmd *cobra.Command) error {
+	forNetwork := cmd.Flag("by").Changed || f.province != ""
+	var report figures.Report
+	var stations *network.Report
+	err := readSpool(cmd, func(client *admin.Client) (err error) {
+		if len(f.query.Sinks) == 0 {
+			stations, err = client.Network(cmd.Context(), network.Query{
+				From: f.query.From, To: f.query.To, Deadline: f.query.Deadline, Filter: f.query.Filter, Province: f.province,
+				Series: f.by == network.BySeries || f.asJSON && !cmd.Flag("by").Changed,
+			})
+		}
+		if stations == nil && (err == nil || !forNetwork && strings.HasPrefix(err.Error(), "404")) { // A daemon that is not upgraded yet has no such route.
+			report, err = client.Figures(cmd.Context(), f.query)
+		}
+		return err
+	})
+	switch {
+	case err != nil:
+		return err
+	case stations != nil:
+		if stations.In(f.query.From.Location()); len(stations.Stations) == 0 {
+			say(cmd, "No station matches.")
+		}
+		return printNetwork(cmd.OutOrStdout(), stations, f.by, f.asCSV, f.asJSON)
+	case forNetwork:
+		return errors.New("--by and --province are for a receiver's stations, and do not go with --sink")
+	}
+	if report.In(f.query.From.Location()); len(report.Series) == 0 {
+		say(cmd, "No series that matches had a slot in that time.")
+	}
+	switch {
+	case f.asJSON:
+		return json.NewEncoder(cmd.OutOrStdout()).Encode(report)
+	case f.asCSV:
+		return printReportCSV(cmd.OutOrStdout(), report)
+	}
+	return printReport(cmd.OutOrStdout(), report)
 }
 
 func dayOrMonth(text, zoneName string) (period.Period, error) {

@@ -4,19 +4,17 @@ import (
 	"fmt"
 	"maps"
 	"net"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
 
+	"stationgate/gateway/stationlist"
 	"stationgate/plugins"
 )
 
 const nameRule = "1 to 64 ASCII letters, digits, hyphens and underscores"
-
-var provinceCode = regexp.MustCompile(`^[A-Z]{4}$`)
 
 // validate checks the settings against their ranges and each other, and normalises their letter case.
 func (l *loader) validate() {
@@ -79,7 +77,7 @@ func (l *loader) validateStation(s *plugins.Station) {
 	case s.Province == "" && s.ID == "" && l.config.onlyReceives():
 	case s.Province == "":
 		l.fault("station.province", `required: the province's four letters (CCCC), such as "BCWH"`)
-	case !provinceCode.MatchString(s.Province):
+	case !stationlist.IsProvince(s.Province):
 		l.fault("station.province", `%q is not four letters, such as "BCWH"`, s.Province)
 	}
 	if s.Level = strings.ToUpper(s.Level); s.Level != "N" && s.Level != "P" {
