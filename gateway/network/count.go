@@ -157,10 +157,13 @@ func (l *Ledger) expectedOf(st *station, s *series, interval, now int64) span {
 	if s.First == 0 {
 		return span{}
 	}
-	end := s.Last
-	if !s.Ended && l.isExpected(st) {
+	end, until := s.Last, now
+	if !l.isExpected(st) {
+		until = min(now, l.listedSince[leftKey(st.id)]) // It is 0 for a station that was never listed.
+	}
+	if !s.Ended {
 		allowed := int64(st.Rhythm.UsualPause()/time.Second) + min(lateAfter, 3*interval)
-		end += min(max(0, now-s.Heard-allowed), horizon)
+		end += min(max(0, until-s.Heard-allowed), horizon)
 	}
 	return span{s.First, min(end, max(now, s.Heard)) + 1}
 }

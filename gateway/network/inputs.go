@@ -2,6 +2,7 @@ package network
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -40,9 +41,11 @@ type Input struct {
 // Configure says which inputs receive, by name. Nothing more is expected of the stations of any other.
 func (l *Ledger) Configure(inputs map[string]Input) {
 	listed := map[string]listing{}
-	for name, in := range inputs {
-		for _, one := range in.List {
-			listed[one.ID] = listing{one, name}
+	for _, name := range slices.Sorted(maps.Keys(inputs)) {
+		for _, one := range inputs[name].List {
+			if _, twice := listed[one.ID]; !twice {
+				listed[one.ID] = listing{one, name}
+			}
 		}
 	}
 	l.mu.Lock()

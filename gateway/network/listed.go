@@ -13,7 +13,7 @@ import (
 	"stationgate/plugins"
 )
 
-// listing is a listed station, and the input whose list has it.
+// listing is a listed station, and the first input whose list has it.
 type listing struct {
 	Listed
 	input string
@@ -22,8 +22,11 @@ type listing struct {
 // sinceKey names a kind of a station's row in Ledger.listedSince. The station itself goes by its id.
 func sinceKey(station, kind string) string { return station + " " + kind }
 
-// noteListed remembers when each station, and each kind that its row names, was first listed. It forgets what has
-// left the list, so a typing error leaves no trace once it is mended. It needs mu for writing.
+// leftKey names, in Ledger.listedSince, the time since when a station has been off the list.
+func leftKey(station string) string { return station + " (left)" }
+
+// noteListed remembers when each station, and each kind that its row names, was first listed, and when a station left.
+// It forgets one that left and was never heard, so a typing error leaves no trace once it is mended. It needs mu for writing.
 func (l *Ledger) noteListed() {
 	now, since := time.Now().Unix(), make(map[string]int64, len(l.listed))
 	for id, one := range l.listed {
@@ -34,6 +37,11 @@ func (l *Ledger) noteListed() {
 		}
 		for kind := range one.Kinds {
 			since[sinceKey(id, kind)] = cmp.Or(l.listedSince[sinceKey(id, kind)], first)
+		}
+	}
+	for id := range l.stations {
+		if left := l.listedSince[leftKey(id)]; since[id] == 0 && (left != 0 || l.listedSince[id] != 0) {
+			since[leftKey(id)] = cmp.Or(left, now)
 		}
 	}
 	if !maps.Equal(since, l.listedSince) {

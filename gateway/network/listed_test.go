@@ -83,3 +83,21 @@ func TestNothingFallsDueFromTheListWhileTheReceiverIsAway(t *testing.T) {
 		r.equal("series", r.arrivals(0, 200), []string{"dead surface-minute 0/10"})
 	})
 }
+
+func TestRetiringAStationDoesNotExcuseWhatItLacked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newReceiver(t, Listed{ID: "A"}, Listed{ID: "retired"})
+		r.live(0, 10, nil, "A", "retired")
+		r.live(10, 64, nil, "A")
+		r.stop()
+		r.list = r.list[:1]
+		r.open()
+		r.live(64, 100, nil, "A")
+		r.crash()
+		r.open()
+		r.live(100, 130, nil, "A")
+		r.equal("states", r.states(), "A ok, retired retired")
+		r.equal("before it left", r.arrivals(0, 55), []string{"A surface-minute 55/55", "retired surface-minute 10/55"})
+		r.equal("after it left", r.arrivals(64, 120), []string{"A surface-minute 56/56"})
+	})
+}

@@ -51,6 +51,9 @@ func (c *Config) checkBroker(ctx context.Context, env plugins.Env, b broker.AMQP
 			return err
 		}
 		notes = append(notes, fmt.Sprintf("%s: logged in to %v %v", b.Name, conn.Properties["product"], conn.Properties["version"]))
+		if env.Station.ID == "" { // A receiver has no station, and so no commands.
+			return nil
+		}
 		_, err := conn.Probe(func(ch *amqp091.Channel) error {
 			_, err := ch.QueueDeclarePassive(queue, true, false, false, false, nil)
 			return err
