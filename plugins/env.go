@@ -52,7 +52,7 @@ type Monitor interface {
 // Counters that mean the same for every input.
 const (
 	CountNoise = "noise_bytes" // bytes that belonged to no bulletin
-	CountLost  = "lost"        // bulletins that could not wait for the spool; the gateway raises an alarm
+	CountLost  = "lost"        // bulletins that could not wait for the spool, or messages that a broker deleted unread; the gateway raises an alarm
 )
 
 // CountWire counts a sink's bytes on the link, in both directions. The gateway keeps its totals for the day and the month.

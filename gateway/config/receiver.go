@@ -14,16 +14,29 @@ func (in Input) Receiving() (settings plugins.Receiving, ok bool) {
 }
 
 // IsReceiver reports whether any input reads from a broker.
-func (c *Config) IsReceiver() bool { return c.countReceiving() > 0 }
+func (c *Config) IsReceiver() bool {
+	for _, input := range c.Inputs {
+		if _, ok := input.Receiving(); ok {
+			return true
+		}
+	}
+	return false
+}
 
 // onlyReceives reports whether the gateway makes no bulletins of its own and takes no commands, and so needs no station.
+// An input of an unknown type has its own error, and may be meant to receive.
 func (c *Config) onlyReceives() bool {
 	for _, sink := range c.Sinks {
 		if sink.Commands {
 			return false
 		}
 	}
-	return c.IsReceiver() && c.countReceiving() == len(c.Inputs)
+	for _, input := range c.Inputs {
+		if _, ok := input.Receiving(); !ok && input.Plugin != nil {
+			return false
+		}
+	}
+	return len(c.Inputs) > 0
 }
 
 // InputFor returns the receiving input that a station's bulletins would come through: the first whose list has
@@ -37,15 +50,6 @@ func (c *Config) InputFor(station string) (input string) {
 		}
 	}
 	return input
-}
-
-func (c *Config) countReceiving() (n int) {
-	for _, input := range c.Inputs {
-		if _, ok := input.Receiving(); ok {
-			n++
-		}
-	}
-	return n
 }
 
 // readLists reads the station list of each input that names one, and tells the spool whether it is a receiver's.

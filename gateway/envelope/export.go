@@ -54,7 +54,7 @@ func (r *Receiver) Import(dst []Sealed, e *plugins.Envelope, now time.Time) []Se
 			s.HeldBy = Text(s.Sender + "/" + heldBy)
 		}
 		// A fault that was found here counts before a mere refusal elsewhere.
-		if s.Held == "" || heldBy == "" && held != Unmatched {
+		if there := (Labels{Held: held, HeldBy: heldBy}); s.Held == "" || there.Damaged() {
 			s.Held = held
 		}
 		if s.Damaged() {

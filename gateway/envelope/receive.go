@@ -92,15 +92,15 @@ func (r *Receiver) decode(m *plugins.Message) ([]byte, error) {
 // admit finishes a bulletin that came in m. It checks who sent it, gives it the labels that no header
 // carries, and identifies it.
 func (r *Receiver) admit(s Sealed, m *plugins.Message) Sealed {
-	listed, isListed := r.stations[s.Station]
 	switch from := m.From; {
 	case s.Held != "":
 	case from.Station != "" && from.Station != s.Station:
 		s.Held = fmt.Sprintf("it is mislabelled: its header names station %s, and its key is %.100q", s.Station, m.Key)
 	case from.Province != "" && from.Province != s.Province:
 		s.Held = fmt.Sprintf("it is mislabelled: its header names province %s, and its key is %.100q", s.Province, m.Key)
-	case isListed && listed.Province != s.Province:
-		s.Held = fmt.Sprintf("it came from another province: the list has station %s in %s, not in %s", s.Station, listed.Province, s.Province)
+	case contradicts(r.stations, &s):
+		s.Held = fmt.Sprintf(otherProvince+": the list has station %s in %s, not in %s; if the list is wrong, mend it, reload, and run `stationgate resend --held`",
+			s.Station, r.stations[s.Station].Province, s.Province)
 	}
 	switch {
 	case m.From.Level == "N" || m.From.Level == "P":
@@ -108,23 +108,40 @@ func (r *Receiver) admit(s Sealed, m *plugins.Message) Sealed {
 	case strings.Contains(s.Filename, "-REG"):
 		s.Level = "P"
 	default:
-		s.Level = cmp.Or(listed.Level, "N")
+		s.Level = cmp.Or(r.stations[s.Station].Level, "N")
 	}
 	s.Kind, s.Input = cmp.Or(r.kinds[s.Type], plugins.Other), r.input
 	s.ID, s.Timed = identifyReceived(&s), true
 	return s
 }
 
+// ListContradicts reports whether the list that cfg has for a received bulletin puts its station in another province.
+func ListContradicts(cfg *config.Config, s *Sealed) bool {
+	input, ok := cfg.Inputs[s.Input]
+	if !ok { // It has been renamed since.
+		input = cfg.Inputs[cfg.InputFor(s.Station)]
+	}
+	return contradicts(input.Stations, s)
+}
+
+func contradicts(list map[string]stationlist.Station, s *Sealed) bool {
+	listed, isListed := list[s.Station]
+	return isListed && listed.Province != s.Province
+}
+
 // identifyReceived hashes all that must be equal for two received bulletins to be one. A repeat under the same
 // UUID has the same DataID, and so has the same reading from a PC that was replaced. The DataID is not enough
-// by itself, since another maker's sender may use one for many bulletins.
+// by itself, since another maker's sender may use one for many bulletins. A damaged bulletin never stands for a
+// sound one, but a misplaced one does, since it may be released.
 func identifyReceived(s *Sealed) spool.ID {
 	p := binary.AppendVarint(append(make([]byte, 0, 192), s.Sum[:]...), s.Observed)
-	for _, part := range [...]string{s.DataID, s.Station, s.Type, s.Correction, s.Held} {
+	for _, part := range [...]string{s.DataID, s.Station, s.Type, s.Correction} {
 		p = wire.AppendString(p, part)
 	}
 	switch {
-	case s.Held != "" || s.Kind == plugins.Result: // A result's DataID is that of its command.
+	case s.Damaged():
+		p = append(wire.AppendString(p, s.Held), s.UUID[:]...)
+	case s.Kind == plugins.Result: // A result's DataID is that of its command.
 		p = append(p, s.UUID[:]...)
 	case len(s.DataID) != 2*len(s.ID):
 		p = wire.AppendString(wire.AppendString(p, s.Filename), s.Path)

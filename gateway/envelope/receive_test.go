@@ -100,6 +100,20 @@ func TestAReceiversExportCanBeHandedInAtAnother(t *testing.T) {
 	}
 }
 
+func TestOnlyASoundBulletinCountsAsMisplaced(t *testing.T) {
+	body := []byte("21.5")
+	s := sentHeaders(body).unpack(body, "")[0]
+	s.Held = otherProvince
+	exported, r := NewPrinter(Style{}).Export(&s, 999, arrival), NewReceiver(config.Default(), "stations")
+	if again := r.Import(nil, &exported, arrival)[0]; !again.Misplaced() || again.Damaged() || again.ID != s.ID {
+		t.Errorf("it came back as %+v", again)
+	}
+	exported.Body = []byte("21.6")
+	if again := r.Import(nil, &exported, arrival)[0]; again.Misplaced() || !again.Damaged() {
+		t.Errorf("with another body it came back as %+v", again)
+	}
+}
+
 func TestAFolderGoesByOBSTimeWhateverTheBatchID(t *testing.T) {
 	template, err := plugins.ParseTemplate("{yyyy}/{MM}/{dd}/{HH}{mm}")
 	e := throughSpool(t, sentHeaders(nil).with(headerMap{"batchID": "000000000017"}).unpack(nil, "")[0])
@@ -130,6 +144,7 @@ func TestOnlyTheSameReadingIsARepeat(t *testing.T) {
 		"no DataID, sent again":        {ours.with(headerMap{"DataID": ""}), nil, true},
 		"no DataID, another UUID":      {ours.with(headerMap{"DataID": ""}), headerMap{"UUID": otherUUID}, false},
 		"an equal row":                 {ours, headerMap{"UUID": otherUUID, "DataID": strings.Repeat("0", 32)}, false},
+		"one UUID for two rows":        {ours, headerMap{"DataID": strings.Repeat("0", 32)}, false},
 		"another station's DataID":     {ours, headerMap{"IIIII": "57461"}, false},
 		"a vague DataID, another file": {vague, headerMap{"UUID": otherUUID, "Filename": "b.txt"}, false},
 		"a vague DataID, another time": {vague, headerMap{"UUID": otherUUID, "OBSTime": "2027-01-01 05:58:00"}, false},

@@ -6,6 +6,7 @@ import (
 	"crypto/md5"
 	"encoding/binary"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -53,8 +54,16 @@ const (
 // Unmatched is the reason for holding a sound bulletin that no sink's filter lets through.
 const Unmatched = "no sink matches it"
 
-// Damaged reports whether it is held for a fault of its own, rather than because no sink would take it.
-func (l *Labels) Damaged() bool { return l.Held != "" && l.HeldBy == "" && l.Held != Unmatched }
+// otherProvince starts the reason for holding a sound bulletin whose station the list has in another province.
+const otherProvince = "it came from another province"
+
+// Misplaced reports whether it is held only because of a receiver's station list, which may itself be wrong.
+func (l *Labels) Misplaced() bool { return l.HeldBy == "" && strings.HasPrefix(l.Held, otherProvince) }
+
+// Damaged reports whether it is held for a fault of its own, rather than because of a sink or the station list.
+func (l *Labels) Damaged() bool {
+	return l.Held != "" && l.HeldBy == "" && l.Held != Unmatched && !l.Misplaced()
+}
 
 // Release makes a held bulletin ready to be sent. A damaged one is marked for good. One that was received
 // gives up its sender's Ticket, since a resend has a new one.

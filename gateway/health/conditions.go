@@ -32,6 +32,11 @@ func (h *Health) conditions(s Status, silences []condition) (all []condition) {
 	}
 	sp, before := s.Spool, h.unacknowledged()
 	for source, n := range before.Lost {
+		if _, receives := h.parts.Config().Inputs[strings.TrimPrefix(source, "input ")].Receiving(); receives {
+			add(true, source, "lost", Counted(n, "message")+" lost: the broker deleted them before they were read",
+				"have the broker keep them longer, and the stations send them again with `repair = true` or @resend"+acknowledgeAdvice)
+			continue
+		}
 		add(true, source, "lost", Counted(n, "bulletin")+" lost, having come while the spool could take no more",
 			"a device with a dialect is asked for them again. Mend what filled the spool"+acknowledgeAdvice)
 	}

@@ -20,6 +20,8 @@ type Batch struct {
 	labels []byte   // the records' encoded labels, one after the other
 	sinks  []string // of the last record, which the next most likely shares
 	lookup []string
+
+	admitted []envelope.Sealed
 }
 
 var heldSinks = []string{spool.Held}

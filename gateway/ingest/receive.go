@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"stationgate/gateway/config"
 	"stationgate/gateway/envelope"
 	"stationgate/plugins"
 	"stationgate/spool"
@@ -20,7 +21,7 @@ type Observer interface {
 	// Record calls commit once, with the changes to the spool's state that the bulletins cause, under their
 	// full keys. It returns commit's error. After an error the same bulletins are offered again.
 	//
-	// The bulletins include repeats, but none that is held as damaged. They are valid only during the call,
+	// The bulletins include repeats, but none that is damaged or misplaced. They are valid only during the call,
 	// which may come from several inputs at once.
 	Record(input string, bulletins []envelope.Sealed, commit func(changes map[string][]byte) error) error
 }
@@ -74,6 +75,22 @@ func seriesOf(s *envelope.Sealed) uint64 {
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte(s.Station + " " + s.Type)) // A hash takes everything.
 	return hash.Sum64()
+}
+
+// AddAdmitted adds a received bulletin that was misplaced, and that the list now admits. It is checked for
+// repeats as on its arrival, since its station may have sent it again meanwhile.
+func (b *Batch) AddAdmitted(s *envelope.Sealed, sinks []string) {
+	s.Timed = true
+	b.Add(s, sinks)
+	b.Records[len(b.Records)-1].Series, b.admitted = seriesOf(s), append(b.admitted, *s)
+}
+
+// CommitResent stores a batch of bulletins that were here before. The observer sees those that have only now been admitted.
+func (w *Writer) CommitResent(batch *Batch) error {
+	if len(batch.admitted) == 0 {
+		return w.Commit(batch.Batch)
+	}
+	return w.commitObserved(config.SubmitInput, batch, batch.admitted)
 }
 
 // commitObserved commits a batch together with the observer's record of its bulletins.

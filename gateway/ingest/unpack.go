@@ -1,6 +1,8 @@
 package ingest
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -22,6 +24,9 @@ func (u *unpacker) unpack(dst []envelope.Sealed, m *plugins.Message, now time.Ti
 		return u.receiver.Unpack(dst, m, now)
 	}
 	bulletins, err := u.bundles.Read(m.Body)
+	if errors.Is(err, bundle.ErrVersion) {
+		err = fmt.Errorf("%w; upgrade this receiver, and then have the station send that period again with @resend", err)
+	}
 	if err != nil {
 		return u.receiver.HoldBundle(dst, m, err, now)
 	}

@@ -144,3 +144,10 @@ func TestABundleThatCannotBeReadIsHeldAsItCame(t *testing.T) {
 		}
 	}
 }
+
+func TestABundleOfALaterVersionIsHeldWithItsMend(t *testing.T) {
+	held := receiveOne(plugins.Message{Body: []byte("SGB\x02 and so on")})[0].Held
+	if !strings.Contains(held, "upgrade this receiver") || !strings.Contains(held, "@resend") {
+		t.Errorf("it is held with %q", held)
+	}
+}

@@ -16,15 +16,17 @@ const commitBytes, commitCount = 2 << 20, 8192
 
 // Resent counts the bulletins of a resend.
 type Resent struct {
-	Queued  int `json:"queued"`
-	Damaged int `json:"damaged"` // left held, since the selection did not ask for damaged ones
-	Found   int `json:"-"`       // those too that were owed already
+	Queued    int `json:"queued"`
+	Damaged   int `json:"damaged"`   // left held, since the selection did not ask for damaged ones
+	Misplaced int `json:"misplaced"` // left held, since the station list still has them in another province
+	Found     int `json:"-"`         // those too that were owed already
 }
 
 // Resend queues the chosen bulletins again, under the same UUIDs.
 //
 //   - With sel.Held they are released: to the sink that refused them, or else to those that match.
 //     Damaged ones are released only with sel.Damaged, and then carry the reason in an aux frame.
+//     Misplaced ones are released only if the station list no longer contradicts them.
 //   - With sel.Sink and another sink as via, the first's backlog is handed over to via.
 //   - Otherwise they go to sel.Sink, or to those that match, unless still owed there.
 //
@@ -105,7 +107,13 @@ func (x *resender) add(f *found) error {
 		x.Damaged++
 		return nil
 	}
+	if f.Misplaced() && envelope.ListContradicts(x.routes.Config, &f.Sealed) {
+		x.Misplaced++
+		return nil
+	}
 	sinks, matched := x.destinations(f)
+	// A result or report that no sink takes would not have been kept on its arrival either.
+	matched = matched || f.Misplaced() && (f.Kind == plugins.Result || f.Kind == plugins.Report)
 	if !matched || len(sinks) == 0 && x.from == "" {
 		return nil
 	}
@@ -115,7 +123,12 @@ func (x *resender) add(f *found) error {
 		if sealed.Kind != plugins.Result && (x.from == "" || x.from == spool.Held) {
 			sealed.State = envelope.Resend
 		}
-		if x.batch.Add(&sealed, sinks); x.dependsOnPrimary(f) {
+		if f.Misplaced() {
+			x.batch.AddAdmitted(&sealed, sinks)
+		} else {
+			x.batch.Add(&sealed, sinks)
+		}
+		if x.dependsOnPrimary(f) {
 			x.doubled = append(x.doubled, f.Item)
 		}
 		for _, sink := range sinks {
@@ -152,7 +165,7 @@ func (x *resender) destinations(f *found) (sinks []string, matched bool) {
 func (x *resender) flush() error {
 	// Moving frees as much as it takes, so it may use the reserve.
 	x.batch.Urgent = x.from != ""
-	if err := x.store.writer.Commit(x.batch.Batch); err != nil {
+	if err := x.store.writer.CommitResent(&x.batch); err != nil {
 		return err
 	}
 	x.Queued += len(x.moved)

@@ -97,8 +97,9 @@ type bulletinSet map[uint64]bool
 
 var setSeed = maphash.MakeSeed()
 
+// key takes in the ID too, since another maker's sender may give one UUID to several bulletins.
 func (bulletinSet) key(f *found, tag string) uint64 {
-	return maphash.Comparable(setSeed, f.UUID) + maphash.String(setSeed, tag)
+	return maphash.Comparable(setSeed, [2]spool.ID{spool.ID(f.UUID), f.ID}) + maphash.String(setSeed, tag)
 }
 
 func (set bulletinSet) add(f *found, tag string) { set[set.key(f, tag)] = true }

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -31,8 +32,9 @@ const (
 
 // input reads the topics. It joins the group only in Run, which gives it the spool in which its member id is kept.
 type input struct {
-	config *Config
-	env    plugins.Env
+	config   *Config
+	env      plugins.Env
+	progress *progress
 }
 
 // Open checks that the cluster takes the login, and has the topics.
@@ -45,7 +47,7 @@ func (c *Config) Open(ctx context.Context, env plugins.Env) (plugins.Input, erro
 	if err := c.findTopics(ctx, cl); err != nil {
 		return nil, err
 	}
-	return &input{c, env}, nil
+	return &input{config: c, env: env}, nil
 }
 
 func (c *Config) findTopics(ctx context.Context, cl broker.KafkaClient) error {
@@ -81,11 +83,16 @@ func (in *input) Run(ctx context.Context, intake plugins.Intake) error {
 		return err
 	}
 	c := in.config
+	if in.progress, err = loadProgress(intake, c.group(in.env.Name)); err != nil {
+		return err
+	}
 	cl, err := c.NewClient(clientName,
 		kgo.ConsumeTopics(c.Topics...), kgo.ConsumerGroup(c.group(in.env.Name)), kgo.InstanceID(member), kgo.SessionTimeout(sessionTime),
 		kgo.AutoCommitMarks(), kgo.AutoCommitInterval(saveTime),
 		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.AdjustFetchOffsetsFn(in.progress.assigned),
+		kgo.KeepControlRecords(), // Otherwise the end of a transaction could pass for a record that was deleted unread.
 		kgo.FetchMaxBytes(fetchBytes),
 	)
 	if err != nil {
@@ -95,10 +102,17 @@ func (in *input) Run(ctx context.Context, intake plugins.Intake) error {
 	defer func() {
 		saving, cancel := context.WithTimeout(context.WithoutCancel(ctx), saveTime)
 		defer cancel()
-		_ = cl.CommitMarkedOffsets(saving) // What is read again is dropped as a repeat.
+		_ = cl.CommitMarkedOffsets(saving)   // What is read again is dropped as a repeat.
+		_ = in.progress.save(saving, intake) // An older copy only makes a later count of losses too high.
 	}()
 	for ctx.Err() == nil {
 		if err := in.readBatch(ctx, cl, messages); err != nil {
+			return err
+		}
+		if time.Since(in.progress.savedAt) < progressTime {
+			continue
+		}
+		if err := in.progress.save(ctx, intake); err != nil {
 			return err
 		}
 	}
@@ -113,13 +127,21 @@ func (in *input) readBatch(ctx context.Context, cl broker.KafkaClient, intake pl
 	if len(records) == 0 && polling.Err() != nil && errors.Is(fetches.Err(), polling.Err()) {
 		return in.config.findTopics(ctx, cl)
 	}
-	batch := make([]plugins.Message, len(records))
-	for i, record := range records {
-		batch[i] = messageOf(record, in.config.Key)
+	batch := make([]plugins.Message, 0, len(records))
+	for _, record := range records {
+		if !record.Attrs.IsControl() {
+			batch = append(batch, messageOf(record, in.config.Key))
+		}
 	}
 	if err := intake.AcceptMessages(ctx, batch); err != nil {
 		return err
 	}
+	fetches.EachPartition(func(p kgo.FetchTopicPartition) {
+		if deleted := in.progress.advance(p); deleted > 0 {
+			in.env.Log.Warn("the cluster deleted records before they were read", "topic", p.Topic, "partition", p.Partition, "records", deleted)
+			in.env.Count(plugins.CountLost, int(min(deleted, math.MaxInt32)))
+		}
+	})
 	cl.MarkCommitRecords(records...)
 	for _, failed := range fetches.Errors() {
 		switch _, truncated := errors.AsType[*kgo.ErrDataLoss](failed.Err); {

@@ -51,6 +51,8 @@ type endpoint struct {
 	modern, older *http.Transport
 	hasCert       bool
 	useOlder      atomic.Bool
+
+	readsBundles atomic.Bool // the server has said so
 }
 
 type pause struct {
@@ -177,13 +179,8 @@ func (p *endpoint) deliver(ctx context.Context, e *plugins.Envelope) error {
 	}
 	before := p.delivered.Load()
 	p.underWay.Add(1)
-	response, err := p.ask(request) //nolint:bodyclose // exchange has closed it
+	err = p.upload(request, e.Bundle)
 	others := p.underWay.Add(-1)
-	if err != nil {
-		err = p.failure(err)
-	} else {
-		err = p.answerFor(response)
-	}
 	switch {
 	case err == nil:
 		p.delivered.Add(1)
@@ -196,15 +193,21 @@ func (p *endpoint) deliver(ctx context.Context, e *plugins.Envelope) error {
 	return err
 }
 
-const bundleType = "application/vnd.stationgate.bundle"
-
-// bundlePath returns where bundles go: beside the path for single bulletins, and not below it, since a server
-// often gives one handler all that is below its path.
-func bundlePath(path string) string {
-	if path = strings.TrimRight(path, "/"); path == "" {
-		return "/bundles"
+// upload returns nil once the server has confirmed the request's bulletin or bundle.
+func (p *endpoint) upload(request *http.Request, isBundle bool) error {
+	if isBundle {
+		if err := p.askAboutBundles(request); err != nil {
+			return err
+		}
 	}
-	return path + plugins.BundleSuffix
+	response, err := p.ask(request) //nolint:bodyclose // exchange has closed it
+	if err != nil {
+		return p.failure(err)
+	}
+	if err = p.answerFor(response); err == nil && isBundle && !namesBundles(response) {
+		return p.noBundles(response)
+	}
+	return err
 }
 
 // ask makes a request, and makes it again with the older protocols if the server seems to miss the certificate.

@@ -157,6 +157,8 @@ const words = {
     "应重发。报文完好：在某个输出的 `match` 中加入该类别，重载配置后运行 `stationgate resend --held`。若不需要该类别，用 `stationgate drop --held --kind 类别` 放弃。"],
   "mend refused": ["Resend it. It is sound: mend what the sink objects to, and run `stationgate resend --held --sink {0}`.",
     "应重发。报文完好：排除拒收原因后，运行 `stationgate resend --held --sink {0}`。"],
+  "mend province": ["If the station list is wrong, mend it, reload, and run `stationgate resend --held`. That leaves what the list still contradicts, and `stationgate drop --held` then gives it up.",
+    "若台站列表有误，请改正并重新加载配置，再运行 `stationgate resend --held`。仍与列表不符的报文会继续扣留，之后可用 `stationgate drop --held` 放弃。"],
   "mend expired": ["Drop it, since its lifetime is over: `stationgate drop --held --sink {0}`.", "应放弃。报文已超过有效期：运行 `stationgate drop --held --sink {0}`。"],
   "mend damaged": ["Drop it, since it cannot be trusted: `stationgate drop --damaged`. Only if you have read it and it is sound, `stationgate resend --damaged` sends it, marked as damaged.",
     "应放弃。报文不可信：运行 `stationgate drop --damaged`。只有核对内容无误后，才用 `stationgate resend --damaged` 发送，报文会带有损坏标记。"],

@@ -6,10 +6,13 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"stationgate/gateway/e2e/rig"
 )
+
+const bundleType = "application/vnd.stationgate.bundle"
 
 func TestHTTPGetsBundlesBesideThePathForBulletins(t *testing.T) {
 	t.Parallel()
@@ -18,7 +21,10 @@ func TestHTTPGetsBundlesBesideThePathForBulletins(t *testing.T) {
 			t.Parallel()
 			var ledger rig.Ledger
 			server := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, r *http.Request) {
-				if r.RequestURI != want || r.Header.Get("Content-Type") != "application/vnd.stationgate.bundle" || r.Header.Get("UUID") != "" {
+				if reply.Header().Set("Accept-Post", bundleType); r.Method == http.MethodOptions && r.RequestURI == want {
+					return
+				}
+				if r.RequestURI != want || r.Header.Get("Content-Type") != bundleType || r.Header.Get("UUID") != "" {
 					t.Errorf("got %s with %v", r.RequestURI, r.Header)
 				}
 				if body, _ := io.ReadAll(r.Body); len(body) > 20_000 {
@@ -31,6 +37,40 @@ func TestHTTPGetsBundlesBesideThePathForBulletins(t *testing.T) {
 			d := rig.NewDaemon(t, fmt.Sprintf("[sink.up]\ntype = \"http\"\nurls = [%q]\n", server.URL+path)+bundled)
 			splitsForTheLimit(t, d.Start(), &ledger)
 		})
+	}
+}
+
+func TestAServerThatTakesAnyRequestNeitherGetsNorConfirmsABundle(t *testing.T) {
+	t.Parallel()
+	var reads atomic.Bool
+	var questions, stored, unread atomic.Int64
+	server := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, r *http.Request) {
+		reading := reads.Load()
+		if reading {
+			reply.Header().Set("Accept-Post", "text/plain, "+bundleType)
+		}
+		switch {
+		case r.Method == http.MethodOptions:
+			questions.Add(1)
+		case reading:
+			stored.Add(1)
+		default:
+			unread.Add(1)
+		}
+	}))
+	t.Cleanup(server.Close)
+	d := rig.NewDaemon(t, fmt.Sprintf("[sink.up]\ntype = \"http\"\nurls = [%q]\n", server.URL)+bundled).Start()
+	// In the second round the reader has been replaced, which only the answer to a bundle can show.
+	for round := range int64(2) {
+		reads.Store(false)
+		asked := questions.Load()
+		d.MustRun("submit", d.WriteFile(fmt.Sprint(round, ".txt"), []byte("a note")))
+		d.WaitStatus("the alarm", func(s rig.Status) bool { return questions.Load() > asked+1 && s.Alarmed("Accept-Post") })
+		if s := d.Status(); unread.Load() != round || s.Sink("up").Backlog != 1 || s.Spool.Held != 0 {
+			t.Fatalf("round %d: it was sent %d bundles that it cannot read, and the status is %+v", round, unread.Load(), s)
+		}
+		reads.Store(true)
+		d.WaitStatus("the bundle to be stored", func(s rig.Status) bool { return s.Drained() && stored.Load() == round+1 })
 	}
 }
 

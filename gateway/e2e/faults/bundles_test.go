@@ -17,6 +17,9 @@ import (
 // serveHTTP returns the config of a sink whose requests go to take, which gives the status, and the link to it.
 func (w *world) serveHTTP(sink string, take func(r *http.Request, body []byte) int) (config string, link *rig.Link) {
 	server := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, r *http.Request) {
+		if reply.Header().Set("Accept-Post", "application/vnd.stationgate.bundle"); r.Method == http.MethodOptions {
+			return
+		}
 		if body, err := io.ReadAll(r.Body); err != nil {
 			reply.WriteHeader(http.StatusBadRequest)
 		} else {

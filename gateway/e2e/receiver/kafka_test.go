@@ -3,11 +3,13 @@
 package receiver
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"stationgate/gateway/e2e/rig"
@@ -22,6 +24,7 @@ func TestWithKafka(t *testing.T) {
 		"two receivers in a group share the stations":                  aGroupSharesTheStations,
 		"a command goes down to a station":                             aCommandGoesDownThroughKafka,
 		"a missing topic and a dead link are named":                    kafkaFaultsAreNamed,
+		"records that were deleted unread raise an alarm":              deletedRecordsAreCounted,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -129,4 +132,46 @@ func kafkaFaultsAreNamed(t *testing.T, k *rig.Kafka) {
 	link.Heal()
 	publish(1, func(int) (rig.Envelope, []byte) { return numbered(1, 1, start) })
 	waitArchived(t, d, 2)
+}
+
+func deletedRecordsAreCounted(t *testing.T, k *rig.Kafka) {
+	k.CreateTopic(t, "brief", 1)
+	publish, start, end := kafkaPublisher(t, k, "brief"), time.Now(), 0
+	// Each call adds n records, and deletes the oldest of them with all before, as retention does.
+	addAndDelete := func(n, deleted int) {
+		publish(n, func(i int) (rig.Envelope, []byte) { return numbered(end+i, 1, start) })
+		var upTo kadm.Offsets
+		upTo.AddOffset("brief", 0, int64(end+deleted), -1)
+		results, err := k.Admin().DeleteRecords(t.Context(), upTo)
+		rig.Must(t, errors.Join(err, results.Error()))
+		end += n
+	}
+	d := rig.NewDaemon(t, rig.NoStation+rig.KafkaInput("brief", k.Addr, "brief")+archive)
+	for i, deleted := range []int{2, 0} { // What went before the group began, and what it has read, is no loss.
+		addAndDelete(deleted+3, deleted)
+		if waitArchived(t, d.Start(), 3*(i+1)); d.Status().Alarmed("messages lost") {
+			t.Errorf("a false alarm: %+v", d.Status())
+		}
+		d.Stop()
+	}
+	addAndDelete(10, 7)
+	d.Start().WaitStatus("the alarm", func(s rig.Status) bool { return s.Alarmed("7 messages lost: the broker deleted them") })
+	d.MustRun("acknowledge")
+	d.Stop()
+
+	// Kafka forgets a group that has been away for long.
+	_, err := k.Admin().LeaveGroup(t.Context(), kadm.LeaveGroup("stationgate.brief").InstanceIDs(instanceOf(t, k, "stationgate.brief")))
+	rig.Must(t, err)
+	forgotten, err := k.Admin().DeleteGroup(t.Context(), "stationgate.brief")
+	rig.Must(t, errors.Join(err, forgotten.Err))
+	addAndDelete(5, 4)
+	d.Start().WaitStatus("the second alarm", func(s rig.Status) bool { return s.Alarmed("4 messages lost") })
+}
+
+func instanceOf(t *testing.T, k *rig.Kafka, group string) string {
+	groups, err := k.Admin().DescribeGroups(t.Context(), group)
+	if err != nil || len(groups[group].Members) != 1 {
+		t.Fatal(groups, err)
+	}
+	return *groups[group].Members[0].InstanceID
 }
