@@ -118,7 +118,7 @@ func (l *Ledger) newEntry(input string, bulletins []envelope.Sealed) (e *entry, 
 
 // arrivalOf returns false for a bulletin that says nothing of its station's data.
 func arrivalOf(s *envelope.Sealed) (a arrival, ok bool) {
-	if s.Kind == plugins.Result || s.Damaged() {
+	if s.Kind == plugins.Result || s.Damaged() || s.Misplaced() {
 		return a, false
 	}
 	a = arrival{station: s.Station, province: s.Province, level: s.Level, kind: s.Kind, typ: s.Type, observed: s.Observed}

@@ -112,7 +112,7 @@ func (c *chooser) search(from, to int64) spool.Search {
 // open returns a record's bulletin, and whether the query takes it. It takes none that is damaged, even once it has been released.
 func (c *chooser) open(item spool.Item) (b envelope.Sealed, from Source, chosen bool) {
 	b, err := c.opener.Open(item.Record())
-	if err != nil || b.Damaged() || len(b.Body) > largestBody || c.Station == "" && !c.isOwn(&b) {
+	if err != nil || b.Damaged() || b.Misplaced() || len(b.Body) > largestBody || c.Station == "" && !c.isOwn(&b) {
 		return b, from, false
 	}
 	from = Source{Input: b.Input, Station: b.Station, Kind: b.Kind}
