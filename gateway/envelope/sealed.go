@@ -1,4 +1,5 @@
 // Package envelope turns bulletins into spool records, and those into CTS2.0 envelopes.
+// A [Receiver] goes the other way: it checks a message that has an envelope, and makes a record of it.
 package envelope
 
 import (

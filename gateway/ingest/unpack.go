@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"stationgate/gateway/bundle"
+	"stationgate/gateway/config"
 	"stationgate/gateway/envelope"
 	"stationgate/plugins"
 )
@@ -39,3 +40,12 @@ func (u *unpacker) unpack(dst []envelope.Sealed, m *plugins.Message, now time.Ti
 
 // memoryOf returns about how much memory a bulletin takes until it is committed.
 func memoryOf(s *envelope.Sealed) int { return 512 + bundle.Size(s) }
+
+// Unpack returns the bulletins of a message, with Held set on those that a receiver would hold.
+type Unpack func(m *plugins.Message, now time.Time) []envelope.Sealed
+
+// NewUnpack lets a tool that has no spool read messages as a receiver does. What it returns is for one goroutine.
+func NewUnpack(cfg *config.Config) Unpack {
+	u := &unpacker{receiver: envelope.NewReceiver(cfg, "")}
+	return func(m *plugins.Message, now time.Time) []envelope.Sealed { return u.unpack(nil, m, now) }
+}

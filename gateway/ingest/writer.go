@@ -1,6 +1,7 @@
 // Package ingest takes bulletins into the spool. An [Input] keeps one input open. The [Writer] has each
 // bulletin sealed by package envelope, asks [Routes] which sinks are owed it, and commits it together
-// with its input's position and its slot in the gap ledger.
+// with its input's position and its slot in the gap ledger. At a receiver, messages and bundles are
+// unpacked and checked instead of being sealed anew.
 //
 // Every bulletin that the gateway stores goes through the Writer. The package knows nothing of delivery.
 package ingest

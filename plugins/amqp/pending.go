@@ -3,6 +3,8 @@ package amqp
 import (
 	"context"
 	"sync/atomic"
+
+	"stationgate/plugins"
 )
 
 // maxPending is how many bytes of messages may wait for the spool before reading stops. RabbitMQ's prefetch
@@ -17,10 +19,7 @@ type pending struct {
 
 func (p *pending) free(bytes int) {
 	p.bytes.Add(-int64(bytes))
-	select {
-	case p.freed <- struct{}{}:
-	default:
-	}
+	plugins.Wake(p.freed)
 }
 
 // waitForRoom returns once more may be read, or ctx has ended.
