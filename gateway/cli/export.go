@@ -22,7 +22,7 @@ func exportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "export",
 		Short: "Write stored bulletins out, with their envelopes",
-		Long: `Write stored bulletins as JSON lines, each with its envelope and body. Another gateway takes
+		Long: `Write stored bulletins as JSON lines, each with its envelope and body. The centre's receiver takes
 them with "stationgate submit". Exporting changes nothing: what was owed is still owed.
 It also works while the daemon is stopped.`,
 		Example: `  stationgate export --owed --output /media/usb/57494.jsonl

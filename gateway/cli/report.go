@@ -102,7 +102,7 @@ func (f *reportFlags) run(cmd *cobra.Command) error {
 				Series: f.by == network.BySeries || f.asJSON && !cmd.Flag("by").Changed,
 			})
 		}
-		if stations == nil && (err == nil || !forNetwork && strings.HasPrefix(err.Error(), "404")) { // A daemon that is not upgraded yet has no such route.
+		if stations == nil && err == nil {
 			report, err = client.Figures(cmd.Context(), f.query)
 		}
 		return err

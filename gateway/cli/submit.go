@@ -56,7 +56,7 @@ to refuse an export.`,
 			return failed
 		}),
 	}
-	cmd.Flags().StringVar(&settings.Format, "format", "", "cut bulletins of this `format` out of each file: cma, gts, bufr, toa5 or lines")
+	cmd.Flags().StringVar(&settings.Format, "format", "", "cut bulletins of this `format` out of each file: cma, gts, bufr, toa5, wxt, nmea or lines")
 	cmd.Flags().StringVar(&settings.Timezone, "timezone", "", "the `zone` of the times inside bulletins, such as Asia/Shanghai or +08:00")
 	cmd.Flags().StringVar(&settings.Kind, "kind", "", "the `kind` to give them, instead of what the name or format says")
 	return cmd
