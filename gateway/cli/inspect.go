@@ -144,9 +144,16 @@ func (in *inspection) file(path string) error {
 		}
 		return nil
 	}
+	text := io.Reader(buffered)
+	if file, ok := content.(*os.File); ok && source.Content != nil { // Formats read ahead in a regular file, to date its bulletins.
+		if _, err := file.Seek(0, io.SeekStart); err != nil {
+			return err
+		}
+		text = file
+	}
 	var noise, firstNoise int64
 	show := func(b plugins.Bulletin, at int64) error { return in.show(b, path, at, now) }
-	err = in.previewer.Preview(buffered, source.Name, source.Time, show, func(at int64, n int) {
+	err = in.previewer.Preview(text, source.Name, source.Time, show, func(at int64, n int) {
 		if noise == 0 {
 			firstNoise = at
 		}

@@ -217,12 +217,7 @@ func (s *Sender) Retry() {
 const filePoll = 2 * time.Second
 
 // watchFiles has the sink's password and certificate files watched for the length of the longest pause.
-func (s *Sender) watchFiles() {
-	select {
-	case s.wasRefused <- struct{}{}:
-	default:
-	}
-}
+func (s *Sender) watchFiles() { plugins.Wake(s.wasRefused) }
 
 // reconnectOnNewFiles tries again at once when a password or certificate file changes after a refusal.
 func (s *Sender) reconnectOnNewFiles(ctx context.Context) {

@@ -83,9 +83,7 @@ func TestNothingInAPluginsQueueOvertakesARefusal(t *testing.T) {
 	var ledger rig.Ledger
 	rig.TrackLines(t, d.Path("mine.jsonl"), &ledger)
 	d.Start().WaitUp()
-	for _, body := range []string{"first", "second", "third", "fourth"} {
-		submit(d, &ledger, []byte(body))
-	}
+	submit(d, &ledger, []byte("first"), []byte("second"), []byte("third"), []byte("fourth"))
 	ledger.Settle(t)
 	if stored := content(d, "mine.jsonl"); strings.Index(stored, "third") < strings.Index(stored, "second") || !strings.Contains(d.Log(), "busy") {
 		t.Errorf("it stored:\n%s", stored)

@@ -19,9 +19,13 @@ var full = flag.Bool("full", false, "crash the plugin 500 times, not 60")
 func TestMain(m *testing.M) { rig.MainWide(m) }
 
 // submit hands in a bulletin that the ledger expects.
-func submit(d *rig.Daemon, ledger *rig.Ledger, body []byte) {
-	ledger.Expect("", body)
-	d.MustRun("submit", d.WriteFile("bulletin.bin", body))
+func submit(d *rig.Daemon, ledger *rig.Ledger, bodies ...[]byte) {
+	args := []string{"submit"}
+	for i, body := range bodies {
+		ledger.Expect("", body)
+		args = append(args, d.WriteFile(fmt.Sprint("bulletin", i, ".bin"), body))
+	}
+	d.MustRun(args...)
 }
 
 func wantAllDead(t *testing.T, pids []int) {

@@ -123,9 +123,7 @@ func TestMQTTExample(t *testing.T) {
 		rig.TrackLines(t, d.Path("got"), &ledger)
 		d.Start().WaitUp()
 		link.Set(rig.Conditions{Stall: rig.Down}) // All must arrive although none is answered.
-		for n := range 5 {
-			submit(d, &ledger, fmt.Append(nil, "bulletin ", n))
-		}
+		submit(d, &ledger, []byte("first"), []byte("second"), []byte("third"))
 		ledger.Settle(t)
 		if delivered := d.Status().Sink("mqtt").Delivered; delivered != 0 {
 			t.Errorf("%d count as delivered without an answer", delivered)

@@ -73,7 +73,7 @@ func TestLargeFilesToFileSinksFitInMemory(t *testing.T) {
 			d, want := largeFiles(t, 10, fileSink(format))
 			deliverWithin(t, d, 10, 96)
 			var got []uint32
-			paths, _ := filepath.Glob(d.Path("s9/*"))
+			paths, _ := filepath.Glob(d.Path("s9/[^.]*"))
 			for _, path := range paths {
 				content, err := os.ReadFile(path)
 				rig.Must(t, err)
