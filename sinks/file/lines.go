@@ -150,10 +150,16 @@ func (l *lines) measure(a *addition) error {
 	if err != nil {
 		return err
 	}
-	for a.At, a.Lines = size, 0; a.Lines < len(a.waiting) && size < l.roll; a.Lines++ {
-		size += l.cost(a.waiting[a.Lines])
+	a.At = size
+	// Only near the end of a file is it worth encoding the lines twice.
+	for _, cost := range []func(*plugins.Envelope) int64{mostBytes, l.cost} {
+		for size, a.Lines = a.At, 0; a.Lines < len(a.waiting) && size < l.roll; a.Lines++ {
+			size += cost(a.waiting[a.Lines])
+		}
+		if a.full = size >= l.roll; !a.full {
+			break
+		}
 	}
-	a.full = size >= l.roll
 	return f.Close()
 }
 

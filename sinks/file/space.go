@@ -20,6 +20,16 @@ const (
 
 func inBlocks(size int64) int64 { return (size + block - 1) / block * block }
 
+// mostBytes is more than an envelope takes in either format, and far quicker to find than its cost.
+// JSON spends at most six bytes on one.
+func mostBytes(e *plugins.Envelope) int64 {
+	size := len(e.Body) + len(e.Kind) + len(e.Level) + len(e.Input)
+	for _, h := range e.Headers {
+		size += len(h.Name) + len(h.Value) + 1
+	}
+	return 6*int64(size) + block
+}
+
 // space keeps the folder within its quota, and away from the end of a disk that the spool may share.
 type space struct {
 	dir            string
@@ -57,6 +67,13 @@ func (s *space) claim(batch []plugins.Envelope, cost func(*plugins.Envelope) int
 			room.bytes = left
 			room.full = fmt.Errorf("%s has reached its quota of %v: collect its files, or raise quota", s.dir, plugins.Size(s.quota))
 		}
+	}
+	var most int64
+	for i := range batch {
+		most += mostBytes(&batch[i])
+	}
+	if s.quota == 0 && most <= room.bytes {
+		cost = mostBytes
 	}
 	fit := 0
 	for ; fit < len(batch) && int64(fit) < room.files; fit++ {
