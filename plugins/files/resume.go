@@ -176,6 +176,9 @@ func (p *pass) wasRotated(own *record) bool {
 	return found || err != nil // in doubt, a row is sent
 }
 
+// slowestTruncation is how long after its copy a file may be truncated, on a busy disk.
+const slowestTruncation = 5 * time.Second
+
 // mayBeRefilled reports whether a file may have been copied, truncated and filled with equal readings
 // since it was last read. Only the copy shows that, because the file looks as if it had grown.
 func (p *pass) mayBeRefilled(f *waiting, own *record) bool {
@@ -183,14 +186,16 @@ func (p *pass) mayBeRefilled(f *waiting, own *record) bool {
 		return false
 	}
 	found, _ := p.hasSibling(own, func(rel string, info fs.FileInfo) bool { // the scanner reports a folder that cannot be listed
-		copiedAt := copyTime(info, own)
-		if !isNamedAfter(rel, p.rel) || copiedAt <= cmp.Or(own.Ctime, own.Mtime) || copiedAt > p.file.Ctime {
+		copiedAt, readAt := copyTime(info, own), cmp.Or(own.Ctime, own.Mtime)
+		if !isNamedAfter(rel, p.rel) || copiedAt < readAt || copiedAt > p.file.Ctime {
 			return false
 		}
+		if read, _ := p.index.see(rel); read != stampOf(info) || p.copies[p.rel] == rel {
+			return true // The copy is new, even if a coarse clock gave it the time of what was last read.
+		}
 		// A copy that was read well before this change is a backup: a truncation would have been notified then.
-		read, _ := p.index.see(rel)
-		isBackup := f.events&written != 0 && read == stampOf(info) && p.copies[p.rel] != rel && time.Duration(p.file.Ctime-copiedAt) > time.Second
-		return !isBackup
+		isBackup := f.events&written != 0 && time.Duration(p.file.Ctime-copiedAt) > slowestTruncation
+		return copiedAt > readAt && !isBackup
 	})
 	return found
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -168,9 +169,24 @@ func TestABackupBesideAGrowingFileRepeatsNothing(t *testing.T) {
 	s.Start()
 	s.delivered(2)
 	s.WriteFile("in/a.log.bak", []byte(text(rain, rain)))
-	time.Sleep(3 * lull)
+	time.Sleep(6 * time.Second) // longer than a truncation may take
 	s.add("a.log", text(rain))
 	s.expectIDs(rains(3)...)
+}
+
+func TestATruncationThatLagsBehindItsCopyLosesNoEqualRow(t *testing.T) {
+	t.Parallel()
+	s := newStation(t, lines)
+	s.add("a.log", text(rain, rain))
+	s.Start()
+	s.delivered(2)
+	s.WriteFile("in/a.log.1", []byte(text(rain, rain)))
+	time.Sleep(1500 * time.Millisecond)
+	s.Signal(syscall.SIGSTOP) // It does not see the file while that is empty.
+	rig.Must(t, os.Truncate(s.Path("in/a.log"), 0))
+	s.add("a.log", text(rain, rain, rain))
+	s.Signal(syscall.SIGCONT)
+	s.expectIDs(rains(5)...)
 }
 
 func TestALongerCopyRenamedOverAFileSendsOnlyItsNewTimedRows(t *testing.T) {
