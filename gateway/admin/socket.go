@@ -51,7 +51,7 @@ func Listen(ctx context.Context, path string) (net.Listener, error) {
 	}
 	s := &socket{path: path, file: file}
 	s.renew = func() { s.rebind(ctx) }
-	s.unwatch = supervise.OnMount(func() { _ = s.current().SetDeadline(time.Now()) }) // if it is closed, Accept says so
+	s.unwatch = supervise.OnMount(s.checkSoon)
 	return s, nil
 }
 
@@ -66,6 +66,17 @@ type socket struct {
 	mu     sync.Mutex
 	file   *socketFile
 	closed bool
+	soon   bool // a check is due within troubleEvery
+}
+
+// checkSoon leaves the spool the time to move to a new disk first, which closes this socket.
+func (s *socket) checkSoon() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.soon {
+		s.soon = true
+		_ = s.file.SetDeadline(time.Now().Add(troubleEvery)) // if it is closed, Accept says so
+	}
 }
 
 func (s *socket) current() *socketFile {
@@ -99,9 +110,9 @@ func (s *socket) rebind(ctx context.Context) {
 			break
 		}
 	}
-	wait := troubleEvery
-	if s.file.path == s.path && s.file.reachable() {
-		wait = checkEvery
+	wait := checkEvery
+	if s.soon = s.file.path != s.path || !s.file.reachable(); s.soon {
+		wait = troubleEvery
 	}
 	_ = s.file.SetDeadline(time.Now().Add(wait)) // if it is closed, Accept says so
 }

@@ -97,7 +97,7 @@ func TestPythonExample(t *testing.T) {
 		[ -d "$venv" ] || python3 -m venv "$venv"
 		"$venv"/bin/pip install --quiet --disable-pip-version-check -r requirements-dev.txt
 		mkdir venv && cp "$venv"/pyvenv.cfg venv && cp -r "$venv"/bin venv && ln -s "$venv"/lib venv`)
-	steps := strings.SplitN(blocks(t, "sh")[1], "\n", 3)[2]
+	steps := strings.SplitN(blocks(t, "sh")[2], "\n", 5)[4]
 	d.WriteFile("dump.sh", []byte(`python3 -c '
 import base64, json, sqlite3, sys
 for headers, body in sqlite3.connect(sys.argv[1]).execute("SELECT headers, body FROM bulletins ORDER BY id"):

@@ -64,7 +64,8 @@ func NewLink(t testing.TB, target string) *Link {
 func newLinkAt(t testing.TB, address, target string) *Link {
 	t.Helper()
 	// Loopback's 64 KiB segments would give the client megabytes of send buffer from the start.
-	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
+	// Go's keep-alive probes, which no broker sends, would count among the client's bytes on the wire.
+	config := net.ListenConfig{KeepAlive: -1, Control: func(_, _ string, raw syscall.RawConn) error {
 		return raw.Control(func(fd uintptr) {
 			_ = syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, syscall.TCP_MAXSEG, 1400) // only realism depends on it
 		})
