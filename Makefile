@@ -70,7 +70,7 @@ bench-more: build ## measure backlogs, commands, inspect and large folders
 	@.ci/install servers
 	$(BLACK_BOX) -p 1 -timeout 3h -v -tags bench -run 'TestBacklog$$|TestCompression$$|TestRoundTrip$$|TestReportWithAYearStored' -bench . -benchtime 1x \
 		./gateway/e2e/sinks ./gateway/e2e/commands ./gateway/e2e/files ./gateway/e2e/report
-	$(BLACK_BOX) -timeout 1h -v -tags bench,servers -run TestADayOfRefusals ./gateway/e2e/amqp
+	$(BLACK_BOX) -timeout 1h -v -tags bench,servers -run 'TestADayOfRefusals|TestAnIdleDay' ./gateway/e2e/amqp
 	$(BLACK_BOX) -timeout 1h -v -tags bench,servers -run 'Bytes|Random|Month|LiveDay' ./gateway/e2e/bundles
 	$(BLACK_BOX) -timeout 1h -v -tags bench,servers -run TestRateBesideABareConsumer ./gateway/e2e/receiver
 
