@@ -4,6 +4,7 @@ import (
 	"iter"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"stationgate/gateway/envelope"
@@ -67,25 +68,18 @@ func sourceOf(s *envelope.Sealed) (from source, ok bool) {
 	return from, s.Observed >= 0
 }
 
-// seriesIndex finds the series that a bulletin may belong to. It reads each input's series from the ledger once.
-type seriesIndex struct {
-	ledger *gaps.Ledger
-	inputs []string
-	series map[source][]gaps.Map
-}
-
-func (x *seriesIndex) find(from source) []gaps.Map {
-	if !slices.Contains(x.inputs, from.input) {
-		x.inputs = append(x.inputs, from.input)
-		for _, m := range x.ledger.Followed(from.input) {
-			key := source{m.Input, m.Station, envelope.Text(m.Device), m.Kind}
-			x.series[key] = append(x.series[key], m)
-		}
+func (f *Figures) seriesOf(from source) []gaps.Map {
+	found := f.Ledger.FollowedFrom(from.input, from.station, from.device, from.kind)
+	if len(found) == 0 && strings.Contains(from.device, "%") { // A name that is not UTF-8 is escaped in the envelope.
+		found = slices.DeleteFunc(f.Ledger.Followed(from.input), func(m gaps.Map) bool {
+			return source{m.Input, m.Station, envelope.Text(m.Device), m.Kind} != from
+		})
 	}
-	if x.series[from] == nil {
-		from.device = "" // the config's aux frames may have named it
+	if len(found) == 0 && from.device != "" { // the config's aux frames may have named it
+		from.device = ""
+		return f.seriesOf(from)
 	}
-	return x.series[from]
+	return found
 }
 
 // Confirmed notes that a sink has just confirmed these bulletins. Call it before they are struck off the
@@ -97,14 +91,14 @@ func (f *Figures) Confirmed(sink string, bulletins iter.Seq[*envelope.Sealed]) {
 		n      name
 		list   []confirmation // for n
 	)
-	now, index := time.Now(), seriesIndex{ledger: f.Ledger, series: map[source][]gaps.Map{}}
+	now := time.Now()
 	for s := range bulletins {
 		from, ok := sourceOf(s)
 		if !ok {
 			continue
 		}
 		if from != last {
-			last, series = from, index.find(from)
+			last, series = from, f.seriesOf(from)
 		}
 		delay := storedDelay(now.Sub(time.Unix(s.Observed, 0)))
 		if !plugins.ClockIsSet(now) {

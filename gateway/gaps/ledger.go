@@ -64,7 +64,14 @@ type inputLedger struct {
 	// Under Ledger.mu. The map and its series are replaced, never changed.
 	series     map[seriesName]*series
 	committing map[seriesName]*series // what series will be if the commit under way succeeds
+	intervals  []int64                // in seconds, of every series that it has had
 	fillable   bool
+}
+
+func (b *inputLedger) noteInterval(n seriesName) {
+	if !slices.Contains(b.intervals, n.seconds) {
+		b.intervals = append(b.intervals, n.seconds)
+	}
 }
 
 // Open reads the ledger. It skips entries that make no sense: at worst a gap then goes unnoticed.
@@ -78,6 +85,7 @@ func Open(store Store, age func() time.Duration, archive Archive) (*Ledger, erro
 			b := l.of(input)
 			if b.series[n] == nil {
 				b.series[n] = newSeries(input, n)
+				b.noteInterval(n)
 			}
 			b.series[n].load(part, value)
 			b.series[n].rhythm.rebase(now)
@@ -208,6 +216,9 @@ func (l *Ledger) update(b *inputLedger, commit func(map[string][]byte) error, ch
 	}
 	l.mu.Lock()
 	b.committing = e.series
+	for n := range e.drafts {
+		b.noteInterval(n)
+	}
 	l.mu.Unlock()
 	err := commit(e.changes)
 	l.mu.Lock()

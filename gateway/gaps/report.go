@@ -101,19 +101,35 @@ func (l *Ledger) overdue(s *series, now moment) overdue {
 // Followed returns a Map without slots for each series of an input. It includes a series
 // whose first bulletin is being committed, since a sink may confirm that before Record returns.
 func (l *Ledger) Followed(input string) (found []Map) {
-	var all map[seriesName]*series
-	l.mu.Lock()
-	if b := l.inputs[input]; b != nil {
-		all = b.series
-		if b.committing != nil {
-			all = b.committing
-		}
-	}
-	l.mu.Unlock()
+	all, _ := l.followed(input)
 	for _, s := range all {
 		found = append(found, s.newMap(s.head, nil))
 	}
 	return found
+}
+
+// FollowedFrom is Followed for one kind from one device. Its cost does not grow with the input's other series.
+func (l *Ledger) FollowedFrom(input, station, device, kind string) (found []Map) {
+	all, intervals := l.followed(input)
+	for _, seconds := range intervals {
+		if s := all[seriesName{station, device, kind, seconds}]; s != nil {
+			found = append(found, s.newMap(s.head, nil))
+		}
+	}
+	return found
+}
+
+func (l *Ledger) followed(input string) (_ map[seriesName]*series, intervals []int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch b := l.inputs[input]; {
+	case b == nil:
+		return nil, nil
+	case b.committing != nil:
+		return b.committing, b.intervals
+	default:
+		return b.series, b.intervals
+	}
 }
 
 // Series sums up every series, those of inputs that are no longer configured too.
