@@ -129,6 +129,9 @@ func (s *Sender) review(q *queue, now time.Time) {
 			st.finishIfIdle()
 			continue
 		}
+		if t.pauseOnceOpen && len(s.connections) > 0 {
+			t.pauseOnceOpen, t.probeAt = false, now.Add(t.pause.Next())
+		}
 		if due := later(t.probeAt, t.notBefore); st.inFlight == 0 && now.Before(due) {
 			soonest(due)
 		} else if st.inFlight == 0 && len(s.connections) > 0 && !s.probe(st, now) {

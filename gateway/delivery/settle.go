@@ -85,9 +85,7 @@ func (s *Sender) abandon(c *connection) {
 			}
 			if c.timedOut {
 				// A window this small has no room beside a probe, so the other streams get a turn first.
-				if t := s.unanswered(st); s.Config.Window < windowParts {
-					t.probeAt = time.Now().Add(t.pause.Next())
-				}
+				s.unanswered(st).pauseOnceOpen = s.Config.Window < windowParts
 			}
 			st.attempt.Withdraw()
 			st.setAside(b.items[i])

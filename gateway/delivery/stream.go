@@ -44,6 +44,8 @@ type trouble struct {
 	notBefore time.Time // the far side has asked to be left alone until then
 	pause     supervise.Backoff
 	trial     trial
+
+	pauseOnceOpen bool // its next pause begins only when there is a connection for the other streams to use
 }
 
 func (q *queue) streamOf(sealed *envelope.Sealed) *stream {
