@@ -10,7 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime"
+	"runtime/debug"
 	"sync"
 	"syscall"
 	"time"
@@ -126,7 +126,8 @@ func (s *service) serve(ctx context.Context) error {
 	tasks.Go(func() { s.reloadOnRequest(ctx) })
 	tasks.Go(func() { feedWatchdog(ctx, s.gateway.Alive) })
 
-	runtime.GC() // or the first bulletin would pay for the garbage of starting
+	debug.FreeOSMemory() // or the first bulletin would pay for the garbage of starting
+	unmapStartupCode()
 	notifySystemd(systemd.SdNotifyReady)
 	watched := make(chan error, 1)
 	go func() {

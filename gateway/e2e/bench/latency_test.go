@@ -154,9 +154,11 @@ func TestIdle(t *testing.T) {
 	time.Sleep(5 * time.Second)
 	report(t, "CPU per idle minute", "%.1f ms", change(func(l *line) float64 { return milliseconds(cpuTime(t, l.Process)) }, 1,
 		func() { time.Sleep(time.Minute) })...)
-	for _, row := range [][2]string{{"VmRSS", "resident"}, {"RssAnon", "anonymous"}} {
-		report(t, row[1]+" memory, idle", "%.1f MiB", each(func(l *line) float64 { return float64(l.ProcValue(t, "status", row[0])) / 1024 })...)
+	memory := func(job, field string) {
+		report(t, job, "%.1f MiB", each(func(l *line) float64 { return float64(l.ProcValue(t, "status", field)) / 1024 })...)
 	}
+	memory("resident memory, idle", "VmRSS")
+	memory("anonymous memory, idle", "RssAnon")
 
 	const lone = 40
 	for _, row := range [][2]string{{"write_bytes", "page cache dirtied"}, {"wchar", "passed to write calls"}} {
@@ -169,4 +171,5 @@ func TestIdle(t *testing.T) {
 			}
 		})...)
 	}
+	memory("resident memory after those bulletins", "VmRSS")
 }
