@@ -91,9 +91,30 @@ func (t *tally) seconds(slots spans) (seconds spans) {
 	return seconds
 }
 
+// reported returns the slots of a window by what reports have said of them. own is the series' own interval.
+func (t *tally) reported(s *series, told *account, window span, own int64) (sent, waiting, lacking spans) {
+	sent, waiting, lacking = told.slots(report.Sent, window, t.interval), told.slots(report.Waiting, window, t.interval), told.slots(report.Lacking, window, t.interval)
+	if len(waiting) > 0 { // What the station no longer knows of, it will never deliver.
+		known := waiting.within(span{s.KnownFrom / t.interval, window.To})
+		if !s.Reported {
+			known = nil
+		}
+		sent, waiting = union(sent, waiting.minus(known)), known
+	}
+	if own > t.interval { // The station has nothing for the slots between its own.
+		var its spans
+		for at := window.From*t.interval/own*own + s.Last%own; at < window.To*t.interval; at += own {
+			its = its.with(span{at / t.interval, at/t.interval + 1})
+		}
+		return sent.intersect(its), waiting.intersect(its), union(lacking, union(sent, waiting).minus(its))
+	}
+	return sent, waiting, lacking
+}
+
 // count visits each day, within some seconds, of each series that fits. A kind that the list expects in vain
-// is visited as a series with no Type. The deadline is in minutes. It needs mu.
-func (l *Ledger) count(st *station, period span, deadline int64, fits func(*series) bool, visit func(*series, *tally)) {
+// is visited as a series with no Type. The deadline is in minutes. With asListed, an interval that the list names
+// takes the place of a series' own. It needs mu.
+func (l *Ledger) count(st *station, period span, deadline int64, asListed bool, fits func(*series) bool, visit func(*series, *tally)) {
 	in, now := l.listeners[st.Input], time.Now().Unix()
 	if in == nil {
 		in = new(listener)
@@ -113,11 +134,15 @@ func (l *Ledger) count(st *station, period span, deadline int64, fits func(*seri
 			// A series of which nothing has ever come may not be meant for this receiver, unless the list says so.
 			wanted := s.Heard != 0 || due[s.Kind] != 0 && (named || st.Heard == 0)
 			came := cmp.Or(d[s.ID], new(arrivals))
-			t = tally{interval: cmp.Or(came.interval, s.Interval, int64(due[s.Kind]/time.Second))}
-			if !wanted || t.interval == 0 || !fits(s) {
+			own := cmp.Or(came.interval, s.Interval, int64(due[s.Kind]/time.Second))
+			if !wanted || own == 0 || !fits(s) {
 				continue
 			}
-			t.phase = s.Last % t.interval
+			t = tally{interval: own}
+			if asListed {
+				t.interval = cmp.Or(l.listedInterval(st.id, s.Kind, number), own)
+			}
+			t.phase = s.Last % min(own, t.interval)
 			window, told := t.slots(seconds), accounts[s.ID]
 			arrived := came.slots(t.interval, maxDelay).within(window)
 			t.inTime = came.slots(t.interval, deadline).within(window)
@@ -125,7 +150,7 @@ func (l *Ledger) count(st *station, period span, deadline int64, fits func(*seri
 
 			// What a station had before this receiver began is not missing here.
 			sinceBegan := span{max(window.From, t.slots(span{min(in.Began, cmp.Or(s.First, in.Began)), 0}).From), window.To}
-			sent, waiting, lacking := told.slots(report.Sent, sinceBegan, t.interval), told.slots(report.Waiting, sinceBegan, t.interval), told.slots(report.Lacking, sinceBegan, t.interval)
+			sent, waiting, lacking := t.reported(s, &told, sinceBegan, own)
 			reported := union(sent, waiting, lacking)
 			assumed := spans{t.slots(l.expectedOf(st, s, cmp.Or(s.Interval, t.interval), now))}.within(window).minus(told.slots(report.Idle, window, t.interval))
 			missing := union(assumed, reported).minus(arrived)

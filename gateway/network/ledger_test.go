@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -215,7 +216,7 @@ func TestANewerReportReplacesOnlyWhatItCovers(t *testing.T) {
 		older := r.reportOf("A", "5S5N20W")
 		r.take(older)
 		r.waitUntil(31)
-		r.take(r.reportOf("A", "15S", func(made *report.Report) { made.Series[0].From += 15 * 60 }), r.reportOf("A", "bad"))
+		r.take(r.reportOf("A", "15S1N"+strings.Repeat("1S1N", 19), func(made *report.Report) { made.Series[0].From += 15 * 60 }), r.reportOf("A", "bad"))
 		r.take(older)
 		r.counts("figures", r.report(0, 30).Total.Counts, Counts{Expected: 30, Arrived: 10, NeverObserved: 5, Waiting: 5, Lost: 10, InTime: 10, Due: 30, Reported: 30})
 	})
@@ -318,5 +319,27 @@ func TestAFoldChangesNoFigure(t *testing.T) {
 		after, err := r.Report(t.Context(), q)
 		r.must(err)
 		r.equal("after a fold and a restart", json.RawMessage(encodeJSON(after)), json.RawMessage(encodeJSON(before)))
+	})
+}
+
+func TestWhatWaitedOnAReplacedPCIsLost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newReceiver(t)
+		r.live(0, 30, between(10, 30), "A", "cut short", "new sensor", "still owed")
+		later := func(made *report.Report) { made.Series[0].From += 30 * 60 }
+		for _, station := range []string{"A", "cut short", "new sensor", "still owed"} {
+			r.take(r.reportOf(station, "10S20W"))
+		}
+		r.waitUntil(70)
+		r.take(r.reportOf("A", "40S", later), r.reportOf("cut short", strings.Repeat("1S1N", 20), later), r.reportOf("still owed", "40W", later),
+			r.reportOf("new sensor", "40S", later, func(made *report.Report) { made.Series[0].Device = "new" }))
+		r.take(r.reportOf("A", strings.Repeat("1S1N", 20), later))
+		r.crash()
+		r.open()
+		var causes []string
+		for _, s := range r.report(0, 30).Series {
+			causes = append(causes, s.ID+" "+s.Missing[0].Cause)
+		}
+		r.equal("causes", causes, []string{"A lost", "cut short waiting", "new sensor lost", "still owed waiting"})
 	})
 }

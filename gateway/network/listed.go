@@ -19,8 +19,10 @@ type listing struct {
 	input string
 }
 
-// sinceKey names a kind of a station's row in Ledger.listedSince. The station itself goes by its id.
-func sinceKey(station, kind string) string { return station + " " + kind }
+// sinceKey names a kind of a station's row, with its interval, in Ledger.listedSince. The station itself goes by its id.
+func sinceKey(station, kind string, every time.Duration) string {
+	return station + " " + kind + "=" + every.String()
+}
 
 // leftKey names, in Ledger.listedSince, the time since when a station has been off the list.
 func leftKey(station string) string { return station + " (left)" }
@@ -35,8 +37,8 @@ func (l *Ledger) noteListed() {
 		if l.stations[id] == nil {
 			first = since[id] // Changing the kinds of a station that was never heard does not excuse its past.
 		}
-		for kind := range one.Kinds {
-			since[sinceKey(id, kind)] = cmp.Or(l.listedSince[sinceKey(id, kind)], first)
+		for kind, every := range one.Kinds {
+			since[sinceKey(id, kind, every)] = cmp.Or(l.listedSince[sinceKey(id, kind, every)], first)
 		}
 	}
 	for id := range l.stations {
@@ -78,6 +80,16 @@ func (l *Ledger) dueKinds(id string) stationlist.Expectation {
 	return l.defaultKinds
 }
 
+// listedInterval returns the seconds that a station's row gives for a kind. It is 0 if the row does not name the
+// kind, or did so only after that day. It needs mu.
+func (l *Ledger) listedInterval(id, kind string, day int64) int64 {
+	every := l.listed[id].Kinds[kind]
+	if every == 0 || l.listedSince[sinceKey(id, kind, every)]/daySeconds > day {
+		return 0
+	}
+	return int64(every / time.Second)
+}
+
 // absentKind is a kind that the list expects at times when the station has no series to expect it of.
 type absentKind struct {
 	series        // It has only a kind and an interval.
@@ -91,7 +103,7 @@ func (l *Ledger) absentKinds(st *station, period span, now int64) (absent []*abs
 	for kind, every := range l.dueKinds(st.id) {
 		interval, since := int64(every/time.Second), l.listedSince[st.id]
 		if named {
-			since = l.listedSince[sinceKey(st.id, kind)]
+			since = l.listedSince[sinceKey(st.id, kind, every)]
 		}
 		until := now - min(lateAfter, 3*interval)
 		if kind == plugins.RadiationHourly {

@@ -2,10 +2,12 @@ package network
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"stationgate/gateway/report"
 	"stationgate/gateway/stationlist"
 	"stationgate/plugins"
 )
@@ -99,5 +101,29 @@ func TestRetiringAStationDoesNotExcuseWhatItLacked(t *testing.T) {
 		r.equal("states", r.states(), "A ok, retired retired")
 		r.equal("before it left", r.arrivals(0, 55), []string{"A surface-minute 55/55", "retired surface-minute 10/55"})
 		r.equal("after it left", r.arrivals(64, 120), []string{"A surface-minute 56/56"})
+	})
+}
+
+func TestTheIntervalThatTheListNamesComesFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		every := func(d time.Duration) stationlist.Expectation {
+			return stationlist.Expectation{plugins.SurfaceMinute: d}
+		}
+		r := newReceiver(t, Listed{ID: "fast", Kinds: every(10 * time.Minute)}, Listed{ID: "reports", Kinds: every(time.Minute)},
+			Listed{ID: "slow", Kinds: every(time.Minute)}, Listed{ID: "unnamed"})
+		for minute := range 100 {
+			r.live(minute, minute+1, between(13, 15), "fast")
+			r.live(minute, minute+1, func(int) bool { return minute%10 != 0 || minute == 40 }, "reports", "slow", "unnamed")
+		}
+		r.take(r.reportOf("fast", "100S"), r.reportOf("reports", "10S", func(made *report.Report) { made.Series[0].Interval = 600 }))
+		r.equal("series", r.arrivals(0, 60), []string{"fast surface-minute 6/6", "reports surface-minute 5/60", "slow surface-minute 5/60", "unnamed surface-minute 5/6"})
+		r.counts("with a report", r.report(0, 60).Stations[1].Counts, Counts{Expected: 60, Arrived: 5, NeverObserved: 54, Lost: 1, InTime: 5, Due: 60, Reported: 60})
+		r.waitUntil(1440)
+		r.equal("repair", slices.Sorted(slices.Values(r.asked())), []string{
+			"fast @resend 2027-01-05T00:13:00 2027-01-05T00:14:59 surface-minute", "reports @resend 2027-01-05T00:40:00 2027-01-05T00:49:59 surface-minute",
+		})
+		r.list[0].Kinds = every(time.Second)
+		r.configure()
+		r.equal("a day before the list's interval changed", r.arrivals(0, 60)[0], "fast surface-minute 58/60")
 	})
 }

@@ -96,7 +96,7 @@ func (l *Ledger) findLost(id string) *repair {
 	}
 	r := &repair{to: l.describe(id).Listed, input: st.Input, command: l.inputs[st.Input].Command, every: l.gatewayOf(st).Report.Every, lost: map[string]spans{}}
 	now := time.Now().Unix()
-	l.count(st, span{now - horizon, now + daySeconds}, maxDelay, func(s *series) bool { return s.Reported }, func(s *series, t *tally) {
+	l.count(st, span{now - horizon, now + daySeconds}, maxDelay, false, func(s *series) bool { return s.Reported }, func(s *series, t *tally) {
 		if seconds := t.seconds(t.missingFor(Lost)); len(seconds) > 0 {
 			r.lost[s.Kind] = union(r.lost[s.Kind], seconds)
 		}

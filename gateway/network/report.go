@@ -152,7 +152,7 @@ func (l *Ledger) reportOn(id string, q *Query) (row StationRow, rows []SeriesRow
 	}
 	rows = make([]SeriesRow, 0, len(st.Series))
 	seen := make([]*series, 0, len(st.Series)) // the series of each row
-	l.count(st, q.period(), int64(q.Deadline/time.Minute), q.fits, func(s *series, t *tally) {
+	l.count(st, q.period(), int64(q.Deadline/time.Minute), true, q.fits, func(s *series, t *tally) {
 		if !slices.Contains(seen, s) {
 			seen, rows = append(seen, s), append(rows, SeriesRow{})
 		}
@@ -219,7 +219,7 @@ func (l *Ledger) Maps(id string, q Query) ([]gaps.Map, error) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	st, all, current := l.stationOf(id), []gaps.Map{}, map[*series]int{}
-	l.count(st, q.period(), int64(q.Deadline/time.Minute), q.fits, func(s *series, t *tally) {
+	l.count(st, q.period(), int64(q.Deadline/time.Minute), true, q.fits, func(s *series, t *tally) {
 		if t.Expected == 0 {
 			return
 		}

@@ -12,6 +12,6 @@ func CountSeries(observed []int64, interval time.Duration, from, to time.Time) (
 	// The series is taken to go on past the end, at the same time within each slot as its newest bulletin.
 	s.First, s.Last, s.Heard = from.Unix(), (to.Unix()/s.Interval+1)*s.Interval+s.Last%s.Interval, to.Unix()
 	l, every := &Ledger{store: NewMemory()}, func(*series) bool { return true }
-	l.count(&station{Series: []*series{s}}, span{from.Unix(), to.Unix() + 1}, 0, every, func(_ *series, t *tally) { counts.add(&t.Counts) })
+	l.count(&station{Series: []*series{s}}, span{from.Unix(), to.Unix() + 1}, 0, false, every, func(_ *series, t *tally) { counts.add(&t.Counts) })
 	return counts
 }

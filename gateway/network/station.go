@@ -68,6 +68,7 @@ type series struct {
 	Interval   int64  // 0 while it is not known
 	Reported   bool   `json:",omitempty"` // a report has told of it, and has given Kind and Interval
 	Ended      bool   `json:",omitempty"` // the station expects no more of it
+	KnownFrom  int64  `json:",omitempty"` // the station has nothing waiting from before then, as when its PC was replaced
 
 	First, Last int64 // the times of observation between which every slot is expected
 	Heard       int64 // when Last came; 0 if only reports have told of the series
@@ -208,6 +209,9 @@ func (l *Ledger) applyReport(st *station, a *arrival, e *entry) {
 			// Of several series that look alike from here, the fastest counts.
 			if s := of.seriesOf(one.Kind, typ, one.Device); s != nil && (!s.Reported || s.Ended || !one.Ended && one.Interval < s.Interval) {
 				s.Kind, s.Interval, s.Reported, s.Ended = one.Kind, one.Interval, true, one.Ended
+				if one.From < s.KnownFrom || one.NothingWaitsBefore() {
+					s.KnownFrom = one.From
+				}
 			}
 		}
 	}

@@ -86,6 +86,13 @@ func (s *Series) Runs() (runs []Run) {
 	return runs
 }
 
+// NothingWaitsBefore reports whether the station has no bulletin left to deliver from before From. That is
+// not known if older runs may have been left out, or if the oldest slot is itself waiting.
+func (s *Series) NothingWaitsBefore() bool {
+	runs := s.Runs()
+	return len(runs) > 0 && len(runs) != fewRuns && len(runs) != manyRuns && runs[0].State != Waiting
+}
+
 // Parse reads a report. It trusts nothing in it, shortens long texts, and ignores fields that it does not know.
 func Parse(body []byte) (*Report, error) {
 	if len(body) > maxBytes {
