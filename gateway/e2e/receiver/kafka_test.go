@@ -24,6 +24,8 @@ func TestWithKafka(t *testing.T) {
 		"two receivers in a group share the stations":                  aGroupSharesTheStations,
 		"a command goes down to a station":                             aCommandGoesDownThroughKafka,
 		"a missing topic and a dead link are named":                    kafkaFaultsAreNamed,
+		"the ledger tells what was lost, and repair gets it back":      repairWorksThroughKafka,
+		"bundles arrive once, though both ends are killed":             bundlesSurviveKills,
 		"records that were deleted unread raise an alarm":              deletedRecordsAreCounted,
 	} {
 		t.Run(name, func(t *testing.T) {
