@@ -2,8 +2,11 @@ package ingest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"hash/fnv"
+	"io"
+	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -32,26 +35,81 @@ const commitBytes = 4 << 20
 
 // AcceptMessages implements plugins.MessageIntake.
 func (in *Input) AcceptMessages(ctx context.Context, messages []plugins.Message) error {
-	routes, now := in.writer.Routes(), time.Now()
-	u := unpacker{receiver: envelope.NewReceiver(routes.Config, in.Name)}
-	bulletins, size := make([]envelope.Sealed, 0, len(messages)), 0
-	for i := range messages {
-		before := len(bulletins)
-		bulletins = u.unpack(bulletins, &messages[i], now)
-		for j := before; j < len(bulletins); j++ {
-			size += memoryOf(&bulletins[j])
-		}
-		if size < commitBytes && i < len(messages)-1 {
-			continue
-		}
-		batch := receivedBatch(routes, bulletins)
-		if err := untilStored(ctx, func() error { return in.writer.commitObserved(in.Name, batch, bulletins) }); err != nil {
+	defer in.reporter.Clear(fullOfHeld)
+	for len(messages) > 0 {
+		var (
+			routes    *Routes
+			batch     *Batch
+			bulletins []envelope.Sealed
+			rest      []plugins.Message
+		)
+		err := untilStored(ctx, func() error {
+			// What waits for room goes by the newest config, since that may have the mended list.
+			if newest := in.writer.Routes(); newest != routes {
+				routes = newest
+				bulletins, rest = unpackForCommit(routes.Config, in.Name, messages)
+				batch = receivedBatch(routes, bulletins)
+			}
+			err := in.writer.commitObserved(in.Name, batch, bulletins)
+			in.explainFull(err)
+			return err
+		})
+		if err != nil {
 			return err
 		}
 		in.count(batch.receipt(), nil)
-		bulletins, size = bulletins[:0], 0
+		messages = rest
 	}
 	return nil
+}
+
+// unpackForCommit unpacks as many messages as fill one commit, and returns the others.
+func unpackForCommit(cfg *config.Config, input string, messages []plugins.Message) (bulletins []envelope.Sealed, rest []plugins.Message) {
+	u, now := unpacker{receiver: envelope.NewReceiver(cfg, input)}, time.Now()
+	bulletins = make([]envelope.Sealed, 0, len(messages))
+	for size := 0; size < commitBytes && len(messages) > 0; messages = messages[1:] {
+		before := len(bulletins)
+		bulletins = u.unpack(bulletins, &messages[0], now)
+		for i := before; i < len(bulletins); i++ {
+			size += memoryOf(&bulletins[i])
+		}
+	}
+	return bulletins, messages
+}
+
+const fullOfHeld = "full-of-held"
+
+// explainFull raises an alarm while held bulletins are why commits fail, since only a person can make room then.
+func (in *Input) explainFull(commitErr error) {
+	if !errors.Is(commitErr, spool.ErrFull) || !isMostlyHeld(in.writer.spool) {
+		in.reporter.Clear(fullOfHeld)
+	} else if !in.reporter.Standing(fullOfHeld) {
+		in.reporter.Critical(fullOfHeld, "held bulletins fill the spool, so messages wait at the broker; the newest is held since "+newestHeldReason(in.writer.spool),
+			"`stationgate list --held` gives every reason. Mend the cause and run `resend --held`, or `export --held` and then `drop --held`")
+	}
+}
+
+// isMostlyHeld reports whether most of a spool's bulletins are held. A tiny spool is not what has filled its disk.
+func isMostlyHeld(sp *spool.Spool) bool {
+	usage, held := sp.Usage(), int64(0)
+	for queue, n := range sp.Backlog() {
+		if queue.Sink == spool.Held {
+			held += n
+		}
+	}
+	return 2*held > usage.Records && usage.Bytes > 1<<20
+}
+
+func newestHeldReason(sp *spool.Spool) string {
+	reason := "it came; its reason cannot be read"
+	search := spool.Search{From: math.MinInt64, To: math.MaxInt64, Owed: true, Descending: true, Sink: func(sink string) bool { return sink == spool.Held }}
+	_ = sp.Walk(search, func(it spool.Item, _ spool.Standing) error { // The first record ends the walk.
+		if s, err := new(envelope.Opener).Open(it.Record()); err == nil {
+			reason = s.Held
+		}
+		return io.EOF
+	})
+	return reason
 }
 
 // receivedBatch routes received bulletins. Results and reports that no sink takes are left out instead of
