@@ -244,6 +244,54 @@ func TestASinkIsNotOKBeforeItsFirstAnswer(t *testing.T) {
 	})
 }
 
+func TestWithNoInputsItIsUnknownUntilABulletinIsDelivered(t *testing.T) {
+	simulate(t, func(t *testing.T, dir string) {
+		s := run(t, settings(dir, sinks{"up": sinkTo(quickLink())}))
+		pass(time.Hour)
+		s.expectVerdict(health.Unknown)
+		s.submit(minute, 1, 100)
+		s.expectVerdict(health.Unknown)
+		pass(time.Second)
+		s.expectVerdict(health.OK)
+		for range 2 {
+			s = s.restart(time.Minute)
+			s.expectVerdict(health.OK)
+		}
+	})
+}
+
+func refusesForGood(*plugins.Envelope) error { return plugins.Never(errUnroutable) }
+
+func TestASinkThatHoldsEverythingIsStalledUntilItDelivers(t *testing.T) {
+	simulate(t, func(t *testing.T, dir string) {
+		far := quickLink()
+		s := run(t, settings(dir, sinks{"up": sinkTo(far)}))
+		give := func(n int, verdict func(*plugins.Envelope) error) {
+			far.change(func() { far.verdict = verdict })
+			s.submit(minute, n, 100)
+			pass(time.Second)
+		}
+		give(1, refusesForGood) // It is all that the sink has ever been given.
+		s.expectVerdict(health.Critical, "sink up all-held", "spool held")
+		for range 3 {
+			give(1, nil)
+			give(2, refusesForGood)
+			s.expectVerdict(health.Warning, "spool held")
+		}
+		give(1, refusesForGood)
+		for _, disturb := range []func(){func() {}, func() { s.reload(changed(s.Config())) }, func() { s = s.restart(time.Minute) }, func() { pass(24 * time.Hour) }} {
+			disturb()
+			pass(0)
+			if sink := s.expectVerdict(health.Critical, "sink up all-held", "spool held").Sinks[0]; sink.State != health.Stalled {
+				t.Fatalf("%+v", sink)
+			}
+		}
+		give(1, nil)
+		s.expectVerdict(health.Warning, "spool held")
+		s.restart(time.Minute).expectVerdict(health.Warning, "spool held")
+	})
+}
+
 func TestAnAlarmThatIsMendedWhileTheGatewayIsStoppedEnds(t *testing.T) {
 	simulate(t, func(t *testing.T, dir string) {
 		in := make(feeder)
@@ -281,6 +329,8 @@ func TestAnIdleFallbackIsTriedAndOnlyWarns(t *testing.T) {
 	simulate(t, func(t *testing.T, dir string) {
 		spare := &farSide{}
 		s := run(t, settings(dir, sinks{"up": sinkTo(&farSide{}), "spare": sinkTo(spare, func(c *config.Sink) { c.FallbackFor = "up" })}))
+		s.submit(minute, 1, 100)
+		pass(time.Second)
 		s.expectVerdict(health.OK)
 		spare.change(func() { spare.down = map[int]bool{0: true} })
 		pass(11 * time.Minute)

@@ -46,13 +46,14 @@ func (a *Alarms) newReporter(source string) *Reporter {
 }
 
 // Renew gives a source a new reporter as it starts, so that a plugin that was left behind can raise nothing more.
-// The new one inherits the old one's alarms, counters and rhythm. age is the spool's.
+// The new one inherits the old one's alarms, counters, rhythm and holds. age is the spool's.
 func (a *Alarms) Renew(source string, age time.Duration) *Reporter {
 	old, next := a.Of(source), a.newReporter(source)
 	for _, alarm := range old.list(func(Alarm) bool { return true }) {
 		next.inherit(alarm)
 	}
-	if next.counters, next.rhythm = old.Counters(), old.snapshot().rhythm; next.rhythm.LastAge == 0 {
+	was := old.snapshot()
+	if next.counters, next.rhythm, next.holds = old.Counters(), was.rhythm, was.holds; next.rhythm.LastAge == 0 {
 		next.rhythm.LastAge = age
 	}
 	a.mu.Lock()

@@ -85,6 +85,7 @@ func (h *Health) conditions(s Status, silences []condition) (all []condition) {
 		if sink.Removed {
 			removed = append(removed, fmt.Sprintf("sink %s is no longer in the config, and is still owed %s", sink.Name, Counted(sink.Backlog, "bulletin")))
 		}
+		all = append(all, h.holdsAll(sink, s.Now))
 		// Nothing fails when the program that reads a pull sink stops, so only the backlog shows it.
 		if sink.Pulled {
 			settings, limit, length := h.parts.Config().Sinks[sink.Name], unreadAfter, "an hour"

@@ -57,6 +57,8 @@ type Health struct {
 	mu      sync.Mutex
 	history []Sample
 
+	counting sync.Mutex // keeps older counts of holds from replacing newer ones
+
 	saving     sync.Mutex
 	savedHours map[string]int // the number of samples under each key of the history
 }
@@ -141,6 +143,9 @@ func (h *Health) spoolStatus() SpoolStatus {
 // Watch looks at the gateway until ctx ends: once a minute, when an alarm starts or ends, and when one falls due.
 // It logs the conditions that it finds, adds to the history, and saves what must outlast a restart.
 func (h *Health) Watch(ctx context.Context) {
+	var following sync.WaitGroup
+	defer following.Wait()
+	following.Go(func() { h.followHolds(ctx) })
 	minutes := time.NewTicker(sampleEvery)
 	defer minutes.Stop()
 	h.due = time.NewTimer(sampleEvery)
@@ -183,6 +188,7 @@ func (h *Health) record() Status {
 	} else if sp.expire("full", fullTime); sp.Knows("full") {
 		next = fullEvery
 	}
+	h.countHolds()
 	// A reporter that a reload makes meanwhile must not be settled on the evidence of the one before it.
 	reporters, status := h.reporters(), h.observe()
 	conditions, flows := h.assess(&status)

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -20,6 +21,7 @@ type memory struct {
 	Alarms  []Alarm            `json:"alarms"`  // reported by the parts
 	Found   []Alarm            `json:"found"`   // the conditions that hold
 	Rhythms map[string]Rhythm  `json:"rhythms"` // by source; a sink's has only Last
+	Holds   map[string]int64   `json:"holds"`   // by source, how many bulletins a sink has held since its last delivery
 	Losses  losses             `json:"losses"`
 	Traffic map[string]Traffic `json:"traffic"` // by source
 }
@@ -49,6 +51,9 @@ func (h *Health) load() {
 		r.LastAge = min(r.LastAge, h.spool.Age())
 		h.Of(source).rhythm = r
 	}
+	for source, n := range m.Holds {
+		h.Of(source).holds.inRow = n
+	}
 	_ = h.spool.Scope(scope).Scan(historyPrefix, func(key string, value []byte) error {
 		var samples []Sample
 		_ = json.Unmarshal(value, &samples)
@@ -62,12 +67,17 @@ func (h *Health) save(status Status) error {
 	h.saving.Lock()
 	defer h.saving.Unlock()
 	every := func(Alarm) bool { return true }
-	m := memory{Alarms: h.list(every), Found: h.found.list(every), Rhythms: map[string]Rhythm{}, Losses: h.unacknowledged(), Traffic: h.trafficAt(status.Now)}
+	m := memory{
+		Alarms: h.list(every), Found: h.found.list(every), Rhythms: map[string]Rhythm{}, Holds: map[string]int64{},
+		Losses: h.unacknowledged(), Traffic: h.trafficAt(status.Now),
+	}
 	for _, in := range status.Inputs {
 		m.Rhythms["input "+in.Name] = h.Of("input " + in.Name).snapshot().rhythm
 	}
 	for _, sink := range status.Sinks {
-		m.Rhythms["sink "+sink.Name] = Rhythm{Last: sink.Last}
+		source := "sink " + sink.Name
+		r := h.Of(source).snapshot()
+		m.Rhythms[source], m.Holds[source] = Rhythm{Last: cmp.Or(sink.Last, r.rhythm.Last)}, r.holds.at(sink).inRow
 	}
 	changes, hours, counts := map[string][]byte{}, map[string][]Sample{}, map[string]int{}
 	changes[memoryKey], _ = json.Marshal(m) // plain data, which always encodes

@@ -44,6 +44,7 @@ type Reporter struct {
 type state struct {
 	started time.Time
 	rhythm  Rhythm
+	holds   holds
 	gave    bool // its input has given a new bulletin since it started
 	settled bool // its inherited alarms no longer stand, and only lend their ages
 }

@@ -12,7 +12,7 @@ type Status struct {
 	Now     time.Time `json:"now"`
 	Started time.Time `json:"started"`
 	Healthy bool      `json:"healthy"` // the verdict is OK
-	Unknown []string  `json:"unknown"` // the inputs and sinks through which no data has been seen to flow yet
+	Unknown []string  `json:"unknown"` // the inputs and sinks through which no data has been seen to flow yet; "submit" if there are no inputs
 
 	Waiting       int64     `json:"waiting"`                 // bulletins that are owed: for each kind, the longest of the sinks' queues
 	LastDelivered time.Time `json:"last_delivered,omitzero"` // by the sink that is furthest behind

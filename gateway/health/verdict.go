@@ -33,6 +33,10 @@ func (s *Status) judge(flows map[string]flow) {
 		in := &s.Inputs[i]
 		in.State = s.judgePart("input "+in.Name, in.Up, flows, Silent, true)
 	}
+	// With no input to vouch for it, only a delivery shows that what is submitted gets through.
+	if len(s.Inputs) == 0 && !slices.ContainsFunc(s.Sinks, func(sink SinkStatus) bool { return !sink.Last.IsZero() }) {
+		s.Unknown = append(s.Unknown, "submit")
+	}
 	longest := map[string]int64{}
 	for i := range s.Sinks {
 		sink := &s.Sinks[i]

@@ -142,6 +142,7 @@ const words = {
   "state unknown": ["Unknown", "结果未知"],
 
   "source input": ["Input", "输入"],
+  "source submit": ["submit", "手动提交"],
   "source sink": ["Sink", "输出"],
   "source spool": ["Spool", "本地缓存"],
   "source config": ["Config", "配置"],

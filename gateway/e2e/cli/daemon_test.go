@@ -54,7 +54,7 @@ func TestSocketIsPrivateSurvivesAKillAndServesProfiles(t *testing.T) {
 	t.Parallel()
 	d := started(t, archive)
 	expect(t, d.Run("run"), 1, "another stationgate")
-	expect(t, d.Run("status"), 0)
+	expect(t, d.Run("status"), 3, "UNKNOWN: station 57494, no data yet through submit")
 	d.Kill()
 	expect(t, d.Run("reload"), 1, "not running")
 	expect(t, d.Start().Run("reload"), 0)
@@ -79,7 +79,7 @@ func TestSocketWorksUnderALongPath(t *testing.T) {
 	t.Parallel()
 	d := rig.NewDaemon(t, "[spool]\ndir = '"+strings.Repeat("a-long-folder/", 12)+"'"+archive)
 	d.Launch()
-	rig.Eventually(t, "an answer", func() bool { return d.Run("status").Code == 0 })
+	rig.Eventually(t, "an answer", func() bool { _, err := d.TryStatus(); return err == nil })
 	d.Stop()
 }
 
@@ -169,7 +169,7 @@ func TestSIGTERMEndsADaemonWhoseLogIsStuck(t *testing.T) {
 	daemon := d.Command(ctx, "run")
 	daemon.Stderr = log
 	rig.Must(t, daemon.Start())
-	rig.Eventually(t, "an answer", func() bool { return d.Run("status").Code == 0 })
+	rig.Eventually(t, "an answer", func() bool { _, err := d.TryStatus(); return err == nil })
 	go log.Write(make([]byte, 1<<20)) //nolint:errcheck // it fills the pipe, and never finishes
 	submitFrames(d, 0, 1)
 	rig.Must(t, daemon.Process.Signal(syscall.SIGTERM))

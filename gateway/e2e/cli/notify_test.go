@@ -127,11 +127,12 @@ func TestAliveURLIsFetchedOnlyWhileAllIsWell(t *testing.T) {
 	t.Parallel()
 	hook := newWebhook(t, "")
 	d := started(t, fmt.Sprintf("[notify]\nalive_url = '%s/ping'\nalive_every = '1s'\n", hook.URL)+archive)
+	submitFrames(d, 0, 1)
 	hook.await(t, 2)
 	submitBroken(t, d)
 	// A second switch, on a gateway that stays well, shows that time has passed.
 	control := newWebhook(t, "")
-	started(t, fmt.Sprintf("[notify]\nalive_url = '%s/ping'\nalive_every = '1s'\n", control.URL)+archive)
+	submitFrames(started(t, fmt.Sprintf("[notify]\nalive_url = '%s/ping'\nalive_every = '1s'\n", control.URL)+archive), 0, 1)
 	control.await(t, 2)
 	before := len(hook.all())
 	if control.await(t, 5); len(hook.all()) != before {

@@ -80,6 +80,8 @@ func TestNothingIsGreenBeforeDataFlowsOrWhenItHasStopped(t *testing.T) {
 
 func TestTitleOfAHiddenTabTellsOfAFrozenDaemon(t *testing.T) {
 	d, page := open(t, outbox)
+	page.inBothLanguages("unfed", "", func(in func(string, string) string) { page.shows("#verdict.unknown", in("submit", "手动提交")) })
+	d.MustRun("submit", "--format", "cma", d.WriteFile("frame.txt", rig.Frame(rig.Station, 0)))
 	page.inBothLanguages("thawed", "", func(in func(string, string) string) {
 		well, frozen := in("All is well", "运行正常"), in("does not answer", "网关无响应")
 		page.shows("#verdict.ok", well)

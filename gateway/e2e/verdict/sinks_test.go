@@ -19,6 +19,7 @@ func TestASinkThatStopsIsNotOK(t *testing.T) {
 	try(t, append(linkFaults("http", func(s *station) *rig.Link { return s.post(new(atomic.Int32)) }), []fault{
 		{name: "http refuses the login", prepare: answering(http.StatusUnauthorized), cause: "sink out refused:.*: .*401", state: "stalled"},
 		{name: "http refuses bulletins", prepare: answering(http.StatusTooManyRequests), cause: "sink out refused:.*: .*429", state: "stalled"},
+		{name: "http refuses bulletins for good", prepare: answering(http.StatusUnprocessableEntity), holds: true, cause: "sink out all-held", state: "stalled"},
 		{name: "http is unavailable", prepare: answering(http.StatusServiceUnavailable), cause: "sink out (down|refused:.*): .*503", state: "down|stalled"},
 
 		{name: "folder cannot be written", prepare: blockFolder("out", ""), cause: "sink out down: .*not a directory", state: "down"},
