@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"regexp"
 	"strings"
 	"time"
 
@@ -179,6 +180,8 @@ func (p *pass) wasRotated(own *record) bool {
 // slowestTruncation is how long after its copy a file may be truncated, on a busy disk.
 const slowestTruncation = 5 * time.Second
 
+var backupSuffix = regexp.MustCompile(`(?i)\.(bak|backup)$`)
+
 // mayBeRefilled reports whether a file may have been copied, truncated and filled with equal readings
 // since it was last read. Only the copy shows that, because the file looks as if it had grown.
 func (p *pass) mayBeRefilled(f *waiting, own *record) bool {
@@ -193,8 +196,8 @@ func (p *pass) mayBeRefilled(f *waiting, own *record) bool {
 		if read, _ := p.index.see(rel); read != stampOf(info) || p.copies[p.rel] == rel {
 			return true // The copy is new, even if a coarse clock gave it the time of what was last read.
 		}
-		// A copy that was read well before this change is a backup: a truncation would have been notified then.
-		isBackup := f.events&written != 0 && time.Duration(p.file.Ctime-copiedAt) > slowestTruncation
+		// A reader that lags sees a truncation and a refill as one write, so an old copy is in doubt too, unless it is named as a backup.
+		isBackup := backupSuffix.MatchString(unpackedName(rel)) && f.events&written != 0 && time.Duration(p.file.Ctime-copiedAt) > slowestTruncation
 		return copiedAt > readAt && !isBackup
 	})
 	return found

@@ -174,19 +174,25 @@ func TestABackupBesideAGrowingFileRepeatsNothing(t *testing.T) {
 	s.expectIDs(rains(3)...)
 }
 
-func TestATruncationThatLagsBehindItsCopyLosesNoEqualRow(t *testing.T) {
+func TestATruncationThatIsNotSeenLosesNoEqualRow(t *testing.T) {
 	t.Parallel()
-	s := newStation(t, lines)
-	s.add("a.log", text(rain, rain))
-	s.Start()
-	s.delivered(2)
-	s.WriteFile("in/a.log.1", []byte(text(rain, rain)))
-	time.Sleep(1500 * time.Millisecond)
-	s.Signal(syscall.SIGSTOP) // It does not see the file while that is empty.
-	rig.Must(t, os.Truncate(s.Path("in/a.log"), 0))
-	s.add("a.log", text(rain, rain, rain))
-	s.Signal(syscall.SIGCONT)
-	s.expectIDs(rains(5)...)
+	for name, lag := range map[string]time.Duration{"a.log.bak": 0, "a.log.1": 6 * time.Second, "a.log-20270101": 6 * time.Second} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newStation(t, lines)
+			s.add("a.log", text(rain, rain))
+			s.Start()
+			s.delivered(2)
+			s.WriteFile("in/"+name, []byte(text(rain, rain)))
+			time.Sleep(1500 * time.Millisecond)
+			s.Signal(syscall.SIGSTOP) // It does not see the file while that is empty.
+			rig.Must(t, os.Truncate(s.Path("in/a.log"), 0))
+			time.Sleep(lag)
+			s.add("a.log", text(rain, rain, rain))
+			s.Signal(syscall.SIGCONT)
+			s.expectIDs(rains(5)...)
+		})
+	}
 }
 
 func TestALongerCopyRenamedOverAFileSendsOnlyItsNewTimedRows(t *testing.T) {
