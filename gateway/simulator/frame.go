@@ -85,7 +85,7 @@ func (s Station) appendFrame(dst []byte, p product, at time.Time, position strin
 	case p.frameID == "":
 		dst = fmt.Appendf(dst, "DATADICK,V202201,%s,%s00,N01,ST,%s,", s.ID, p.device.Type, stamp)
 	case s.Layout == Datadick:
-		dst = fmt.Appendf(dst, "DATADICK,V202201,%s,%s%s,N01,OB,%s,", s.ID, p.device.Type, p.device.Number, stamp)
+		dst = fmt.Appendf(dst, "DATADICK,V202201,%s,%s,OB,%s,", s.ID, p.device, stamp)
 		p.frame = p.datadick
 	case s.Layout == Short:
 		dst = fmt.Appendf(dst, "BG,%s,01,%s,%s,%s,", s.ID, p.device, stamp, p.frameID)

@@ -115,11 +115,12 @@ func (r Run) options() (Options, error) {
 	}
 	opts := Options{Station: Station{ID: r.Station, Seed: r.Seed, Layout: layout}, Dialect: r.Dialect, Push: r.Push, Baud: r.Baud, Instrument: r.Instrument}
 	for _, device := range r.Devices {
-		if !regexp.MustCompile(`^Y[A-Z]{3},[0-9]{3}$`).MatchString(device) {
-			errs = append(errs, fmt.Errorf("--device: %q is not a type and a number, such as YTMP,000", device))
+		if !regexp.MustCompile(`^Y[A-Z0-9]{3,6},[A-Z0-9]{3}$`).MatchString(device) {
+			errs = append(errs, fmt.Errorf("--device: %q is not a type and a number, such as YTMP,000 or YHUMI00,N01", device))
 			continue
 		}
-		opts.Devices = append(opts.Devices, Address{device[:4], device[5:]})
+		deviceType, number, _ := strings.Cut(device, ",")
+		opts.Devices = append(opts.Devices, Address{deviceType, number})
 	}
 	for _, name := range r.Faults {
 		if add, known := faultNames[name]; known {

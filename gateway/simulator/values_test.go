@@ -50,7 +50,7 @@ func TestEveryLayoutDecodesToTheSameWeather(t *testing.T) {
 func TestOtherLayoutsKeepTheirSizes(t *testing.T) {
 	datadick := simulator.Station{ID: station.ID, Layout: simulator.Datadick}
 	for size, body := range map[int][]byte{
-		492: datadick.Frame(plugins.SurfaceMinute, noon), 1292: datadick.Frame(plugins.SurfaceHourly, noon),
+		489: datadick.Frame(plugins.SurfaceMinute, noon), 1289: datadick.Frame(plugins.SurfaceHourly, noon),
 		222: station.TerminalLine("DMGD", noon), 88: station.TerminalLine("DMRD", noon),
 	} {
 		if len(body) != size {

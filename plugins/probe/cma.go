@@ -78,23 +78,12 @@ func (s *search) scanAddresses(addresses []string) (devices []string, frames []p
 	slices.Sort(addresses)
 	addresses = slices.Compact(addresses)
 	var heard []byte
-	var answered []string
 	for _, address := range addresses {
-		answer := s.ask("READDATA,"+address, scanPause)
-		heard = append(heard, answer...)
-		// A DATADICK frame need not name its device as the address does. Asking again shows that it was no late answer.
-		if frames := cut(bulletin.CMA, answer); len(frames) > 0 && !bytes.HasPrefix(frames[0].Body, []byte("BG,")) &&
-			len(cut(bulletin.CMA, s.ask("READDATA,"+address, replyTime))) > 0 {
-			answered = append(answered, address)
-		}
+		heard = append(heard, s.ask("READDATA,"+address, scanPause)...)
 	}
 	heard = append(heard, s.drain(replyTime)...)
 	frames = cut(bulletin.CMA, heard)
-	for _, b := range frames {
-		if bytes.HasPrefix(b.Body, []byte("BG,")) {
-			answered = append(answered, b.Device)
-		}
-	}
+	answered := devicesOf(frames)
 	return slices.DeleteFunc(addresses, func(a string) bool {
 		return !slices.Contains(answered, a) && !bytes.Contains(heard, []byte("<"+a+","))
 	}), frames

@@ -68,6 +68,19 @@ func TestEveryMinuteAndHourIsPolledWithNoSetting(t *testing.T) {
 	})
 }
 
+func TestAnAddressedDatadickFrameAnswersItsPoll(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		devices := []simulator.Address{simulator.Collector, {Type: "YHUMI00", Number: "N01"}}
+		opts := simulator.Options{Dialect: simulator.Addressed, Devices: devices, Station: simulator.Station{Layout: simulator.Datadick}}
+		b, _ := simulated(t, opts, func(c *Config) { c.Devices, c.Hourly = []string{"YACS,000", "YHUMI00,N01"}, false })
+		time.Sleep(10 * time.Minute)
+		b.expectPrompt(time.Minute, 20, 3*time.Second)
+		if alarms := b.Alarms(); len(alarms) > 0 {
+			t.Errorf("alarms %q", alarms)
+		}
+	})
+}
+
 func TestASlowClockIsAskedAgainWithinTheMinute(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, _ := simulated(t, simulator.Options{Dialect: simulator.Plain, Faults: simulator.Faults{ClockError: -5 * time.Second}}, nil)

@@ -127,9 +127,9 @@ func simulated(t *testing.T, opts simulator.Options, change func(*Config)) (*ben
 		}
 		baud = c.Baud
 	})
-	opts.Station, opts.Baud, opts.Devices = station, baud, []simulator.Address{simulator.Collector}
-	if opts.Dialect == simulator.Addressed {
-		opts.Devices = append(opts.Devices, probe)
+	opts.Station.ID, opts.Baud = station.ID, baud
+	if opts.Dialect == simulator.Addressed && opts.Devices == nil {
+		opts.Devices = []simulator.Address{simulator.Collector, probe}
 	}
 	line := simulator.NewLine(opts)
 	go func() { _ = line.Serve(t.Context(), conn) }()
