@@ -19,7 +19,7 @@ func (c *Config) Check(ctx context.Context, env plugins.Env, live bool) (notes [
 	}
 	port, err := c.OpenPort(ctx, env)
 	if errors.Is(err, line.ErrBusy) {
-		return append(notes, c.Device+" is in use, so it was not tried; that is as it should be if the gateway is running"), nil
+		return append(notes, c.BusyNote()), nil
 	} else if err != nil {
 		return notes, fmt.Errorf("device: %w", err)
 	}

@@ -34,7 +34,7 @@ func (s *search) listen(settings []line.Options, patience time.Duration) (found 
 		}
 		if lines := wholeLines(heard, joinedLate); len(lines) > 0 {
 			return s.found("serial", "lines of text that come unasked", "format", bulletin.Lines).
-				note("Such as %+.60q.", lines[0]).note("If a line carries its time, add pattern and time_layout."), true
+				note("Such as %s.", line.Sample(lines[0])).note("If a line carries its time, add pattern and time_layout."), true
 		}
 		// The end of a frame shows nothing, but it is text only at the right speed.
 		if len(heard) <= strayBytes || s.err != nil || joinedLate && hasLine(heard) {
@@ -77,7 +77,7 @@ func (s *search) sendsByItself(format string, frames []plugins.Bulletin) *Findin
 // describe adds a sample of the frames, and says if that would be held or its time is far from now.
 func (f *Finding) describe(frames []plugins.Bulletin) *Finding {
 	b := frames[max(0, slices.IndexFunc(frames, isSound))]
-	f.note("Such as %+.60q.", b.Body)
+	f.note("Such as %s.", line.Sample(b.Body))
 	if b.Fault != "" {
 		f.note("That would be held: %s.", b.Fault)
 	}

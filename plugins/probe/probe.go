@@ -119,11 +119,11 @@ func (s *search) unknown() error {
 		return fmt.Errorf("nothing came from %s; check the device's power, and that transmit and receive are not swapped. "+
 			"A device with an unusual address or speed needs --address or --baud", s.Device)
 	case hasLine(s.sample):
-		return fmt.Errorf("the device says %+.60q%s, but knows none of the requests; "+
-			"take its poll from its manual, and set requests and format = \"lines\"", s.sample, s.sampleAt)
+		return fmt.Errorf("the device says %s%s, but knows none of the requests; "+
+			"take its poll from its manual, and set requests and format = \"lines\"", line.Sample(s.sample), s.sampleAt)
 	}
-	return fmt.Errorf("%s gives bytes that fit no known format, such as %+.24q%s; check the wiring, RS-232 against RS-485, and the device's manual",
-		s.Device, s.sample, s.sampleAt)
+	return fmt.Errorf("%s gives bytes that fit no known format, such as %s%s; check the wiring, RS-232 against RS-485, and the device's manual",
+		s.Device, line.Sample(s.sample), s.sampleAt)
 }
 
 // candidates returns the speeds and framings to try, the likeliest first. A device server has its own.

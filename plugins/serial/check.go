@@ -24,7 +24,7 @@ func (c *Config) Check(ctx context.Context, env plugins.Env, live bool) (notes [
 	}
 	heard, err := c.try(ctx, env)
 	if errors.Is(err, line.ErrBusy) {
-		return append(notes, c.Device+" is in use, so it was not tried; that is as it should be if the gateway is running"), nil
+		return append(notes, c.BusyNote()), nil
 	}
 	return append(notes, heard...), err
 }
@@ -69,7 +69,7 @@ func (t *trial) Alarm(id, problem, advice string) {
 func (t *trial) listen(ctx context.Context, limit time.Duration) []string {
 	select {
 	case b := <-t.heard:
-		note := fmt.Sprintf("heard %+.60q", strings.TrimSpace(string(b.Body)))
+		note := "heard " + line.Sample(strings.TrimSpace(string(b.Body)))
 		if b.Fault != "" {
 			note += ", which would be held: " + b.Fault
 		}
@@ -140,16 +140,16 @@ func (d *driver) tryDevices(ctx context.Context) (notes []string, err error) {
 	}
 	var errs []error
 	for _, device := range d.dialect.devices {
-		line := d.dialect.newestRequest(device, time.Minute)
-		reply, err := d.Command(ctx, line)
+		poll := d.dialect.newestRequest(device, time.Minute)
+		reply, err := d.Command(ctx, poll)
 		if err != nil {
 			said := ""
 			if len(reply) > 0 {
-				said = fmt.Sprintf(" (%+.40q)", reply)
+				said = ", and said " + line.Sample(reply)
 			}
-			errs = append(errs, fmt.Errorf("dialect: %s: %w%s; check the device's power and cable, then baud, dialect and devices", line, err, said))
+			errs = append(errs, fmt.Errorf("dialect: %s: %w%s; check the device's power and cable, then baud, dialect and devices", poll, err, said))
 		} else {
-			notes = append(notes, fmt.Sprintf("%s is answered with %+.60q", line, reply))
+			notes = append(notes, poll+" is answered with "+line.Sample(reply))
 		}
 	}
 	return notes, errors.Join(errs...)
@@ -170,9 +170,9 @@ func (d *driver) tryRequests(ctx context.Context) (notes []string, err error) {
 		case x.count > 0 && x.newest.Fault != "":
 			errs = append(errs, fmt.Errorf("requests: the answer to %q would be held: %s", text, x.newest.Fault))
 		case x.count > 0:
-			notes = append(notes, fmt.Sprintf("%q is answered with %+.60q", text, x.reply))
+			notes = append(notes, fmt.Sprintf("%q is answered with %s", text, line.Sample(x.reply)))
 		case len(x.reply) > 0:
-			errs = append(errs, fmt.Errorf("requests: %q is answered with %+.60q, which is no bulletin; check the request and format", text, x.reply))
+			errs = append(errs, fmt.Errorf("requests: %q is answered with %s, which is no bulletin; check the request and format", text, line.Sample(x.reply)))
 		default:
 			errs = append(errs, fmt.Errorf("requests: %q: %w within %v; check the device's power and cable, then baud, line_end and the request", text, errNoReply, d.config.ReplyTimeout))
 		}
