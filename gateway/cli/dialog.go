@@ -19,8 +19,8 @@ import (
 type dialog struct {
 	*outline
 	prompt prompt
-	ports  []string
-	ended  bool // there are no more answers
+	ports  []string // as they were last listed
+	ended  bool     // there are no more answers
 }
 
 func (d *dialog) run() error {
@@ -32,14 +32,10 @@ func (d *dialog) run() error {
 	}
 	d.mend(d.sections...)
 	if !slices.ContainsFunc(d.sections, (*section).isInput) {
-		for _, offer := range d.offers {
-			if strings.HasPrefix(offer.Section, "input.") {
-				d.fill(offer)
-			}
-		}
+		d.askSections("input.", "Where do bulletins come from? A number or a name (Enter for only `submit`):", "Any other input? (Enter for no):")
 	}
 	for !d.ended && !slices.ContainsFunc(d.sections, (*section).isSink) {
-		d.askSinks()
+		d.askSections("sink.", "Where are bulletins to go? A number or a name:", "Anywhere else? (Enter for no):")
 		d.mend(d.sections...) // A sink's folder may clash with an input's.
 	}
 	if d.ended {
@@ -78,29 +74,39 @@ func (d *dialog) agrees(question string, usually bool) bool {
 	}
 }
 
-func (d *dialog) askSinks() {
-	for question := "Where are bulletins to go? A number or a name:"; !d.ended; {
+// askSections has the person choose inputs or sinks from a list, and fills each in. There must be a sink.
+func (d *dialog) askSections(prefix, first, further string) {
+	for !d.ended {
 		var open []config.Offer
 		var names []string
+		question := first
 		for _, offer := range d.offers {
-			if offer.Title != "" && !slices.ContainsFunc(d.sections, func(s *section) bool { return s.Section == offer.Section }) {
+			switch {
+			case !strings.HasPrefix(offer.Section, prefix):
+			case slices.ContainsFunc(d.sections, func(s *section) bool { return s.Section == offer.Section }):
+				question = further
+			default:
 				open, names = append(open, offer), append(names, offer.Type)
 				say(d.cmd, "  %d  %-7s %s", len(open), offer.Type, offer.Title)
 			}
-		}
-		hasSink := slices.ContainsFunc(d.sections, (*section).isSink)
-		if hasSink {
-			question = "Anywhere else? (Enter for no):"
 		}
 		answer := strings.ToLower(byNumber(d.read(question, false), names))
 		switch i := slices.Index(names, answer); {
 		case i >= 0:
 			d.fill(open[i])
-		case answer == "" && hasSink:
+		case answer == "" && (prefix == "input." || question == further):
 			return
 		case !d.ended:
 			say(d.cmd, "%q is not in the list; %s", answer, config.Suggest(answer, names))
 		}
+	}
+}
+
+func (d *dialog) listPorts() {
+	d.ports = builtIn(d.cmd).Ports()
+	say(d.cmd, "Found %s.", counted(len(d.ports), "serial port"))
+	for i, port := range d.ports {
+		say(d.cmd, "  %d  %s", i+1, port)
 	}
 }
 
@@ -115,6 +121,9 @@ func byNumber(answer string, list []string) string {
 // fill asks an offer's questions. No answer to the first leaves the section out.
 func (d *dialog) fill(offer config.Offer) {
 	s, first := d.choose(offer), offer.Questions[0]
+	if offer.OnPort {
+		d.listPorts()
+	}
 	for first.Shape != config.Switch {
 		if d.ask(s, first); s.draft.Get(first.Key) == nil {
 			d.drop(s)

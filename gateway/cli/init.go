@@ -26,8 +26,8 @@ func initCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init",
 		Short: "Write a config from a few flags or answers",
-		Long: `Write a working config, and list the serial ports of this machine. On a terminal it asks for
-what the flags leave open, offers to probe the device, and checks each answer as it is given.
+		Long: `Write a working config. On a terminal it asks for what the flags leave open, lists the serial
+ports when it needs one, offers to probe the device, and checks each answer as it is given.
 It replaces a config of yours only with --force, and keeps a copy.`,
 		Example: `  sudo stationgate init`,
 		Args:    cobra.NoArgs,
@@ -39,12 +39,7 @@ It replaces a config of yours only with --force, and keeps a copy.`,
 			if err := checkWritable(o.path); err != nil {
 				return err
 			}
-			ports := builtIn(cmd).Ports()
-			say(cmd, "Found %s.", counted(len(ports), "serial port"))
-			for i, port := range ports {
-				say(cmd, "  %d  %s", i+1, port)
-			}
-			if err := o.complete(ports, probe); err != nil {
+			if err := o.complete(probe); err != nil {
 				return err
 			}
 			return o.write()
@@ -65,7 +60,7 @@ func addSetup(root *cobra.Command, setup config.Setup) {
 }
 
 // complete chooses the sections that the flags ask for and, on a terminal, asks for the rest.
-func (o *outline) complete(ports []string, probe bool) error {
+func (o *outline) complete(probe bool) error {
 	for _, offer := range slices.Concat(ownOffers(), o.offers) {
 		if offer.Type == "" || o.flagValue(offer.Questions[0]) != nil {
 			o.choose(offer)
@@ -73,7 +68,7 @@ func (o *outline) complete(ports []string, probe bool) error {
 	}
 	port := slices.IndexFunc(o.sections, func(s *section) bool { return s.OnPort })
 	if probe && port < 0 {
-		return errors.New("nothing was written; --probe has no use without --device")
+		return errors.New("nothing was written; --probe has no use without --device or --modbus")
 	}
 	asks := isTerminal(os.Stdin)
 	if missing := o.missingFlags(); !asks && len(missing) > 0 {
@@ -90,7 +85,7 @@ func (o *outline) complete(ports []string, probe bool) error {
 	if !asks {
 		return nil
 	}
-	if err := (&dialog{outline: o, prompt: newPrompt(o.cmd), ports: ports}).run(); err != nil {
+	if err := (&dialog{outline: o, prompt: newPrompt(o.cmd)}).run(); err != nil {
 		return err
 	}
 	for _, unused := range o.unusedFlags() {
@@ -131,7 +126,7 @@ func (o *outline) missingFlags() (missing []string) {
 	}
 	var sinks []string
 	for _, offer := range o.offers {
-		if offer.Title != "" {
+		if strings.HasPrefix(offer.Section, "sink.") {
 			sinks = append(sinks, "--"+offer.Questions[0].Flag)
 		}
 	}

@@ -153,6 +153,11 @@ func (o *outline) probe(s *section) error {
 			return fmt.Errorf("--baud: %q is not a speed", baud)
 		}
 	}
+	for _, q := range s.Questions {
+		if strings.Contains(q.Key, ".") && s.draft.Get(q.Key) != nil { // The probe writes a section's tables as a whole.
+			return fmt.Errorf("--%s cannot be combined with a probe", q.Flag)
+		}
+	}
 	found, err := runProbe(o.cmd, request)
 	if err != nil {
 		return err
@@ -209,7 +214,8 @@ func (o *outline) parse() (*config.Config, config.Problems) {
 // blamed returns the key of the section's setting that a problem is about, if it is about this section.
 func (s *section) blamed(p config.Problem) (key string, ok bool) {
 	rest, ok := strings.CutPrefix(p.Key, s.Section+".")
-	if end := strings.IndexAny(rest, ".["); end >= 0 {
+	isAsked := slices.ContainsFunc(s.Questions, func(q config.Question) bool { return q.Key == rest })
+	if end := strings.IndexAny(rest, ".["); end >= 0 && !isAsked {
 		rest = rest[:end]
 	}
 	return rest, ok

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"stationgate/gateway/config"
@@ -52,15 +53,22 @@ func formatQuestions(ask string) []config.Question {
 	}
 }
 
+// What is asked of any line.
+const (
+	askPort   = "Serial port, by its number, its path or tcp://host:port (Enter for none):"
+	askBaud   = "Its speed (Enter for 9600):"
+	askParity = "Its parity: none, even or odd (Enter for none):"
+)
+
 func inputOffers() []config.Offer {
 	dialects, isCMA := []string{"plain", "addressed", "terminal"}, is("format", "", bulletin.CMA)
 	return []config.Offer{{
-		Section: "input.aws", Type: "serial", OnPort: true,
+		Section: "input.aws", Type: "serial", Title: "a collector or an instrument on a serial line", OnPort: true,
 		Questions: slices.Concat([]config.Question{
 			{Key: "device", Flag: "device", Help: "a serial `port` to read, or tcp://host:port",
-				Ask: "Serial port, by its number, its path or tcp://host:port (Enter for none):", Shape: config.Place},
-			{Key: "baud", Flag: "baud", Help: "its `speed`; by default 9600", Ask: "Its speed (Enter for 9600):", Shape: config.Number},
-			{Key: "parity", Flag: "parity", Help: "its `parity`: none, even, odd, mark or space", Ask: "Its parity: none, even or odd (Enter for none):"},
+				Ask: askPort, Shape: config.Place},
+			{Key: "baud", Flag: "baud", Help: "its `speed`; by default 9600", Ask: askBaud, Shape: config.Number},
+			{Key: "parity", Flag: "parity", Help: "its `parity`: none, even, odd, mark or space", Ask: askParity},
 			{Key: "data_bits", Flag: "data-bits", Help: "its data `bits`; by default 8", Ask: "Its data bits (Enter for 8):",
 				Shape: config.Number, When: is("parity", "even", "odd", "mark", "space")},
 		}, formatQuestions("Its format: %s (Enter for cma):"), []config.Question{
@@ -77,8 +85,8 @@ func inputOffers() []config.Offer {
 				d.Comments = append(d.Comments, "dialect = 'plain'   # to poll the device and fill gaps; without one the gateway only listens")
 			}
 		},
-	}, {
-		Section: "input.folder", Type: "files",
+	}, modbusOffer(), {
+		Section: "input.folder", Type: "files", Title: "a folder in which they appear as files",
 		Questions: append([]config.Question{
 			{Key: "dir", Flag: "folder", Help: "a `folder` in which bulletins appear as files",
 				Ask: "Folder in which bulletins appear as files (Enter for none):", Shape: config.Place},
@@ -87,6 +95,58 @@ func inputOffers() []config.Offer {
 			d.Comments = append(d.Comments, "ignore_older = '1d'   # or else the first start sends every file that is there")
 		},
 	}}
+}
+
+// modbusOffer asks for one value of one unit.
+func modbusOffer() config.Offer {
+	const unit, value = "units.0.", "units.0.values.0."
+	return config.Offer{
+		Section: "input.mast", Type: "modbus", Title: "a Modbus sensor, over RTU or TCP", OnPort: true,
+		Questions: []config.Question{
+			{Key: "device", Flag: "modbus", Help: "the serial `port` of a Modbus unit, or tcp://host:port", Ask: askPort, Shape: config.Place},
+			{Key: "baud", Flag: "baud", Ask: askBaud, Shape: config.Number, When: isLocal},
+			{Key: "parity", Flag: "parity", Ask: askParity, When: isLocal},
+			{Key: "protocol", Flag: "protocol", Help: "its `protocol` at a tcp:// address: tcp, which is the default, or rtu",
+				Ask: "Its protocol: tcp, or rtu through a device server (Enter for tcp):", When: func(d *config.Draft) bool { return !isLocal(d) }},
+			{Key: unit + "id", Flag: "unit", Help: "its `id`; by default 1", Ask: "The unit's id (Enter for 1):"},
+			{Key: value + "name", Flag: "value", Help: "the `name` of a value to read from it", Ask: "Name of a value to read, such as air_temperature:"},
+			{Key: value + "table", Flag: "table", Help: "that value's `table`: input or holding", Ask: "Its table: input or holding:"},
+			{Key: value + "type", Flag: "type", Help: "its `type`, such as int16 or float32", Ask: "Its type, such as int16 or float32:"},
+			{Key: value + "register", Flag: "register", Help: "its `register`, counted from 0", Ask: "Its register, counted from 0:"},
+			{Key: value + "scale", Flag: "scale", Help: "its `scale`, such as 0.1 for tenths", Ask: "Its scale, such as 0.1 for tenths (Enter for 1):"},
+		},
+		Finish: func(d *config.Draft, _ string) {
+			d.Default(unit+"id", "1")
+			values := []any{takeTable(d, value)}
+			first := takeTable(d, unit)
+			first["values"] = values
+			d.Set("units", []any{first})
+			d.Comments = append(d.Comments, "Add the other values and units as docs/modbus.md shows.")
+		},
+	}
+}
+
+func isLocal(d *config.Draft) bool { return !strings.Contains(fmt.Sprint(d.Get("device")), "://") }
+
+// takeTable takes the answers whose keys start with a prefix out of a draft. Those that read as numbers become numbers.
+func takeTable(d *config.Draft, prefix string) map[string]any {
+	table := map[string]any{}
+	for pair := range slices.Chunk(d.Settings, 2) {
+		key, within := strings.CutPrefix(fmt.Sprint(pair[0]), prefix)
+		text, answered := pair[1].(string)
+		if !within || !answered {
+			continue
+		}
+		if n, err := strconv.Atoi(text); err == nil {
+			table[key] = n
+		} else if x, err := strconv.ParseFloat(text, 64); err == nil {
+			table[key] = x
+		} else {
+			table[key] = text
+		}
+		pair[1] = nil
+	}
+	return table
 }
 
 // login returns the questions for a user and a password. The brokers' flags have no prefix.

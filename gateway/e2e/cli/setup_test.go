@@ -70,7 +70,7 @@ func TestInitWritesAConfigThatWorks(t *testing.T) {
 	d.WriteFile(d.Config, shipped)
 	expect(t, d.Run("init", "--station", "57494"), 1, "--province", "--amqp")
 	expect(t, d.Run(append(flags, "--baud", "9601")...), 1, "baud", "nothing was written")
-	expect(t, d.Run(flags...), 0, "serial port", "Wrote "+d.Config)
+	expect(t, d.Run(flags...), 0, "Wrote "+d.Config)
 	if info, err := os.Stat(d.Config); err != nil || info.Mode() != 0o640 {
 		t.Errorf("the config is %v, %v", info.Mode(), err)
 	}
@@ -89,9 +89,10 @@ func TestInitAsksOnATerminalAndKeepsThePasswordOutOfSight(t *testing.T) {
 	s := onTerminal(t, d, "init", "--force", "--spool", "spool")
 	s.answer("Station number", "57494")
 	s.answer("Province", "bcwh")
-	s.answer("Serial port", "")
+	s.answer("Where do bulletins come from?", "files")
 	s.answer("Folder in which", d.Mkdir("in"))
 	s.answer("Format of files", "")
+	s.answer("Any other input?", "")
 	s.answer("Where are bulletins to go?", "amqp")
 	s.answer("RabbitMQ URL", "amqps://mq.example:5671/")
 	s.answer("Its user", "")
@@ -102,7 +103,9 @@ func TestInitAsksOnATerminalAndKeepsThePasswordOutOfSight(t *testing.T) {
 	s.answer("Its password", "hunter2")
 	s.answer("Anywhere else?", "")
 	r := s.finish()
-	expect(t, r, 0, "Kept the old file")
+	if expect(t, r, 0, "Kept the old file"); strings.Contains(r.Stdout, "serial port") {
+		t.Errorf("it lists the ports, and needs none:\n%s", r.Stdout)
+	}
 	config, _ := os.ReadFile(d.Config)
 	password, _ := os.ReadFile(d.Path("broker.password"))
 	if strings.Contains(r.Stdout+string(config), "hunter2") || string(password) != "hunter2\n" {

@@ -109,17 +109,36 @@ func TestInitChecksEachAnswerAndKeepsTheOthers(t *testing.T) {
 	d.Mkdir("in")
 	s := initOnTerminal(t, d, "--topic", "obs")
 	s.talk("Station number", "", "required", rig.Station, "Province", "Hubei", "not four letters", "bcwh",
-		"Serial port", "ttyUBS0", "Keep it all the same?", "", "Serial port", line.Path, "Probe it?", "n",
+		"Where do bulletins come from?", "1", "Serial port", "ttyUBS0", "Keep it all the same?", "", "Serial port", line.Path, "Probe it?", "n",
 		"Its speed", "9601", "is not one of", "4800", "Its parity", "", "Its format", "cmaa", `did you mean "cma"?`, "",
 		"How to poll it", "addressed", "Their addresses", "YTMP", "does not suit", "YTMP,000 YHMS,000",
-		"Folder in which", "in", "Format of files", "toa5", "Time zone", "", "timezone: required", "Mars", "Time zone", "+02:00",
-		"Where are bulletins to go?", "", "is not in the list", "https", `did you mean "http"?`, "http",
+		"Any other input?", "files", "Folder in which", "in", "Format of files", "toa5", "Time zone", "", "timezone: required", "Mars", "Time zone", "+02:00",
+		"Any other input?", "", "Where are bulletins to go?", "", "is not in the list", "https", `did you mean "http"?`, "http",
 		"URL to post to", "obs.example", "entry 1", "http://127.0.0.1:1/", "Its user", "",
 		"Anywhere else?", "pull", "Anywhere else?", "")
 	s.await(t, "--topic has no use without --kafka, and is left out", "Wrote ")
 	rig.Must(t, s.cmd.Wait())
 	wrote(t, d, "id = '57494'", "baud = 4800", "devices = ['YTMP,000', 'YHMS,000']", "timezone = '+02:00'", "urls = ['http://127.0.0.1:1/']", "[sink.pull]")
 	expect(t, d.Run("check"), 0, "2 inputs, 2 sinks")
+}
+
+func TestInitWritesAModbusInputWithoutAProbe(t *testing.T) {
+	t.Parallel()
+	d, line := rig.NewDaemon(t, archive), plugIn(t, unix.B19200, simulator.Options{Instrument: simulator.Modbus})
+	s := initOnTerminal(t, d, "--station", rig.Station, "--province", rig.Province, "--outbox", "out")
+	s.talk("Where do bulletins come from?", "modbus", "Serial port", line.Path, "Probe it?", "n", "Its speed", "19200", "Its parity", "",
+		"The unit's id", "300", "from 1 to 247", "one", "The unit's id", "", "Name of a value", "air_temperature", "Its table", "coil", "is not one of", "input",
+		"Its type", "int16", "Its register", "", "Its scale", "0.1", "give its number", "31", "Any other input?", "")
+	s.await(t, "serial port", "Wrote ")
+	rig.Must(t, s.cmd.Wait())
+	wrote(t, d, "scale = 0.1", "register = 31")
+	expect(t, d.Run("check", "--live"), 0, "unit 1 gives air_temperature")
+
+	flags := []string{"--modbus", line.Path, "--baud", "19200", "--value", "first", "--table", "input", "--type", "int16", "--outbox", "out"}
+	expect(t, initWith(d, flags...), 1, "register: give its number", "nothing was written")
+	expect(t, initWith(d, append(flags, "--probe")...), 1, "--value cannot be combined with a probe")
+	expect(t, initWith(d, append(flags, "--register", "0")...), 0)
+	expect(t, d.Run("check", "--live"), 0, "unit 1 gives first 32767")
 }
 
 func TestInitStopsWhenTheAnswersEnd(t *testing.T) {
@@ -139,7 +158,7 @@ func TestInitProbes(t *testing.T) {
 		t.Parallel()
 		d, line := rig.NewDaemon(t, archive), plugIn(t, unix.B19200, simulator.Options{Instrument: simulator.WXT})
 		s := initOnTerminal(t, d, "--station", rig.Station, "--province", rig.Province, "--outbox", "out")
-		s.talk("Serial port", line.Path, "Probe it?", "", "Folder in which", "")
+		s.talk("Where do bulletins come from?", "serial", "Serial port", line.Path, "Probe it?", "", "Any other input?", "")
 		rig.Must(t, s.cmd.Wait())
 		d.WriteConfig(wrote(t, d, "baud = 19200", "format = 'wxt'"))
 		d.Start().WaitStatus("a delivery", func(s rig.Status) bool { return s.Sink("outbox").Delivered > 0 })
