@@ -77,7 +77,7 @@ func unpackForCommit(cfg *config.Config, input string, messages []plugins.Messag
 	return bulletins, messages
 }
 
-const fullOfHeld = "full-of-held"
+const fullOfHeld = "held"
 
 // explainFull raises an alarm while held bulletins are why commits fail, since only a person can make room then.
 func (in *Input) explainFull(commitErr error) {

@@ -27,7 +27,7 @@ func TestASpoolFullOfHeldBulletinsSaysWhyAndHeals(t *testing.T) {
 	})
 	d.Start().WaitStatus("an alarm with the cause and the mend", func(s rig.Status) bool {
 		return slices.ContainsFunc(s.Alarms, func(a rig.Alarm) bool {
-			return a.ID == "full-of-held" && strings.Contains(a.Problem, "in BEPK, not in BCWH") && strings.Contains(a.Advice, "resend --held")
+			return a.Source == "input stations" && strings.Contains(a.Problem, "in BEPK, not in BCWH") && strings.Contains(a.Advice, "resend --held")
 		})
 	})
 	d.WriteFile("stations.csv", []byte("station,province\n50000,BCWH\n50001,BCWH\n50002,BCWH\n"))
@@ -36,7 +36,7 @@ func TestASpoolFullOfHeldBulletinsSaysWhyAndHeals(t *testing.T) {
 	d.WaitStatus("intake", func(s rig.Status) bool { in := s.Input("stations"); return in.Accepted+in.Held == n })
 	expect(t, d.Run("resend", "--held"), 0, "Queued")
 	d.WaitStatus("every bulletin, and the alarms to end", func(s rig.Status) bool {
-		return s.Sink("archive").Delivered >= n && !s.Alarmed("full")
+		return s.Sink("archive").Delivered >= n && !s.Spool.Full && !s.Alarmed("held")
 	})
 	if got := len(d.Archived("archive")); got != n {
 		t.Errorf("the archive has %d of %d", got, n)
