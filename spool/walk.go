@@ -16,6 +16,9 @@ type Search struct {
 	BeforeSeq  uint64 // 0 is no limit
 	Descending bool
 	Pin        bool // no segment is deleted before it has been read, even if the spool is full
+	// Leave, if set, is called after each segment, while that is still pinned. A visitor that moves held records settles
+	// them then, since a full spool moves those of an unpinned segment itself, and they would be there twice.
+	Leave func() error
 }
 
 // everything chooses all records, or all that are owed or held.
@@ -43,6 +46,9 @@ func (s *Spool) Walk(search Search, visit func(Item, Standing) error) (err error
 	for _, seg := range chosen {
 		if err == nil {
 			err = s.segments.walk(seg, search, left, visit)
+		}
+		if err == nil && search.Leave != nil {
+			err = search.Leave()
 		}
 		if search.Pin {
 			seg.pins.Add(-1)

@@ -50,6 +50,9 @@ under the corrected names. If the typo was in station.id, give the old id with -
 			if resent.Damaged > 0 {
 				say(cmd, "Still held: %s. `resend --damaged` sends such ones, marked as damaged.", counted(resent.Damaged, "damaged bulletin"))
 			}
+			if resent.Bundles > 0 {
+				say(cmd, "Still held: %s of a later version. Upgrade this receiver, and run this again.", counted(resent.Bundles, "bundle"))
+			}
 			if resent.Misplaced > 0 {
 				say(cmd, "Still held: %s whose station the list has in another province. Mend the list and reload, or give up with `drop --held`.", counted(resent.Misplaced, "bulletin"))
 			}

@@ -68,7 +68,7 @@ func Limits(c config.Spool) spool.Limits {
 		SpareNewest: c.AtReceiver,
 		Expendable: func(rec spool.Record) bool {
 			s, err := new(envelope.Opener).Open(rec)
-			return err == nil && s.Damaged()
+			return err == nil && s.Expendable()
 		},
 	}
 }

@@ -26,6 +26,22 @@ import (
 // Unknown is the station and the province of a held message that does not name its own.
 const Unknown = "unknown"
 
+// laterBundle starts the reason for holding a bundle whose version is too late. Later releases look for these words.
+const laterBundle = "its bundle cannot be unpacked: it is of a later version"
+
+// IsLaterBundle reports whether it is a whole bundle, held because the release that received it could not read it.
+func (l *Labels) IsLaterBundle() bool {
+	return l.HeldBy == "" && strings.HasPrefix(l.Held, laterBundle)
+}
+
+// recoverable has the starts of the reasons for which a receiver holds a message whose body may well be sound.
+var recoverable = []string{"it is mislabelled", "the message has no envelope", "its envelope is damaged", "the message is over the limit"}
+
+// Expendable reports whether it may be deleted when there is no other room.
+func (l *Labels) Expendable() bool {
+	return l.Damaged() && !slices.ContainsFunc(recoverable, func(start string) bool { return strings.HasPrefix(l.Held, start) })
+}
+
 // Receiver seals the messages of one input, which already have envelopes. It is for one goroutine.
 type Receiver struct {
 	config   *config.Config

@@ -185,6 +185,9 @@ func TestADamagedMessageIsHeldWithAllOfItsBody(t *testing.T) {
 			if kept = append(kept, s.Body...); !strings.Contains(s.Held, want) || !s.Damaged() || len(s.Body) > plugins.MaxBulletin {
 				t.Errorf("held with %q, want %q", s.Held, want)
 			}
+			if broken := strings.Contains(s.Held, "body is damaged") || strings.Contains(s.Held, "cannot be unzipped"); s.Expendable() != broken {
+				t.Errorf("held with %q, it may be deleted: %v", s.Held, !broken)
+			}
 		}
 		if !bytes.Equal(kept, c.body) {
 			t.Errorf("%s: %d of its %d bytes are kept", want, len(kept), len(c.body))

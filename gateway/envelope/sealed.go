@@ -61,9 +61,9 @@ const otherProvince = "it came from another province"
 // Misplaced reports whether it is held only because of a receiver's station list, which may itself be wrong.
 func (l *Labels) Misplaced() bool { return l.HeldBy == "" && strings.HasPrefix(l.Held, otherProvince) }
 
-// Damaged reports whether it is held for a fault of its own, rather than because of a sink or the station list.
+// Damaged reports whether it is held for a fault of its own, rather than because of a sink, the station list or this release.
 func (l *Labels) Damaged() bool {
-	return l.Held != "" && l.HeldBy == "" && l.Held != Unmatched && !l.Misplaced()
+	return l.Held != "" && l.HeldBy == "" && l.Held != Unmatched && !l.Misplaced() && !l.IsLaterBundle()
 }
 
 // Release makes a held bulletin ready to be sent. A damaged one is marked for good. One that was received

@@ -143,6 +143,29 @@ func (b *Batch) AddAdmitted(s *envelope.Sealed, sinks []string) {
 	b.Records[len(b.Records)-1].Series, b.admitted = seriesOf(s), append(b.admitted, *s)
 }
 
+// ReceiveHeldBundle stores the bulletins of a bundle that an earlier release held, as if it had just come, and
+// returns their number. It stores nothing, and returns 0, if the bundle's version is still too late.
+func (w *Writer) ReceiveHeldBundle(held *envelope.Sealed) (int, error) {
+	routes, input := w.Routes(), held.Input
+	if _, configured := routes.Config.Inputs[input]; !configured {
+		input = routes.Config.InputFor(held.Station)
+	}
+	m := plugins.Message{Body: held.Body, Key: held.Station}
+	if held.Station != envelope.Unknown {
+		m.From.Station = held.Station
+	}
+	if held.Province != envelope.Unknown { // The key named it, and so the level too.
+		m.From.Province, m.From.Level, m.Key = held.Province, held.Level, held.Province+"."+held.Station
+	}
+	bulletins, _ := unpackForCommit(routes.Config, input, []plugins.Message{m})
+	if bulletins[0].IsLaterBundle() {
+		return 0, nil
+	}
+	batch := receivedBatch(routes, bulletins)
+	batch.Urgent = true // The spool may be full of such bundles.
+	return len(bulletins), w.commitObserved(config.SubmitInput, batch, bulletins)
+}
+
 // CommitResent stores a batch of bulletins that were here before. The observer sees those that have only now been admitted.
 func (w *Writer) CommitResent(batch *Batch) error {
 	if len(batch.admitted) == 0 {

@@ -26,7 +26,7 @@ func (u *unpacker) unpack(dst []envelope.Sealed, m *plugins.Message, now time.Ti
 	}
 	bulletins, err := u.bundles.Read(m.Body)
 	if errors.Is(err, bundle.ErrVersion) {
-		err = fmt.Errorf("%w; upgrade this receiver, and then have the station send that period again with @resend", err)
+		err = fmt.Errorf("%w; upgrade this receiver, and then run `stationgate resend --held`", err)
 	}
 	if err != nil {
 		return u.receiver.HoldBundle(dst, m, err, now)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"flag"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -134,9 +133,8 @@ func TestABundleThatCannotBeReadIsHeldAsItCame(t *testing.T) {
 	sound := packAll([]envelope.Sealed{sealed}, nil)
 	sealed.Body = make([]byte, bundle.MaxUnpacked)
 	for reason, body := range map[string][]byte{
-		"damaged":       sound[:len(sound)-1],
-		"later version": slices.Concat([]byte("SGB\x02"), sound[4:]),
-		"16 MiB":        packAll([]envelope.Sealed{sealed}, nil),
+		"damaged": sound[:len(sound)-1],
+		"16 MiB":  packAll([]envelope.Sealed{sealed}, nil),
 	} {
 		got := receiveOne(plugins.Message{Body: body})
 		if len(got) != 1 || !got[0].Damaged() || !strings.Contains(got[0].Held, reason) || !bytes.Equal(got[0].Body, body) || got[0].Station != "57494" {
@@ -147,7 +145,7 @@ func TestABundleThatCannotBeReadIsHeldAsItCame(t *testing.T) {
 
 func TestABundleOfALaterVersionIsHeldWithItsMend(t *testing.T) {
 	held := receiveOne(plugins.Message{Body: []byte("SGB\x02 and so on")})[0].Held
-	if !strings.Contains(held, "upgrade this receiver") || !strings.Contains(held, "@resend") {
+	if !strings.Contains(held, "upgrade this receiver") || !strings.Contains(held, "resend --held") {
 		t.Errorf("it is held with %q", held)
 	}
 }

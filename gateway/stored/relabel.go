@@ -33,6 +33,7 @@ func (s *Store) Relabel(ctx context.Context, sel Selection, formerID string) (re
 		batch, moved, bytes = ingest.Batch{}, map[string][]spool.Item{}, 0
 		return nil
 	}
+	search.Leave = flush
 	err = s.walk(ctx, sel, search, func(f *found) error {
 		from, to := f.Owed, f.Owed
 		if _, configured := cfg.Sinks[f.HeldBy]; f.Held != "" && !configured {
@@ -59,9 +60,6 @@ func (s *Store) Relabel(ctx context.Context, sel Selection, formerID string) (re
 		}
 		return flush()
 	})
-	if err == nil {
-		err = flush()
-	}
 	s.log.Info("bulletins relabelled", "count", resent.Queued, "sink", sel.Sink)
 	return resent, err
 }

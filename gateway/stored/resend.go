@@ -19,6 +19,7 @@ type Resent struct {
 	Queued    int `json:"queued"`
 	Damaged   int `json:"damaged"`   // left held, since the selection did not ask for damaged ones
 	Misplaced int `json:"misplaced"` // left held, since the station list still has them in another province
+	Bundles   int `json:"bundles"`   // left held, since their version is still later than this release reads
 	Found     int `json:"-"`         // those too that were owed already
 }
 
@@ -27,6 +28,7 @@ type Resent struct {
 //   - With sel.Held they are released: to the sink that refused them, or else to those that match.
 //     Damaged ones are released only with sel.Damaged, and then carry the reason in an aux frame.
 //     Misplaced ones are released only if the station list no longer contradicts them.
+//     A bundle of a later version is unpacked, once this release can read it.
 //   - With sel.Sink and another sink as via, the first's backlog is handed over to via.
 //   - Otherwise they go to sel.Sink, or to those that match, unless still owed there.
 //
@@ -50,10 +52,8 @@ func (s *Store) Resend(ctx context.Context, sel Selection, via string) (Resent, 
 	}
 	search := sel.search()
 	search.Pin = true // or the copies would make room by deleting their originals
+	search.Leave = x.flush
 	err := s.walk(ctx, sel, search, x.add)
-	if err == nil {
-		err = x.flush()
-	}
 	if x.Queued > 0 {
 		s.recall(x.from)
 	}
@@ -107,6 +107,9 @@ func (x *resender) add(f *found) error {
 		x.Damaged++
 		return nil
 	}
+	if f.IsLaterBundle() {
+		return x.unpack(f)
+	}
 	if f.Misplaced() && envelope.ListContradicts(x.routes.Config, &f.Sealed) {
 		x.Misplaced++
 		return nil
@@ -140,6 +143,20 @@ func (x *resender) add(f *found) error {
 		return nil
 	}
 	return x.flush()
+}
+
+// unpack replaces a held bundle with its bulletins, if this release can read it.
+func (x *resender) unpack(f *found) error {
+	n, err := x.store.writer.ReceiveHeldBundle(&f.Sealed)
+	switch {
+	case err != nil:
+	case n == 0:
+		x.Bundles++
+	default:
+		x.Queued += n
+		x.store.spool.Settle(spool.Held, []spool.Item{f.Item}, spool.GivenUp)
+	}
+	return err
 }
 
 // destinations leaves out the sinks that are going to get the bulletin anyway.
