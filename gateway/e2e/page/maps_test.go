@@ -102,11 +102,11 @@ func TestOldBulletinsNeitherMoveTheMapNorLookLikeAFault(t *testing.T) {
 func TestOverdueSlotsAreShownAsMissing(t *testing.T) {
 	line := rig.NewPty(t)
 	d, page := open(t, strings.Replace(line.Input("wind"), `"cma"`, `"lines"`, 1)+
-		"timezone = 'UTC'\ninterval = '1s'\npattern = '^(?P<time>[0-9]{14}),'\ntime_layout = 'yyyyMMddHHmmss'"+outbox)
+		"timezone = '+08:00'\ninterval = '1s'\npattern = '^(?P<time>[0-9]{14}),'\ntime_layout = 'yyyyMMddHHmmss'"+outbox)
 	d.WaitUp()
 	z, last := daytime(), time.Now().Truncate(time.Second)
 	for _, at := range []time.Time{last.Add(-2 * time.Second), last.Add(-time.Second), last} {
-		line.WriteLine([]byte(at.UTC().Format("20060102150405") + ",3.5"))
+		line.WriteLine([]byte(at.In(beijing.Location).Format("20060102150405") + ",3.5"))
 	}
 	page.inBothLanguages("overdue", z.query, func(in func(string, string) string) {
 		page.shows(".ranges", last.Add(time.Second).In(z.Location).Format(time.DateTime), in("Missing", "缺报"))
