@@ -18,7 +18,10 @@ import (
 	"stationgate/sinks/internal/naming"
 )
 
-const uuidAttribute = "user.stationgate.uuid"
+const (
+	uuidAttribute = "user.stationgate.uuid"
+	folderTries   = 5 // for one file, while its folder keeps being removed
+)
 
 // files writes each body to a hidden file, syncs it, and only then gives it its name. The hidden
 // files are all in the root, so that what a crash leaves is found without searching the whole tree.
@@ -50,10 +53,10 @@ func (f *files) write(batch []placed) (err error) {
 		return err
 	}
 	for i, b := range batch {
-		err := publish(part(f.root, i), b)
+		err := f.publish(part(f.root, i), b)
 		if errors.Is(err, unix.EXDEV) { // Another disk is mounted at the bulletin's folder.
 			if err = cmp.Or(os.Remove(part(f.root, i)), writeSynced(part(b.dir, i), b.Envelope)); err == nil {
-				err = publish(part(b.dir, i), b)
+				err = f.publish(part(b.dir, i), b)
 			}
 			_ = os.Remove(part(b.dir, i)) // It is there only after an error.
 		}
@@ -66,9 +69,15 @@ func (f *files) write(batch []placed) (err error) {
 	return f.sync()
 }
 
-// publish gives a hidden file the bulletin's name.
-func publish(part string, b placed) error {
-	return naming.Place(b.Envelope, func(name, uuid string) error { return place(part, filepath.Join(b.dir, name), b.Body, uuid) })
+// publish gives a hidden file the bulletin's name. It makes the folder again if a collector has removed it meanwhile.
+func (f *files) publish(part string, b placed) error {
+	for tries := 1; ; tries++ {
+		err := naming.Place(b.Envelope, func(name, uuid string) error { return place(part, filepath.Join(b.dir, name), b.Body, uuid) })
+		if !errors.Is(err, fs.ErrNotExist) || tries == folderTries {
+			return err
+		}
+		_ = f.prepare(b.dir) // The next try tells the outcome.
+	}
 }
 
 func writeSynced(path string, e *plugins.Envelope) error {

@@ -96,11 +96,17 @@ func (f *folders) changed(dir string) {
 	f.unsynced[dir] = true
 }
 
-// sync returns once the names in every changed folder are on the disk.
+// sync returns once the names in every changed folder are on the disk. It passes over a folder that has been collected.
 func (f *folders) sync() error {
 	dirs := slices.Collect(maps.Keys(f.unsynced))
 	clear(f.unsynced)
-	return together(len(dirs), func(i int) error { return durable.SyncDir(dirs[i]) })
+	return together(len(dirs), func(i int) error {
+		err := durable.SyncDir(dirs[i])
+		if errors.Is(err, fs.ErrNotExist) && dirs[i] != f.root {
+			return nil
+		}
+		return err
+	})
 }
 
 // together calls do for each number below n, several at a time.
