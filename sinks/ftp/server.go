@@ -53,8 +53,33 @@ func (c *Config) dial(ctx context.Context, at remote.URL, monitor plugins.Monito
 	if err != nil {
 		return nil, err
 	}
-	s.free <- first
-	return s, nil
+	if s.free <- first; !c.Rename {
+		err = s.needSizes()
+	}
+	return s, err
+}
+
+// needSizes fails if the server refuses SIZE as a command. Every name would then seem free, and STOR would replace
+// other content. With rename, the size of each temporary file shows that the command works.
+func (s *server) needSizes() error {
+	replies, err := s.run("SIZE ", []string{"stationgate.txt"})
+	if err != nil {
+		return err
+	}
+	refusal, ok := errors.AsType[*textproto.Error](replies[0].err)
+	// The words are vsftpd's. Its code for a forbidden command is that for a missing file.
+	if ok && (refusal.Code == ftp.StatusBadCommand || refusal.Code == ftp.StatusNotImplemented || refusal.Msg == "Permission denied.") {
+		return plugins.Later(fmt.Errorf("the server refuses SIZE, so a file could replace another of its name: ask its keeper to allow that command (%w)", refusal))
+	}
+	return nil
+}
+
+// literal keeps a server from taking a path's leading ~ for a home folder, or from dropping a leading space.
+func literal(path string) string {
+	if strings.HasPrefix(path, "~") || strings.HasPrefix(path, " ") {
+		return "./" + path
+	}
+	return path
 }
 
 // Width gives each session two files, and opens more sessions when they fall behind.
@@ -114,7 +139,7 @@ func (s *server) dropSpares() {
 func (s *server) run(verb string, arguments []string) ([]reply, error) {
 	commands := make([]string, len(arguments))
 	for i, argument := range arguments {
-		commands[i] = verb + argument
+		commands[i] = verb + literal(argument)
 	}
 	session := <-s.free
 	defer func() { s.free <- session }()
@@ -147,7 +172,7 @@ func (s *server) Sizes(paths []string) ([]int64, error) {
 func (s *server) Read(path string, size int64) ([]byte, error) {
 	session := <-s.free
 	defer func() { s.free <- session }()
-	response, err := session.library.Retr(path)
+	response, err := session.library.Retr(literal(path))
 	if err != nil {
 		return nil, outcome("give", path, err)
 	}
@@ -162,7 +187,7 @@ func (s *server) Write(path string, body []byte, _ bool) error {
 	session := <-s.free
 	defer func() { s.free <- session }()
 	data := &watchedReader{Reader: bytes.NewReader(body)}
-	err := outcome("store", path, session.library.Stor(path, data))
+	err := outcome("store", path, session.library.Stor(literal(path), data))
 	reply, _ := errors.AsType[*textproto.Error](err)
 	if plugins.AsRefusal(err) != nil && (data.begun || reply.Code < 500 || reply.Code == ftp.StatusExceededStorage) {
 		return remote.Busy(err)
@@ -184,7 +209,7 @@ func (w *watchedReader) Read(p []byte) (int, error) {
 func (s *server) Rename(moves []remote.Move) []error {
 	var commands []string
 	for _, move := range moves {
-		commands = append(commands, "RNFR "+move.From, "RNTO "+move.To)
+		commands = append(commands, "RNFR "+literal(move.From), "RNTO "+literal(move.To))
 	}
 	replies, _ := s.run("", commands) // Each reply has its own error.
 	errs := make([]error, len(moves))

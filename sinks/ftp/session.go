@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/textproto"
+	"strconv"
 	"strings"
 
 	"github.com/jlaffaye/ftp"
@@ -30,6 +31,8 @@ func (c *Config) login(ctx context.Context, at remote.URL, monitor plugins.Monit
 	config, configErr := c.ClientConfig()
 	if err := cmp.Or(err, configErr); err != nil {
 		return nil, plugins.Later(err)
+	} else if strings.ContainsAny(c.Username+string(password), "\r\n") {
+		return nil, plugins.Later(errors.New("the username or the password has more than one line; password_file must hold the password alone"))
 	}
 	// Servers such as vsftpd take a data connection only if it resumes the TLS session of its login.
 	config.ServerName, config.ClientSessionCache = cmp.Or(config.ServerName, at.Host), tls.NewLRUClientSessionCache(1)
@@ -74,8 +77,9 @@ func (c *Config) login(ctx context.Context, at remote.URL, monitor plugins.Monit
 		return nil, fmt.Errorf("the server hung up during the login: %w", err)
 	}
 	reason := err.Error()
-	if password != "" { // A server may quote the command that it refuses.
-		reason = strings.ReplaceAll(reason, string(password), password.String())
+	if password != "" { // A server may repeat the command that it refuses, and the error escapes its reply as %q does.
+		quoted := strconv.Quote(string(password))
+		reason = strings.NewReplacer(quoted[1:len(quoted)-1], password.String(), string(password), password.String()).Replace(reason)
 	}
 	return nil, plugins.Later(fmt.Errorf("the server refused the login of %s: %s", c.Username, reason))
 }

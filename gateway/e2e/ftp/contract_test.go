@@ -185,6 +185,20 @@ func TestTemplateMakesItsFoldersAndABadOneHoldsUpOnlyItsStream(t *testing.T) {
 	})
 }
 
+func TestTildeIsNoHomeFolder(t *testing.T) {
+	onEach(t, rig.FileServerOptions{Config: "tilde_user_enable=YES\n"}, func(t *testing.T, s *rig.FileServer) {
+		e := named("b", "in a folder")
+		e.Set(plugins.Sender, "~no-such-user")
+		confirm(t, open(t, configFor(s, "{Sender}")), e)
+		for range 2 {
+			confirm(t, open(t, configFor(s, "")), named("~", "a file"))
+		}
+		if files := contents(s.Dir); !maps.Equal(files, map[string]string{"~": "a file", "~no-such-user/b": "in a folder"}) {
+			t.Errorf("the folder holds %q", files)
+		}
+	}, "ftp")
+}
+
 func TestServerThatHungUpOnAnIdleClientIsNoFault(t *testing.T) {
 	onEach(t, rig.FileServerOptions{}, func(t *testing.T, s *rig.FileServer) {
 		sink := open(t, configFor(s, ""))

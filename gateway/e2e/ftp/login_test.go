@@ -59,3 +59,21 @@ func TestLiveCheckOfFTPNamesWhatIsWrong(t *testing.T) {
 		checkLive(t, blocked.Sink("centre", ""), false, "passive ports")
 	}, "ftp", "ftps")
 }
+
+func TestFTPWithoutRenameNeedsSizesSoThatNothingIsOverwritten(t *testing.T) {
+	onEach(t, rig.FileServerOptions{}, func(t *testing.T, s *rig.FileServer) {
+		checkLive(t, s.Sink("centre", "")+"rename = false\n", true, "takes the login")
+		blind := rig.StartFileServer(t, rig.FileServerOptions{Scheme: s.Scheme, Config: "cmds_denied=SIZE\n"})
+		checkLive(t, blind.Sink("centre", "")+"rename = false\n", false, "refuses SIZE")
+		checkLive(t, blind.Sink("centre", ""), false, "let this account see its files")
+	}, "ftp")
+}
+
+func TestLiveCheckPassesWhereOnlyTheStationsFolderCanBeWritten(t *testing.T) {
+	onEach(t, rig.FileServerOptions{}, func(t *testing.T, s *rig.FileServer) {
+		// Root may write anywhere, so the trial's name is blocked instead.
+		rig.Must(t, os.MkdirAll(s.Dir+"/in/.57494.centre.trial.part/full", 0o700))
+		checkLive(t, s.Sink("centre", "in/{IIIII}/{yyyy}"), true, "takes files in in/57494")
+		checkLive(t, s.Sink("centre", "in"), false, "may make that folder")
+	})
+}

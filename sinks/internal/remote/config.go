@@ -28,6 +28,7 @@ type Settings struct {
 type URL struct {
 	Scheme, Host, Port string
 
+	dir    string // the path, with its placeholders
 	root   string // the folders before the first placeholder
 	folder naming.Folder
 }
@@ -68,8 +69,10 @@ func ParseURL(text plugins.Secret) (URL, error) {
 	if err != nil {
 		return URL{}, fmt.Errorf("has a wrong path: %w", err)
 	}
-	return URL{scheme, u.Hostname(), port, path.Clean(string(plugins.Path(dir).Root())), folder}, nil
+	return URL{scheme, u.Hostname(), port, dir, rootOf(dir), folder}, nil
 }
+
+func rootOf(dir string) string { return path.Clean(string(plugins.Path(dir).Root())) }
 
 // Problems reports every shared setting that is wrong. Each URL must have one of the schemes.
 func (s *Settings) Problems(schemes ...string) []error {
@@ -135,9 +138,20 @@ func (s *Settings) try(ctx context.Context, env plugins.Env, dial Dialer) (note 
 	if !s.Rename {
 		return "takes the login; only a bulletin can try the folder", nil
 	}
-	trial := &file{dir: sink.url.root, body: []byte("stationgate check\n")}
-	trial.part = path.Join(trial.dir, sink.prefix+"trial"+naming.PartSuffix)
-	r := round{Server: sink.server, files: []*file{trial}}
+	note, err = sink.tryFolder(sink.url.root)
+	// A centre may let each station write only in its own folder.
+	own := rootOf(strings.NewReplacer("{IIIII}", env.Station.ID, "{CCCC}", env.Station.Province).Replace(sink.url.dir))
+	if plugins.AsRefusal(err) != nil && own != sink.url.root {
+		return sink.tryFolder(own)
+	}
+	return note, err
+}
+
+// tryFolder writes, renames and removes a hidden file.
+func (s *sink) tryFolder(dir string) (note string, err error) {
+	trial := &file{dir: dir, body: []byte("stationgate check\n")}
+	trial.part = path.Join(dir, s.prefix+"trial"+naming.PartSuffix)
+	r := round{Server: s.server, files: []*file{trial}}
 	if err := cmp.Or(r.Remove([]string{trial.part}), r.write(), r.checkSizes(), trial.err); err != nil {
 		return "", errors.Join(err, r.Remove([]string{trial.part}))
 	}

@@ -107,7 +107,12 @@ func (r *round) write() error {
 	if err := r.MakeDirs(dirsOf(files)); err != nil {
 		return err
 	}
-	return Each(files, write)
+	return Each(files, func(i int, f *file) error {
+		if refusal := plugins.AsRefusal(write(i, f)); refusal != nil && refusal.Wait == 0 {
+			f.err = fmt.Errorf("%w; check the path in urls, and that this account may make that folder and write in it", f.err)
+		}
+		return f.err
+	})
 }
 
 func dirsOf(files []*file) (dirs []string) {
@@ -135,7 +140,8 @@ func (r *round) checkSizes() error {
 		switch size := sizes[slices.Index(paths, f.target())]; {
 		case size == Absent && f.part == "": // It has been collected already.
 		case size == Absent:
-			f.err = Busy(fmt.Errorf("the server took %s, but does not show it: let this account see its files, or set rename = false", f.part))
+			f.err = Busy(fmt.Errorf("the server took %s, but does not show it: have its collector skip names that start with a dot, "+
+				"and let this account see its files; or set rename = false", f.part))
 		case size != int64(len(f.body)):
 			f.err = Busy(fmt.Errorf("the server has %d of the %d bytes of %s: is its disk full?", size, len(f.body), f.target()))
 			f.litter = append(f.litter, f.target())

@@ -77,7 +77,7 @@ func (s *Settings) open(ctx context.Context, env plugins.Env, dial Dialer) (*sin
 	}
 	opening := context.AfterFunc(ctx, k.stop)
 	if err = k.connect(); !opening() {
-		err = fmt.Errorf("%s did not finish the login in time", url.Address())
+		err = fmt.Errorf("%s did not finish the login in time: is the link slow, or is that not its port for %s://?", url.Address(), url.Scheme)
 	}
 	if err != nil {
 		k.stop()
