@@ -326,6 +326,17 @@ func TestAnInputWithNoHistoryIsLeftAlone(t *testing.T) {
 	}
 }
 
+func TestTheDaysMapOfAFastSeriesShowsItsMorning(t *testing.T) {
+	s, b := newStation(t), bulletin(minute(60))
+	b.Interval = time.Second
+	s.must(s.Record("aws", []plugins.Bulletin{b}, s.Set))
+	all, err := s.Maps(minute(0), minute(day))
+	s.must(err)
+	if m := all[0]; !m.From.Equal(minute(0)) || m.Slots[3600] == m.Slots[0] {
+		t.Errorf("the map is from %v, and lacks the slot", m.From)
+	}
+}
+
 func FuzzDamagedState(f *testing.F) {
 	f.Add("g/aws/57494/YTMP%2C000/surface-minute/60/head", []byte("\x7f\xff\xff\xff\xff\xff\xff\xff12345678"))
 	f.Add("g/aws/57494/YTMP%2C000/surface-minute/60/93470", slices.Repeat([]byte{0xff}, 256))

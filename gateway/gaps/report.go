@@ -186,7 +186,10 @@ func (l *Ledger) Maps(from, to time.Time) ([]Map, error) {
 	all, now := []Map{}, l.now()
 	for _, s := range l.all() {
 		first, last := s.slots(from, to)
-		all = append(all, s.mapOf(max(first, last-s.horizonSlots()), last, l.overdue(s, now)))
+		// What the ledger keeps counts back from the newest slot, and not from an end that is yet to come.
+		o := l.overdue(s, now)
+		first = max(first, min(last, max(o.newest, o.last))-s.horizonSlots())
+		all = append(all, s.mapOf(first, min(last, first+s.horizonSlots()), o))
 	}
 	return all, nil
 }
