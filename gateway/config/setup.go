@@ -27,7 +27,7 @@ type ProbeRequest struct {
 type Offer struct {
 	Section   string // such as "input.aws"
 	Type      string
-	Title     string     // for a list of sinks
+	Title     string     // for a list to choose from
 	Questions []Question // An answer to the first chooses the offer.
 	OnPort    bool       // that answer is a serial port, which can be probed
 	// Finish adds the defaults and hints that suit the answers. It may be nil.
