@@ -55,6 +55,9 @@ func (sp *space) segmentSize() int64 {
 	return max(size, minSegment)
 }
 
+// BatchLimit returns how many bytes a batch should have at most, so that it does not outgrow a segment.
+func (sp *space) BatchLimit() int { return int(sp.segmentSize() / 2) }
+
 // room returns how many more bytes the limits allow.
 func (sp *space) room() int64 {
 	size, free, _ := sp.folder.disk()

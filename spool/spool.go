@@ -221,7 +221,7 @@ func (s *Spool) Prepare() {
 	w := s.writer.lock()
 	defer s.writer.unlock()
 	if !w.closed && s.room() > s.segmentSize() {
-		_ = w.ensureActive(false) // The first commit tries again, and says what is wrong.
+		_ = w.ensureActive(0) // The first commit tries again, and says what is wrong.
 	}
 }
 

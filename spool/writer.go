@@ -54,15 +54,15 @@ func (w *writer) commit(group []*request) error {
 }
 
 func (w *writer) write(entries []pending) error {
-	if err := w.ensureActive(len(entries) > 0); err != nil {
-		return err
-	}
-	seg, changes := w.active, w.queues.unsaved.Load()
-	head, typ := w.queues.encodeForCommit(seg.entries+uint32(len(entries)), w.queues.wantsPartialHead() && w.folder.allowPartialHeads())
 	var size int64
 	for _, e := range entries {
 		size += int64(len(e.buf))
 	}
+	if err := w.ensureActive(size); err != nil {
+		return err
+	}
+	seg, changes := w.active, w.queues.unsaved.Load()
+	head, typ := w.queues.encodeForCommit(seg.entries+uint32(len(entries)), w.queues.wantsPartialHead() && w.folder.allowPartialHeads())
 	seg.db.AllocSize = int(max(growthStep, min(4*size, maxSegment/2))) // Each step costs a sync.
 	err := guard(func() error {
 		return seg.db.Update(func(tx *bolt.Tx) error {
@@ -110,9 +110,10 @@ func (seg *segment) put(tx *bolt.Tx, first uint32, entries []pending, headType b
 	return heads.Put(headKey, seal(headType, 0, head))
 }
 
-// ensureActive starts a new segment, unless the active one can take the next commit.
-func (w *writer) ensureActive(grows bool) (err error) {
-	if seg := w.active; seg != nil && !seg.failed.Load() && (!grows || seg.size < w.space.segmentSize()) {
+// ensureActive starts a new segment, unless the active one can take a commit of so many bytes. Held records are
+// copied before their segment is deleted, so on a full disk a segment must fit in the reserve.
+func (w *writer) ensureActive(bytes int64) (err error) {
+	if seg := w.active; seg != nil && !seg.failed.Load() && (bytes == 0 || seg.entries == 0 || seg.size+bytes <= w.space.segmentSize()) {
 		return nil
 	}
 	// With a checkpoint before each new segment, the older ones can be deleted without a write.

@@ -47,7 +47,7 @@ func (in *Input) AcceptMessages(ctx context.Context, messages []plugins.Message)
 			// What waits for room goes by the newest config, since that may have the mended list.
 			if newest := in.writer.Routes(); newest != routes {
 				routes = newest
-				bulletins, rest = unpackForCommit(routes.Config, in.Name, messages)
+				bulletins, rest = unpackForCommit(routes.Config, in.Name, messages, min(commitBytes, in.writer.spool.BatchLimit()))
 				batch = receivedBatch(routes, bulletins)
 			}
 			err := in.writer.commitObserved(in.Name, batch, bulletins)
@@ -63,11 +63,11 @@ func (in *Input) AcceptMessages(ctx context.Context, messages []plugins.Message)
 	return nil
 }
 
-// unpackForCommit unpacks as many messages as fill one commit, and returns the others.
-func unpackForCommit(cfg *config.Config, input string, messages []plugins.Message) (bulletins []envelope.Sealed, rest []plugins.Message) {
+// unpackForCommit unpacks as many messages as fill a commit of limit bytes, and returns the others.
+func unpackForCommit(cfg *config.Config, input string, messages []plugins.Message, limit int) (bulletins []envelope.Sealed, rest []plugins.Message) {
 	u, now := unpacker{receiver: envelope.NewReceiver(cfg, input)}, time.Now()
 	bulletins = make([]envelope.Sealed, 0, len(messages))
-	for size := 0; size < commitBytes && len(messages) > 0; messages = messages[1:] {
+	for size := 0; size < limit && len(messages) > 0; messages = messages[1:] {
 		before := len(bulletins)
 		bulletins = u.unpack(bulletins, &messages[0], now)
 		for i := before; i < len(bulletins); i++ {
@@ -157,7 +157,7 @@ func (w *Writer) ReceiveHeldBundle(held *envelope.Sealed) (int, error) {
 	if held.Province != envelope.Unknown { // The key named it, and so the level too.
 		m.From.Province, m.From.Level, m.Key = held.Province, held.Level, held.Province+"."+held.Station
 	}
-	bulletins, _ := unpackForCommit(routes.Config, input, []plugins.Message{m})
+	bulletins, _ := unpackForCommit(routes.Config, input, []plugins.Message{m}, commitBytes)
 	if bulletins[0].IsLaterBundle() {
 		return 0, nil
 	}

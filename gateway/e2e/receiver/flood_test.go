@@ -20,10 +20,14 @@ import (
 
 func TestASpoolFullOfHeldBulletinsSaysWhyAndHeals(t *testing.T) {
 	t.Parallel()
+	floodAndRelease(t, "dir = 'spool'\nquota = '8MiB'\n", 1200)
+}
+
+// floodAndRelease fills a spool with bulletins that a wrong list holds, mends the list, and expects all n in the archive.
+func floodAndRelease(t *testing.T, spool string, n int) {
 	v := rig.SharedRabbit(t).NewVhost(t)
-	d := newReceiver(t, v, "list = 'stations.csv'\n[spool]\ndir = 'spool'\nquota = '8MiB'\n")
+	d := newReceiver(t, v, "list = 'stations.csv'\n[spool]\n"+spool)
 	d.WriteFile("stations.csv", []byte("station,province\n50000,BEPK\n50001,BEPK\n50002,BCWH\n"))
-	const n = 1200
 	start, noise := time.Now().AddDate(0, 0, -1), rand.NewChaCha8([32]byte{})
 	amqpPublisher(t, v)(n, func(i int) (rig.Envelope, []byte) {
 		body := make([]byte, 16<<10)
@@ -37,9 +41,9 @@ func TestASpoolFullOfHeldBulletinsSaysWhyAndHeals(t *testing.T) {
 	})
 	d.WriteFile("stations.csv", []byte("station,province\n50000,BCWH\n50001,BCWH\n50002,BCWH\n"))
 	d.MustRun("reload")
-	expect(t, d.Run("resend", "--held"), 0, "Queued")
+	d.MustRun("resend", "--held")
 	d.WaitStatus("every bulletin, and the alarms to end", func(s rig.Status) bool {
-		return s.Sink("archive").Delivered >= n && s.Spool.Held == 0 && !s.Spool.Full && !s.Alarmed("held")
+		return s.Sink("archive").Delivered >= int64(n) && s.Spool.Held == 0 && !s.Spool.Full && !s.Alarmed("held")
 	})
 	if got := len(d.Archived("archive")); got != n {
 		t.Errorf("the archive has %d of %d", got, n)
