@@ -119,7 +119,7 @@ func (l *Ledger) count(st *station, period span, deadline int64, asListed bool, 
 	if in == nil {
 		in = new(listener)
 	}
-	now = in.heardUntil(now)
+	past, now := span{0, now + 1}, in.heardUntil(now)
 	due, absent, dueBefore := l.dueKinds(st.id), l.absentKinds(st, period, now), now-deadline*60+1
 	named := l.listed[st.id].Kinds != nil
 	var accounts block
@@ -151,6 +151,7 @@ func (l *Ledger) count(st *station, period span, deadline int64, asListed bool, 
 			// What a station had before this receiver began is not missing here.
 			sinceBegan := span{max(window.From, t.slots(span{min(in.Began, cmp.Or(s.First, in.Began)), 0}).From), window.To}
 			sent, waiting, lacking := t.reported(s, &told, sinceBegan, own)
+			lacking = lacking.within(t.slots(past)) // A station whose clock is ahead lacks slots that are still to come.
 			reported := union(sent, waiting, lacking)
 			assumed := spans{t.slots(l.expectedOf(st, s, cmp.Or(s.Interval, t.interval), now))}.within(window).minus(told.slots(report.Idle, window, t.interval))
 			missing := union(assumed, reported).minus(arrived)

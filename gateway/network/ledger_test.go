@@ -343,3 +343,43 @@ func TestWhatWaitedOnAReplacedPCIsLost(t *testing.T) {
 		r.equal("causes", causes, []string{"A lost", "cut short waiting", "new sensor lost", "still owed waiting"})
 	})
 }
+
+func TestAStationThatSendsOnlyOldTimesIsLate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newReceiver(t)
+		for minute := range 30 {
+			r.waitUntil(minute)
+			r.take(r.minute("resends", minute), r.minute("resends", minute-600))
+			if minute < 10 {
+				r.take(r.minute("clock", minute), r.minute("repeats", minute))
+			} else {
+				r.take(r.minute("clock", minute-8*60), r.minute("repeats", 9))
+			}
+		}
+		r.equal("with a clock that was set back", r.states(), "clock late, repeats late, resends ok")
+		r.live(30, 31, nil, "clock", "repeats", "resends")
+		r.equal("once it is corrected", r.states(), "clock ok, repeats ok, resends ok")
+	})
+}
+
+func TestASlotThatIsStillToComeIsNotNeverObserved(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newReceiver(t)
+		r.live(0, 10, nil, "A")
+		r.waitUntil(12)
+		r.take(r.reportOf("A", "10S480N")) // Its PC's clock has jumped by eight hours.
+		r.counts("the day", r.report(0, 1440).Total.Counts, Counts{Expected: 13, Arrived: 10, NeverObserved: 3, InTime: 10, Due: 10, Reported: 13})
+	})
+}
+
+func TestAnAlarmLapsesWhenAStationGoesOnWithoutReports(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newReceiver(t)
+		r.live(0, 1, nil, "A")
+		r.take(r.reportOf("A", "1S", func(made *report.Report) { made.Alarms = []report.Alarm{{Source: "spool", ID: "low"}} }))
+		r.live(1, 1440, nil, "A")
+		r.equal("while a report may be waiting", r.states(), "A alarm")
+		r.live(1440, 1480, nil, "A")
+		r.equal("after that", r.states(), "A ok")
+	})
+}

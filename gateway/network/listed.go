@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"stationgate/gateway/figures"
-	"stationgate/gateway/health"
 	"stationgate/gateway/stationlist"
 	"stationgate/plugins"
 )
@@ -111,7 +110,7 @@ func (l *Ledger) absentKinds(st *station, period span, now int64) (absent []*abs
 		}
 		seconds := spans(nil).with(span{max(period.From, since+1, now-figures.KeepDays*daySeconds), min(period.To, until+1)})
 		if !named && st.FirstHeard != 0 {
-			silence := int64(cmp.Or(st.Rhythm.Silence(), health.UnknownSilence) / time.Second)
+			silence := int64(st.silence() / time.Second)
 			seconds = seconds.minus(spans{{st.FirstHeard, st.Heard + silence}})
 		}
 		for _, s := range st.Series {

@@ -39,6 +39,7 @@ type station struct {
 	FirstHeard int64         `json:",omitempty"`
 	Heard      int64         // when its last bulletin came, other than a report
 	Newest     int64         // the latest time of observation
+	NewestAge  time.Duration // for how long its input had listened when that came
 	LateSince  int64         `json:",omitempty"`
 	Rhythm     health.Rhythm // by the time for which its input has listened
 	Series     []*series
@@ -113,6 +114,7 @@ func (st *station) seriesOf(kind, typ, device string) *series {
 // moveTo carries the station's rhythm over to an input that has listened for so much longer than its last.
 func (st *station) moveTo(input string, longer time.Duration) {
 	st.Input, st.Rhythm.LastAge, st.Rhythm.BurstAge = input, st.Rhythm.LastAge+longer, st.Rhythm.BurstAge+longer
+	st.NewestAge += longer
 }
 
 func (st *station) receive(a *arrival, e *entry) {
@@ -130,15 +132,23 @@ func (st *station) receive(a *arrival, e *entry) {
 	if st.Rhythm.Add(came); a.delay*60 > lateAfter {
 		st.arrivedLate++
 	}
-	if a.observed < 0 || !isNewer(a.observed, st.Newest, e.at) {
+	switch {
+	case a.observed < 0:
 		return
+	case isNewer(a.observed, st.Newest, e.at):
+		st.Newest, st.NewestAge = a.observed, e.listened
+	case e.listened-st.NewestAge < st.silence():
+		return // An old time counts only once no new one has come for so long, as when a clock was set back.
 	}
-	if st.Newest = a.observed; a.delay*60 > lateAfter {
+	if a.delay*60 > lateAfter {
 		st.LateSince = cmp.Or(st.LateSince, e.at)
 	} else {
 		st.LateSince = 0
 	}
 }
+
+// silence returns for how long the station may send nothing.
+func (st *station) silence() time.Duration { return cmp.Or(st.Rhythm.Silence(), health.UnknownSilence) }
 
 // isNewer reports whether a time takes the place of the newest so far. One that lies in the future keeps no place.
 func isNewer(observed, newest, now int64) bool { return observed > newest || newest > now+lateAfter }

@@ -74,13 +74,17 @@ func (l *Ledger) describe(id string) Station {
 	gateway := l.gatewayOf(st)
 	if r := gateway.Report; r != nil {
 		s.ReportedAt, s.Version, s.Verdict, s.Backlog, s.Alarms = unixOrZero(gateway.ReportedAt), r.Version, r.Verdict, r.Backlog, r.Alarms
+		// Its reports have been turned off, so none will end these alarms. A bundle may keep one back for a day.
+		if st.Heard-gateway.ReportedAt > 3*r.Every+daySeconds {
+			s.Verdict, s.Backlog, s.Alarms = "", 0, nil
+		}
 	}
 	var quiet time.Duration
 	in, configured := l.listeners[st.Input], l.inputs == nil || l.inputs[st.Input].Listening != nil
 	if in != nil {
 		quiet = in.Listened - st.Rhythm.LastAge
 	}
-	limit := cmp.Or(st.Rhythm.Silence(), health.UnknownSilence)
+	limit := st.silence()
 	switch silent := st.Heard == 0 || quiet >= limit || !configured; {
 	case silent && !isListed && (!l.isExpected(st) || quiet > report.Window):
 		s.State = Retired
