@@ -92,7 +92,7 @@ func (t *tally) seconds(slots spans) (seconds spans) {
 }
 
 // reported returns the slots of a window by what reports have said of them. own is the series' own interval.
-func (t *tally) reported(s *series, told *account, window span, own int64) (sent, waiting, lacking spans) {
+func (t *tally) reported(s *series, came *arrivals, told *account, window span, own int64) (sent, waiting, lacking spans) {
 	sent, waiting, lacking = told.slots(report.Sent, window, t.interval), told.slots(report.Waiting, window, t.interval), told.slots(report.Lacking, window, t.interval)
 	if len(waiting) > 0 { // What the station no longer knows of, it will never deliver.
 		known := waiting.within(span{s.KnownFrom / t.interval, window.To})
@@ -101,14 +101,18 @@ func (t *tally) reported(s *series, told *account, window span, own int64) (sent
 		}
 		sent, waiting = union(sent, waiting.minus(known)), known
 	}
-	if own > t.interval { // The station has nothing for the slots between its own.
-		var its spans
-		for at := window.From*t.interval/own*own + s.Last%own; at < window.To*t.interval; at += own {
-			its = its.with(span{at / t.interval, at/t.interval + 1})
-		}
-		return sent.intersect(its), waiting.intersect(its), union(lacking, union(sent, waiting).minus(its))
+	if own <= t.interval {
+		return sent, waiting, lacking
 	}
-	return sent, waiting, lacking
+	// If it sends more often than its reports count, as with status, they cannot say why one bulletin is missing.
+	if 0 < s.Step && s.Step < s.Interval || came.slots(t.interval, maxDelay).size() > came.slots(own, maxDelay).size() {
+		return union(sent, waiting).intersect(t.arrived), nil, lacking
+	}
+	var its spans // The station has nothing for the slots between these.
+	for at := window.From*t.interval/own*own + s.Last%own; at < window.To*t.interval; at += own {
+		its = its.with(span{at / t.interval, at/t.interval + 1})
+	}
+	return sent.intersect(its), waiting.intersect(its), union(lacking, union(sent, waiting).minus(its))
 }
 
 // count visits each day, within some seconds, of each series that fits. A kind that the list expects in vain
@@ -150,7 +154,7 @@ func (l *Ledger) count(st *station, period span, deadline int64, asListed bool, 
 
 			// What a station had before this receiver began is not missing here.
 			sinceBegan := span{max(window.From, t.slots(span{min(in.Began, cmp.Or(s.First, in.Began)), 0}).From), window.To}
-			sent, waiting, lacking := t.reported(s, &told, sinceBegan, own)
+			sent, waiting, lacking := t.reported(s, came, &told, sinceBegan, own)
 			lacking = lacking.within(t.slots(past)) // A station whose clock is ahead lacks slots that are still to come.
 			reported := union(sent, waiting, lacking)
 			assumed := spans{t.slots(l.expectedOf(st, s, cmp.Or(s.Interval, t.interval), now))}.within(window).minus(told.slots(report.Idle, window, t.interval))

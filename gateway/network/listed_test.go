@@ -127,3 +127,17 @@ func TestTheIntervalThatTheListNamesComesFirst(t *testing.T) {
 		r.equal("a day before the list's interval changed", r.arrivals(0, 60)[0], "fast surface-minute 58/60")
 	})
 }
+
+// A station expects status only hourly, and reports it so, though it sends one each minute.
+func TestAReportOfHoursGivesNoCauseForAMissingMinute(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newReceiver(t, Listed{ID: "A", Kinds: stationlist.Expectation{plugins.SurfaceMinute: time.Minute}})
+		hourly := func(made *report.Report) { made.Series[0].Interval = 3600 }
+		r.take(r.reportOf("A", "1S", hourly))
+		r.live(0, 180, func(minute int) bool { return between(10, 20)(minute) || between(60, 120)(minute) }, "A")
+		r.take(r.reportOf("A", "1S1N1S", hourly))
+		r.equal("the ranges", r.report(0, 180).Series[0].Missing, []Range{
+			{r.at(10).UTC(), r.at(19).UTC(), 10, Unknown}, {r.at(60).UTC(), r.at(119).UTC(), 60, NeverObserved},
+		})
+	})
+}
