@@ -5,6 +5,9 @@ package faults
 import (
 	"fmt"
 	"net"
+	"os"
+	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -51,7 +54,7 @@ var _ = register("disk", func(w *world) part {
 			inOutage(func() {
 				disk.Mount()
 				w.suffer(time.Second)
-				awaitListener(w)
+				awaitMove(w, dir)
 			})()
 		}},
 		{name: "disk mounted over", short: 1, full: 20, strike: inOutage(func() {
@@ -60,9 +63,9 @@ var _ = register("disk", func(w *world) part {
 			other.Dir = disk.Dir
 			other.Mount()
 			w.suffer(time.Second)
-			awaitListener(w)
+			awaitMove(w, dir)
 			other.Unmount()
-			awaitListener(w)
+			awaitMove(w, dir)
 		})},
 		{name: "disk read-only", short: 1, full: 20, strike: inOutage(func() {
 			w.kill()
@@ -71,7 +74,7 @@ var _ = register("disk", func(w *world) part {
 			awaitAlarm(w, "read-only")
 			w.flow(500 * time.Millisecond)
 			disk.Remount("rw")
-			awaitListener(w)
+			awaitMove(w, dir)
 		})},
 		{name: "disk dropped and brought back", short: 1, full: 20, strike: inOutage(func() {
 			// The daemon is frozen while the folder beneath shows, or newer bulletins would rightly pass those on the disk.
@@ -81,7 +84,7 @@ var _ = register("disk", func(w *world) part {
 			disk.Unmount()
 			disk.Replug()
 			w.daemon.Signal(syscall.SIGCONT)
-			awaitListener(w)
+			awaitMove(w, dir)
 		})},
 		{name: "disk full", short: 1, full: 20, strike: func() {
 			disk.Fill()
@@ -99,11 +102,27 @@ func awaitAlarm(w *world, text string) {
 	})
 }
 
-// awaitListener waits until the daemon runs on the disk that is now mounted, where its socket is.
-func awaitListener(w *world) {
+// awaitMove waits until the daemon runs on the disk that is now at dir, and has let go of any other.
+// Its socket alone does not show that, since the socket can get there before the backlog.
+func awaitMove(w *world, dir string) {
 	w.t.Helper()
 	rig.Eventually(w.t, "the daemon to follow the disk", func() bool {
-		conn, err := net.Dial("unix", w.daemon.Socket)
-		return err == nil && conn.Close() == nil
+		visible, err := os.Stat(dir + "/state.db")
+		open := openStates(w.daemon.Pid())
+		conn, dialErr := net.Dial("unix", w.daemon.Socket)
+		return dialErr == nil && conn.Close() == nil && err == nil && len(open) == 1 && os.SameFile(open[0], visible)
 	})
+}
+
+// openStates returns the state.db of each spool that a process has open.
+func openStates(pid int) (states []os.FileInfo) {
+	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid)) // the pattern is valid
+	for _, fd := range descriptors {
+		path, _ := os.Readlink(fd) // it may have been closed meanwhile
+		info, err := os.Stat(fd)
+		if err == nil && filepath.Base(path) == "state.db" && !slices.ContainsFunc(states, func(s os.FileInfo) bool { return os.SameFile(s, info) }) {
+			states = append(states, info)
+		}
+	}
+	return states
 }
