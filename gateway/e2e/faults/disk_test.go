@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"bytes"
 	"fmt"
 	"net"
 	"os"
@@ -80,7 +81,7 @@ var _ = register("disk", func(w *world) part {
 			// The daemon is frozen while the folder beneath shows, or newer bulletins would rightly pass those on the disk.
 			disk.Fail()
 			awaitAlarm(w, "input/output error")
-			w.daemon.Signal(syscall.SIGSTOP)
+			freeze(w)
 			disk.Unmount()
 			disk.Replug()
 			w.daemon.Signal(syscall.SIGCONT)
@@ -99,6 +100,19 @@ func awaitAlarm(w *world, text string) {
 	rig.Eventually(w.t, "the alarm "+text, func() bool {
 		s, err := w.daemon.TryStatus()
 		return err == nil && s.Alarmed(text)
+	})
+}
+
+// freeze returns once every thread of the daemon has stopped, which on a busy machine is well after the signal.
+func freeze(w *world) {
+	w.t.Helper()
+	w.daemon.Signal(syscall.SIGSTOP)
+	rig.Eventually(w.t, "the daemon to stop", func() bool {
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", w.daemon.Pid())) // the pattern is valid
+		return !slices.ContainsFunc(threads, func(path string) bool {
+			status, err := os.ReadFile(path)
+			return err == nil && !bytes.Contains(status, []byte("State:\tT"))
+		})
 	})
 }
 

@@ -161,7 +161,11 @@ func (l *Link) serve(ctx context.Context, client *net.TCPConn) {
 	}
 	ctx, cut := context.WithCancel(ctx)
 	c := &circuit{client, server.(*net.TCPConn), cut}
-	l.locked(func() { l.circuits[c] = true })
+	l.locked(func() {
+		if l.circuits[c] = true; l.conditions.Refuse { // It was still being dialled, and so has escaped a Reset.
+			cut()
+		}
+	})
 	l.routines.Go(func() { l.carry(ctx, c, Up, c.client, c.server) })
 	l.routines.Go(func() { l.carry(ctx, c, Down, c.server, c.client) })
 	<-ctx.Done()
