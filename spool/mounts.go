@@ -17,11 +17,20 @@ const awaitedFile = "awaits-disk"
 
 const mountTable = "/proc/self/mounts"
 
+// resolve follows the links in as much of a path as exists. A blank disk lacks the spool's folder.
+func resolve(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(resolve(parent), filepath.Base(path))
+	}
+	return path
+}
+
 // mountOf returns the deepest mount point above dir in a table that has the format of fstab.
 func mountOf(dir, table string) (deepest string) {
-	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
-		dir = resolved
-	}
+	dir = resolve(dir)
 	text, _ := os.ReadFile(table) // a missing table lists nothing
 	for line := range strings.Lines(string(text)) {
 		if fields := strings.Fields(line); len(fields) > 2 && !strings.HasPrefix(fields[0], "#") {
@@ -69,8 +78,7 @@ func (s *Spool) Refusal() error { return s.folder.refusal() }
 // Covered returns the folders with a spool in them that mounts hide at dir, for OpenCovered. Only
 // root can look beneath a mount, so any other user gets none.
 func Covered(dir string) []*os.Root {
-	dir, err := filepath.EvalSymlinks(dir)
-	if err != nil || os.Geteuid() != 0 || len(mountOf(dir, mountTable)) <= len("/") {
+	if dir = resolve(dir); os.Geteuid() != 0 || len(mountOf(dir, mountTable)) <= len("/") {
 		return nil
 	}
 	found := make(chan []*os.Root)

@@ -145,6 +145,16 @@ func TestADiskThatIsMountedOverAndUncoveredLosesNothing(t *testing.T) {
 	s.accept(50).mustDeliver()
 }
 
+func TestABacklogBeneathABlankDiskIsFoundAtTheStart(t *testing.T) {
+	s := newSite(t, 32<<20).start().accept(50)
+	s.Kill()
+	blank := rig.NewDisk(t, 32<<20)
+	blank.Unmount()
+	blank.Dir = s.disk.Dir
+	blank.Mount()
+	s.start().mustDeliver()
+}
+
 func TestPositionsMoveToAnEmptyDisk(t *testing.T) {
 	s := newSite(t, 32<<20)
 	s.disk.Unmount()
