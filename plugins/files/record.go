@@ -50,6 +50,7 @@ const (
 	startsRows                    // its writer ends a row only when it starts the next
 	neverEnds                     // the file that it replaced lacked its last line end too
 	tailHeld                      // what Tail ends in was held
+	refilled                      // it was read from its start again at this ctime
 )
 
 func (r *record) is(f fact) bool { return r.Facts&f != 0 }

@@ -38,9 +38,12 @@ func (p *pass) findPosition(f *waiting, own record) (wait time.Duration, err err
 	}
 	if same && seen && (!restart || p.file.Size > own.Size && own.isVaried()) {
 		p.record, p.had = own, own
+		p.set(refilled, own.is(refilled) && own.Ctime == p.file.Ctime)
 		return 0, nil
 	}
-	return p.positionNewFile(f, own, same)
+	wait, err = p.positionNewFile(f, own, same)
+	p.set(refilled, restart && !replaced)
+	return wait, err
 }
 
 // mustWait reports whether to wait for a writer to finish. The wait ends after quiet, even if the writer goes on.
@@ -194,11 +197,12 @@ func (p *pass) mayBeRefilled(f *waiting, own *record) bool {
 			return false
 		}
 		if read, _ := p.index.see(rel); read != stampOf(info) || p.copies[p.rel] == rel {
-			return true // The copy is new, even if a coarse clock gave it the time of what was last read.
+			return true // The copy is new.
 		}
 		// A reader that lags sees a truncation and a refill as one write, so an old copy is in doubt too, unless it is named as a backup.
 		isBackup := backupSuffix.MatchString(unpackedName(rel)) && f.events&written != 0 && time.Duration(p.file.Ctime-copiedAt) > slowestTruncation
-		return copiedAt > readAt && !isBackup
+		// The clock of files is coarse, so a copy with the very time of what was last read may have come after it.
+		return !isBackup && (copiedAt > readAt || !own.is(refilled))
 	})
 	return found
 }
