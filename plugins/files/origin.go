@@ -157,8 +157,8 @@ func (r *reader) comesFrom(rel string, file *source, d *pathRecord) bool {
 		return true
 	case !distinctive && r.wasArchived(d, file):
 		return false
-	case isNamedAfter(rel, d.rel) && births && d.Birth != file.Birth && !distinctive:
-		return r.isCopy(rel, d)
+	case isNamedAfter(rel, d.rel) && births && !distinctive:
+		return file.Birth > d.Birth && r.isCopy(rel, d) // An older file is the one that was rotated away to make room.
 	case isNamedAfter(rel, d.rel):
 		return path.Ext(d.rel) != "" || !r.startsWithSent(d.rel, &d.record)
 	case births && d.Birth != file.Birth && !distinctive:

@@ -42,7 +42,7 @@ func (p *pass) findPosition(f *waiting, own record) (wait time.Duration, err err
 		return 0, nil
 	}
 	wait, err = p.positionNewFile(f, own, same)
-	p.set(refilled, restart && !replaced)
+	p.set(refilled, restart)
 	return wait, err
 }
 

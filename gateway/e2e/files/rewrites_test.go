@@ -221,6 +221,22 @@ func TestACopyMadeInTheTickOfTheLastWriteLosesNoEqualRow(t *testing.T) {
 	s.expectIDs(rains(before + 3)...)
 }
 
+func TestARotationFoundAfterItsSuccessorIsNotTakenForACopyOfIt(t *testing.T) {
+	t.Parallel()
+	s := newStation(t, lines)
+	s.add("a.log", text(rain))
+	s.Start()
+	s.delivered(1)
+	s.Stop()
+	s.add("a.log", text(rain))
+	rig.Must(t, os.Rename(s.in("a.log"), s.Path("aside")))
+	s.add("a.log", text(rain, rain))
+	s.Start()
+	s.delivered(3)
+	rig.Must(t, os.Rename(s.Path("aside"), s.in("a.log.1")))
+	s.expectIDs(rains(4)...)
+}
+
 func TestALongerCopyRenamedOverAFileSendsOnlyItsNewTimedRows(t *testing.T) {
 	t.Parallel()
 	runningAndStopped(t, "as rsync does", toa5, func(s station, while func(func())) {
