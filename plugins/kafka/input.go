@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -98,10 +99,13 @@ func (in *input) Run(ctx context.Context, intake plugins.Intake) error {
 	if err != nil {
 		return err
 	}
-	defer cl.Close()
+	closeClient := sync.OnceFunc(cl.Close)
+	defer closeClient()
 	defer func() {
 		saving, cancel := context.WithTimeout(context.WithoutCancel(ctx), saveTime)
 		defer cancel()
+		// A commit waits for all earlier ones, whatever its deadline. On a dead link, only closing the client ends those.
+		context.AfterFunc(saving, closeClient)
 		_ = cl.CommitMarkedOffsets(saving)   // What is read again is dropped as a repeat.
 		_ = in.progress.save(saving, intake) // An older copy only makes a later count of losses too high.
 	}()

@@ -128,12 +128,13 @@ func kafkaFaultsAreNamed(t *testing.T, k *rig.Kafka) {
 	publish, start := kafkaPublisher(t, k, "late"), time.Now()
 	publish(1, func(int) (rig.Envelope, []byte) { return numbered(0, 1, start) })
 	d.WaitStatus("the verdict ok", func(s rig.Status) bool { return s.Healthy })
-	link.Set(rig.Conditions{Refuse: true})
-	link.Reset()
+	link.Set(rig.Conditions{Swallow: rig.Up}) // The fetch that is under way is answered, and its position is never saved.
+	publish(1, func(int) (rig.Envelope, []byte) { return numbered(1, 1, start) })
 	d.WaitStatus("the input to be down", func(s rig.Status) bool { return s.Alarmed("input late down") })
 	link.Heal()
-	publish(1, func(int) (rig.Envelope, []byte) { return numbered(1, 1, start) })
-	waitArchived(t, d, 2)
+	link.Reset()
+	publish(1, func(int) (rig.Envelope, []byte) { return numbered(2, 1, start) })
+	waitArchived(t, d, 3)
 }
 
 func deletedRecordsAreCounted(t *testing.T, k *rig.Kafka) {
