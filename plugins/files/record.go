@@ -50,7 +50,7 @@ const (
 	startsRows                    // its writer ends a row only when it starts the next
 	neverEnds                     // the file that it replaced lacked its last line end too
 	tailHeld                      // what Tail ends in was held
-	refilled                      // it was read from its start again at this ctime
+	refilled                      // it was found truncated or replaced, and its ctime has not changed since
 )
 
 func (r *record) is(f fact) bool { return r.Facts&f != 0 }

@@ -202,6 +202,7 @@ func (p *pass) mayBeRefilled(f *waiting, own *record) bool {
 		// A reader that lags sees a truncation and a refill as one write, so an old copy is in doubt too, unless it is named as a backup.
 		isBackup := backupSuffix.MatchString(unpackedName(rel)) && f.events&written != 0 && time.Duration(p.file.Ctime-copiedAt) > slowestTruncation
 		// The clock of files is coarse, so a copy with the very time of what was last read may have come after it.
+		// If that reading began the file anew, though, it has already allowed for the copy.
 		return !isBackup && (copiedAt > readAt || !own.is(refilled))
 	})
 	return found
