@@ -50,7 +50,8 @@ const (
 	startsRows                    // its writer ends a row only when it starts the next
 	neverEnds                     // the file that it replaced lacked its last line end too
 	tailHeld                      // what Tail ends in was held
-	refilled                      // it was found truncated or replaced, and its ctime has not changed since
+	refilled                      // it was found truncated, and its ctime has not changed since
+	madeAnew                      // it was found in another file's place, and its ctime has not changed since
 )
 
 func (r *record) is(f fact) bool { return r.Facts&f != 0 }

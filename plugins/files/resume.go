@@ -37,12 +37,14 @@ func (p *pass) findPosition(f *waiting, own record) (wait time.Duration, err err
 		}
 	}
 	if same && seen && (!restart || p.file.Size > own.Size && own.isVaried()) {
-		p.record, p.had = own, own
-		p.set(refilled, own.is(refilled) && own.Ctime == p.file.Ctime)
+		if p.record, p.had = own, own; own.Ctime != p.file.Ctime {
+			p.set(refilled|madeAnew, false)
+		}
 		return 0, nil
 	}
 	wait, err = p.positionNewFile(f, own, same)
-	p.set(refilled, restart)
+	p.set(refilled, restart && !replaced)
+	p.set(madeAnew, restart && replaced)
 	return wait, err
 }
 
@@ -202,10 +204,18 @@ func (p *pass) mayBeRefilled(f *waiting, own *record) bool {
 		// A reader that lags sees a truncation and a refill as one write, so an old copy is in doubt too, unless it is named as a backup.
 		isBackup := backupSuffix.MatchString(unpackedName(rel)) && f.events&written != 0 && time.Duration(p.file.Ctime-copiedAt) > slowestTruncation
 		// The clock of files is coarse, so a copy with the very time of what was last read may have come after it.
-		// If that reading began the file anew, though, it has already allowed for the copy.
-		return !isBackup && (copiedAt > readAt || !own.is(refilled))
+		return !isBackup && (copiedAt > readAt || !p.wasAllowedFor(own, rel, info))
 	})
 	return found
+}
+
+// wasAllowedFor reports whether a sibling comes from the rotation that made the last reading start from the beginning.
+func (p *pass) wasAllowedFor(own *record, rel string, info fs.FileInfo) bool {
+	if own.is(madeAnew) {
+		born := versionOf(unix.AT_FDCWD, p.full(rel), info).Birth
+		return born != 0 && born < own.Birth // A copy of the new file would be younger.
+	}
+	return own.is(refilled)
 }
 
 // hasSibling reports whether a file beside this one has a similar name, fits, and starts with what a record says was sent.

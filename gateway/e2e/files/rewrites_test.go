@@ -197,28 +197,40 @@ func TestATruncationThatIsNotSeenLosesNoEqualRow(t *testing.T) {
 
 func TestACopyMadeInTheTickOfTheLastWriteLosesNoEqualRow(t *testing.T) {
 	t.Parallel()
-	s := newStation(t, lines)
-	ctime := func(name string) syscall.Timespec {
-		var st syscall.Stat_t
-		rig.Must(t, syscall.Stat(s.Path("in/"+name), &st))
-		return st.Ctim
+	for name, earlier := range map[string]int{"the first file": 0, "a file in another's place": 1} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newStation(t, lines)
+			if earlier > 0 {
+				s.add("a.log", text(rain))
+				s.Start()
+				s.delivered(earlier)
+				s.Stop()
+				rig.Must(t, os.Rename(s.in("a.log"), s.Path("aside")))
+			}
+			ctime := func(name string) syscall.Timespec {
+				var st syscall.Stat_t
+				rig.Must(t, syscall.Stat(s.in(name), &st))
+				return st.Ctim
+			}
+			rig.Eventually(t, "a file and its copy to share a ctime", func() bool {
+				// Linux gives a finer time to the first write after a stat, so each is written twice.
+				for _, name := range []string{"a.log", "a.log.1", "a.log", "a.log.1"} {
+					rig.Must(t, os.WriteFile(s.in(name), []byte(text(rain, rain)), 0o644))
+				}
+				return ctime("a.log") == ctime("a.log.1")
+			})
+			s.Start()
+			s.delivered(earlier + 2)
+			time.Sleep(1500 * time.Millisecond) // It reads the copy too, and may take that for a file of its own.
+			before := len(s.delivered(earlier + 2))
+			s.Stop()
+			rig.Must(t, os.Truncate(s.in("a.log"), 0))
+			s.add("a.log", text(rain, rain, rain))
+			s.Start()
+			s.expectIDs(rains(before + 3)...)
+		})
 	}
-	rig.Eventually(t, "a file and its copy to share a ctime", func() bool {
-		// Linux gives a finer time to the first write after a stat, so each is written twice.
-		for _, name := range []string{"a.log", "a.log.1", "a.log", "a.log.1"} {
-			rig.Must(t, os.WriteFile(s.Path("in/"+name), []byte(text(rain, rain)), 0o644))
-		}
-		return ctime("a.log") == ctime("a.log.1")
-	})
-	s.Start()
-	s.delivered(2)
-	time.Sleep(1500 * time.Millisecond) // It reads the copy too, and may take that for a file of its own.
-	before := len(s.delivered(2))
-	s.Signal(syscall.SIGSTOP)
-	rig.Must(t, os.Truncate(s.Path("in/a.log"), 0))
-	s.add("a.log", text(rain, rain, rain))
-	s.Signal(syscall.SIGCONT)
-	s.expectIDs(rains(before + 3)...)
 }
 
 func TestARotationFoundAfterItsSuccessorIsNotTakenForACopyOfIt(t *testing.T) {
