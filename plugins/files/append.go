@@ -27,8 +27,8 @@ type pass struct {
 	record
 	rel    string
 	file   *source
-	had    record // of the file that this one continues, if any
-	copied int64  // timed rows up to here were sent from the file that this one is a copy of
+	had    record       // of the file that this one continues, if any
+	copied hashedPrefix // timed rows up to here were sent from the file that this one is a copy of
 	slots  slots
 	cutter *bulletin.Cutter
 
@@ -55,7 +55,7 @@ func (r *reader) newPass(rel string, file *source) *pass {
 
 // readOn reads from the position that has been found.
 func (p *pass) readOn(ctx context.Context, f *waiting, own record) (wait time.Duration, err error) {
-	r, file := p.reader, p.file
+	r, file, events := p.reader, p.file, f.events
 	if same, err := r.extendsTo(file, p.Sent, p.Tail); err != nil {
 		return 0, r.unreadable(f.rel, err)
 	} else if !same {
@@ -69,23 +69,18 @@ func (p *pass) readOn(ctx context.Context, f *waiting, own record) (wait time.Du
 	if err != nil {
 		return 0, err
 	}
-	emit := func(piece bulletin.Piece) { p.advance(ctx, &piece) }
-	shrank := false
-	readErr := r.chunks(file, p.Sent.End, file.Size, func(chunk []byte) bool {
-		if shrank = file.shrank(); shrank {
-			return false
-		}
-		p.cutter.Feed(chunk, emit)
-		return p.err == nil && ctx.Err() == nil
-	})
+	confirmed, shrank, readErr := p.feed(ctx)
 	if p.err != nil || ctx.Err() != nil {
 		return 0, cmp.Or(p.err, ctx.Err())
 	}
-	p.state = p.cutter.State()
+	if p.state = p.cutter.State(); !confirmed { // The next pass finds the position afresh.
+		p.record, f.events = own, events
+		p.Stamp = unread
+	}
 	switch {
 	case readErr != nil:
 		err = r.unreadable(f.rel, readErr)
-	case shrank:
+	case shrank || !confirmed:
 		wait = settle
 	default:
 		if wait, err = p.finish(f); wait == 0 && err == nil {
@@ -101,6 +96,25 @@ func (p *pass) readOn(ctx context.Context, f *waiting, own record) (wait time.Du
 	}
 	p.save()
 	return wait, cmp.Or(p.err, err)
+}
+
+// feed gives the cutter the rest of the file. A writer may have refilled the file since its position was found,
+// so feed confirms that the rows which it passes over as sent are still the same bytes.
+func (p *pass) feed(ctx context.Context) (confirmed, shrank bool, err error) {
+	expected, found := longer(p.Sent, longer(p.copied, p.Tail)), p.Sent
+	emit := func(piece bulletin.Piece) { p.advance(ctx, &piece) }
+	err = p.chunks(p.file, p.Sent.End, p.file.Size, func(chunk []byte) bool {
+		if shrank = p.file.shrank(); shrank {
+			return false
+		}
+		found = found.with(chunk[:min(int64(len(chunk)), expected.End-found.End)])
+		if found.End == expected.End && found != expected {
+			return false
+		}
+		p.cutter.Feed(chunk, emit)
+		return p.err == nil && ctx.Err() == nil
+	})
+	return found == expected, shrank, err
 }
 
 // advance advances the position over one piece from the cutter, and sends the piece if it is a frame.
@@ -148,7 +162,7 @@ func (p *pass) send(piece *bulletin.Piece) {
 		p.Variety |= 1 << (checksum(0, piece.Raw) % 64)
 	}
 	finished := piece.End == p.Tail.End && p.is(tailHeld) && b.Fault == "" // The row was held, and now has its line end.
-	if piece.End <= p.Tail.End && !finished || piece.End <= p.copied && timed || timed && !p.revise(b) {
+	if piece.End <= p.Tail.End && !finished || piece.End <= p.copied.End && timed || timed && !p.revise(b) {
 		return
 	}
 	if piece.Bulletin.Fault != "" {

@@ -31,21 +31,24 @@ type watch struct {
 	rootInode atomic.Uint64             // The folder's inode tells a mounted share from its empty mount point.
 }
 
+func newWatch(config *Config, env plugins.Env, intake plugins.Intake) *watch {
+	return &watch{Config: config, env: env, intake: intake, filter: newFilter(config), index: newIndex(), mailbox: newMailbox()}
+}
+
 func (in *input) Run(ctx context.Context, intake plugins.Intake) error {
 	gate := &gate{intake: intake}
 	defer gate.closed.Lock()
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 
-	w := &watch{Config: in.config, env: in.env, intake: gate, filter: newFilter(in.config), index: newIndex(), mailbox: newMailbox()}
+	w := newWatch(in.config, in.env, gate)
 	rootInodes, err := w.load(ctx)
 	if err != nil {
 		return fmt.Errorf("load the positions of %s: %w", w.Dir, err)
 	}
-	r := &reader{watch: w, waiting: map[string]*waiting{}, sent: map[string]*waiting{}, held: map[heldFrame]struct{}{}, copies: map[string]string{}}
 	var workers sync.WaitGroup
 	workers.Go(func() { newScanner(w, rootInodes).run(running, in.newWatcher) })
-	workers.Go(func() { stop(r.run(running)) })
+	workers.Go(func() { stop(newReader(w).run(running)) })
 	<-running.Done()
 
 	// Nothing interrupts a call into a hung share. Such a worker is left behind, and ends when the call does.

@@ -30,6 +30,10 @@ type reader struct {
 	sent     map[string]*waiting // to be moved or deleted once they are accepted, and due
 }
 
+func newReader(w *watch) *reader {
+	return &reader{watch: w, waiting: map[string]*waiting{}, sent: map[string]*waiting{}, held: map[heldFrame]struct{}{}, copies: map[string]string{}}
+}
+
 // waiting is a file that is to be looked at, or looked at again, when it is due.
 type waiting struct {
 	fileStat

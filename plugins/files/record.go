@@ -16,6 +16,13 @@ func (s hashedPrefix) with(p []byte) hashedPrefix {
 	return hashedPrefix{s.End + int64(len(p)), checksum(s.Sum, p)}
 }
 
+func longer(a, b hashedPrefix) hashedPrefix {
+	if b.End > a.End {
+		return b
+	}
+	return a
+}
+
 // record is what has been sent of one file.
 type record struct {
 	version

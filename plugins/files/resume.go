@@ -89,8 +89,8 @@ func (p *pass) skipIgnored(own *record) (err error) {
 	case !p.isOld(own.Mtime) || p.file.Size <= own.Size || own.All != p.endOf(p.rel, own.Size):
 		return nil
 	case p.replaced(own, p.file):
-		p.copied = own.Size
-		return nil
+		p.copied, err = p.extend(p.file, hashedPrefix{}, own.Size)
+		return p.unreadable(p.rel, err)
 	}
 	p.had = *own
 	p.Tail, err = p.extend(p.file, hashedPrefix{}, own.Size)
@@ -135,9 +135,9 @@ func (p *pass) positionNewFile(f *waiting, own record, same bool) (wait time.Dur
 			p.From, p.To = own.From, own.To // to be compared with the first row, when that comes
 		}
 		if rotated := p.startGeneration(&own, first, same); same && !rotated {
-			p.had, p.copied = own, own.Sent.End
+			p.had, p.copied = own, own.Sent
 			if !own.is(tailHeld) {
-				p.copied = max(p.copied, own.Tail.End)
+				p.copied = longer(own.Sent, own.Tail)
 			}
 		}
 	}
