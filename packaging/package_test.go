@@ -27,10 +27,10 @@ var build = sync.OnceValues(func() (dir, failure string) {
 	}
 	rig.AtExit(func() { _ = os.RemoveAll(dir) })
 	// In a copy, so that the binary that other tests are running stays as it is.
-	const script = `cd "$1" && mkdir "$2/source" && git ls-files -z -co --exclude-standard | tar -c --null --ignore-failed-read -T - | tar -x -C "$2/source"
-		.ci/install nfpm && ln -s "$1/.cache" "$2/source/.cache" && cd "$2/source"
+	const script = `cd "$1"; mkdir "$2/source"; git ls-files -z -co --exclude-standard | tar -c --null --ignore-failed-read -T - | tar -x -C "$2/source"
+		.ci/install nfpm; ln -s "$1/.cache" "$2/source/.cache"; cd "$2/source"
 		make package VERSION=` + version + ` ARCHES="$3" DIST=../dist
-		mkdir ../dist/next && sed -i '$a # A newer comment.' configs/stationgate.toml
+		mkdir ../dist/next; sed -i '$a # A newer comment.' configs/stationgate.toml
 		make package VERSION=` + nextVersion + ` ARCHES=` + runtime.GOARCH + ` DIST=../dist/next`
 	if out, err := try("bash", "-ec", script, "build", rig.Root(), dir, *arches); err != nil {
 		return "", err.Error() + "\n" + out
