@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -84,7 +85,7 @@ func (s *Spool) Append(batch Batch) error {
 func (w *writer) serve(group []*request) {
 	var need int64
 	for _, req := range group {
-		req.done, req.err = true, ErrFull // That stands for those that are left out below.
+		req.done = true
 		for i := range req.Records {
 			need += int64(req.Records[i].size())
 		}
@@ -93,6 +94,10 @@ func (w *writer) serve(group []*request) {
 		w.queues.postponeSave()
 	}
 	if !w.closed && !w.makeRoom(min(need, w.space.segmentSize())) {
+		noRoom := w.whyNoRoom()
+		for _, req := range group {
+			req.err = noRoom // That stands for those that are left out.
+		}
 		if group = slices.DeleteFunc(group, func(req *request) bool { return !req.Urgent }); len(group) == 0 {
 			return
 		}
@@ -107,4 +112,12 @@ func (w *writer) serve(group []*request) {
 	for _, req := range group {
 		req.err = err
 	}
+}
+
+// whyNoRoom blames the disk if that has failed or is read-only, since nothing could be deleted to make room.
+func (w *writer) whyNoRoom() error {
+	if err := cmp.Or(w.folder.refusal(), w.folder.failure()); err != nil {
+		return fmt.Errorf("make room in %s: %w", w.folder.dir, err)
+	}
+	return ErrFull
 }

@@ -210,6 +210,16 @@ func TestADiskThatTurnsReadOnlyUnderTheDaemon(t *testing.T) {
 	s.mustDeliver()
 }
 
+func TestADiskThatFailsWithNoRoomLeftIsNotCalledFull(t *testing.T) {
+	s := newSite(t, 32<<20).start().accept(50)
+	s.disk.Fill()
+	s.disk.Fail()
+	s.offer(minutes(50, 100))
+	if status := s.awaitAlarm("input/output error"); status.Alarmed("spool is full") {
+		t.Fatal(status.JSON)
+	}
+}
+
 func TestAStartOnAReadOnlyDiskFindsNoDamage(t *testing.T) {
 	s := newSite(t, 32<<20).start().accept(50)
 	s.Stop()
