@@ -26,14 +26,15 @@ func amqpPublisher(t *testing.T, v *rig.Vhost) publisher {
 	rig.Must(t, err)
 	rig.Must(t, ch.Confirm(false))
 	return func(n int, bulletin func(int) (rig.Envelope, []byte)) {
-		ctx, cancel := context.WithTimeout(context.Background(), rig.Patience)
-		defer cancel()
 		confirms, err := make([]*amqp.DeferredConfirmation, n), error(nil)
 		for i := 0; i < n && err == nil; i++ {
 			e, body := bulletin(i)
 			confirms[i], err = ch.PublishWithDeferredConfirm(rig.Exchange, e.Key(), false, false,
 				amqp.Publishing{Headers: e.Table(), Body: body, DeliveryMode: amqp.Persistent})
 		}
+		// The deadline starts here, since a busy broker may take minutes to read a flood.
+		ctx, cancel := context.WithTimeout(context.Background(), rig.Patience)
+		defer cancel()
 		for i := 0; i < n && err == nil; i++ {
 			if stored, waitErr := confirms[i].WaitContext(ctx); !stored {
 				err = errors.Join(errors.New("the broker did not store a message"), waitErr)
