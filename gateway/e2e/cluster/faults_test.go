@@ -48,7 +48,12 @@ type world struct {
 }
 
 // head is the oldest bulletin that a sink is owed.
-type head struct{ accepted, firstSeen, lastAlarmed time.Time }
+type head struct {
+	accepted, firstSeen time.Time
+	// unalarmed is the first look that found no alarm, since the last that found one. Nobody looks
+	// while nodes restart, so the alarm may have stood until just before it.
+	unalarmed time.Time
+}
 
 // node is one server of a cluster.
 type node interface {
@@ -216,13 +221,18 @@ func (w *world) look() report {
 	w.t.Helper()
 	asked, r := time.Now(), w.report()
 	for sink, oldest := range r.oldest {
-		if h := w.heads[sink]; oldest.IsZero() || oldest.Sub(h.accepted).Abs() > 50*time.Millisecond {
-			w.heads[sink] = head{accepted: oldest, firstSeen: time.Now()}
-		} else if r.alarmed(sink) {
-			w.heads[sink] = head{h.accepted, h.firstSeen, time.Now()}
-		} else if waited := asked.Sub(h.firstSeen); waited > alarmDue && asked.Sub(h.lastAlarmed) > answerLag {
+		h := w.heads[sink]
+		switch waited := asked.Sub(h.firstSeen); {
+		case oldest.IsZero() || oldest.Sub(h.accepted).Abs() > 50*time.Millisecond:
+			h = head{accepted: oldest, firstSeen: time.Now()}
+		case r.alarmed(sink):
+			h.unalarmed = time.Time{}
+		case h.unalarmed.IsZero():
+			h.unalarmed = time.Now()
+		case waited > alarmDue && asked.Sub(h.unalarmed) > answerLag:
 			w.t.Fatalf("a bulletin for %s has been stuck for %v, and there is no critical alarm:\n%s", sink, waited, r.JSON)
 		}
+		w.heads[sink] = h
 	}
 	return r
 }
