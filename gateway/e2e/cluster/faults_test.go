@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -48,12 +49,7 @@ type world struct {
 }
 
 // head is the oldest bulletin that a sink is owed.
-type head struct {
-	accepted, firstSeen time.Time
-	// unalarmed is the first look that found no alarm, since the last that found one. Nobody looks
-	// while nodes restart, so the alarm may have stood until just before it.
-	unalarmed time.Time
-}
+type head struct{ accepted, firstSeen, lastAlarmed time.Time }
 
 // node is one server of a cluster.
 type node interface {
@@ -153,7 +149,7 @@ func (w *world) faults(b *brokers) []fault {
 			pick(1, node.Kill)
 			w.suffer(time.Second)
 			w.catchUp("while one node is dead")
-			b.restart()
+			w.restart(b)
 		}},
 		{b.sink + " node frozen", 2, func() {
 			defer thaw(pick(1, node.Freeze))
@@ -162,7 +158,7 @@ func (w *world) faults(b *brokers) []fault {
 		{b.sink + " two nodes killed", 2, func() {
 			pick(2, node.Kill)
 			w.withoutQuorum(b.sink)
-			b.restart()
+			w.restart(b)
 		}},
 		{b.sink + " two nodes frozen", 1, func() {
 			defer thaw(pick(2, node.Freeze))
@@ -221,18 +217,13 @@ func (w *world) look() report {
 	w.t.Helper()
 	asked, r := time.Now(), w.report()
 	for sink, oldest := range r.oldest {
-		h := w.heads[sink]
-		switch waited := asked.Sub(h.firstSeen); {
-		case oldest.IsZero() || oldest.Sub(h.accepted).Abs() > 50*time.Millisecond:
-			h = head{accepted: oldest, firstSeen: time.Now()}
-		case r.alarmed(sink):
-			h.unalarmed = time.Time{}
-		case h.unalarmed.IsZero():
-			h.unalarmed = time.Now()
-		case waited > alarmDue && asked.Sub(h.unalarmed) > answerLag:
+		if h := w.heads[sink]; oldest.IsZero() || oldest.Sub(h.accepted).Abs() > 50*time.Millisecond {
+			w.heads[sink] = head{accepted: oldest, firstSeen: time.Now()}
+		} else if r.alarmed(sink) {
+			w.heads[sink] = head{h.accepted, h.firstSeen, time.Now()}
+		} else if waited := asked.Sub(h.firstSeen); waited > alarmDue && asked.Sub(h.lastAlarmed) > answerLag {
 			w.t.Fatalf("a bulletin for %s has been stuck for %v, and there is no critical alarm:\n%s", sink, waited, r.JSON)
 		}
-		w.heads[sink] = h
 	}
 	return r
 }
@@ -247,6 +238,20 @@ func (w *world) watch(what string, done func(report) bool) {
 			w.t.Fatalf("waited %v for %s:\n%s", rig.Patience, what, r.JSON)
 		}
 	}
+}
+
+// restart starts a cluster's killed nodes. That takes seconds, and it looks at the status
+// meanwhile, or an alarm that stood through them would seem to have ended before them.
+func (w *world) restart(b *brokers) {
+	w.t.Helper()
+	var started atomic.Bool
+	var starter sync.WaitGroup
+	defer starter.Wait()
+	starter.Go(func() {
+		defer started.Store(true)
+		b.restart()
+	})
+	w.watch("the nodes of "+b.sink+" to start", func(report) bool { return started.Load() })
 }
 
 // catchUp waits until both sinks have confirmed all that has been accepted so far.
